@@ -1,0 +1,94 @@
+"""A size-limited disk cache of arrays that processes can share."""
+
+import os
+import threading
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+import safetensors.numpy
+
+from gapguard.files import write_file
+from gapguard.progress import log
+
+Arrays = dict[str, np.ndarray]
+
+# Raise the number whenever the same key would give other arrays.
+LAYOUT = "v1"
+
+
+def cache_home() -> Path:
+    """Outside the repository, so that a pull request cannot plant entries."""
+    return Path(os.environ.get("GAPGUARD_CACHE_DIR") or platformdirs.user_cache_dir("gapguard")).resolve()
+
+
+class Cache:
+    """One file an entry, renamed into place and checksummed; the least recently used go first."""
+
+    def __init__(self, max_gb: float, home: Path | None = None) -> None:
+        self.folder = (home or cache_home()) / LAYOUT
+        self._limit = int(max_gb * 1e9)
+        self._size: int | None = None
+        self._lock = threading.Lock()
+        self._warned = False
+
+    def get(self, key: str) -> Arrays | None:
+        path = self._path(key)
+        try:
+            content = path.read_bytes()
+        except OSError:
+            return None
+        if content[:4] != _checksum(key, content[4:]):
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return safetensors.numpy.load(content[4:])
+
+    def put(self, key: str, arrays: Arrays) -> None:
+        content = safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in arrays.items()})
+        try:
+            write_file(self._path(key), _checksum(key, content) + content)
+        except OSError as error:
+            if not self._warned:
+                log.warning(
+                    f"Cannot write to the cache in {self.folder} ({error.strerror}); going on without."
+                )
+            self._warned = True
+            return
+        with self._lock:
+            if self._size is not None:
+                self._size += len(content) + 4
+            if self._size is None or self._size > self._limit:
+                self._size = self._trim()
+
+    def fetch(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
+        arrays = self.get(key)
+        if arrays is None:
+            arrays = compute()
+            self.put(key, arrays)
+        return arrays
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / key[2:]
+
+    def _trim(self) -> int:
+        entries = []
+        for path in self.folder.glob("*/*"):
+            with suppress(OSError):  # another process may be trimming too
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+        total = sum(size for _, size, _ in entries)
+        if total > self._limit:
+            for _, size, path in sorted(entries):
+                path.unlink(missing_ok=True)
+                total -= size
+                if total <= 0.8 * self._limit:  # room to spare, so that scans stay rare
+                    break
+        return total
+
+
+def _checksum(key: str, content: bytes) -> bytes:
+    return zlib.crc32(content, zlib.crc32(key.encode())).to_bytes(4, "little")

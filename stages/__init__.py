@@ -1,0 +1,1 @@
+"""The DVC stage scripts, installed as `gapguard.stages` for `gapguard init` to copy."""
