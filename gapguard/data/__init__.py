@@ -1,0 +1,1 @@
+"""Datasets: reading, writing, duplicates and the contract."""

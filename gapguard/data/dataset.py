@@ -1,0 +1,98 @@
+"""The one Dataset type that every reader produces and everything else consumes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gapguard.data.findings import Finding
+from gapguard.data.images import ImageFacts, read_rgb
+from gapguard.results import digest
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+
+
+class Box(NamedTuple):
+    """One object. Corners and outline are fractions of the upright image's width and height."""
+
+    label: str
+    xyxyn: tuple[float, float, float, float]
+    weight: float = 1.0
+    crowd: bool = False
+    outline: np.ndarray | None = None
+    line: int = 0  # in the annotation file, where the format has lines
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One image and its boxes."""
+
+    name: str  # relative to the dataset's folder
+    file: str  # as messages show it
+    path: Path
+    md5: str
+    facts: ImageFacts = field(repr=False)
+    boxes: tuple[Box, ...]  # clipped to the image, without the empty ones
+    boxes_as_written: tuple[Box, ...] = field(repr=False)
+    annotation: str | None
+    split: Split | None
+
+    @cached_property
+    def objects(self) -> tuple[Box, ...]:
+        """The boxes of single objects. Crowd regions are neither trained on nor scored."""
+        return tuple(box for box in self.boxes if not box.crowd)
+
+    @cached_property
+    def digest(self) -> str:
+        """Names the pixels and the boxes, whatever the file's name, format or class numbering."""
+        boxes = [(b.label, [round(v, 5) + 0.0 for v in b.xyxyn], b.weight, b.crowd) for b in self.boxes]
+        return digest(self.md5, sorted(boxes))
+
+    def pixels(self) -> np.ndarray:
+        return read_rgb(self.path)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Images with boxes, class names and splits, and what was found wrong while reading them."""
+
+    name: str
+    root: Path
+    format: str
+    samples: tuple[Sample, ...] = field(repr=False)
+    classes: tuple[str, ...]
+    findings: tuple[Finding, ...] = field(default=(), repr=False)
+    unreadable: dict[str, str] = field(default_factory=dict, repr=False)  # image file: the cause
+    orphans: tuple[str, ...] = field(default=(), repr=False)  # annotation files without an image
+    augmented: bool = False
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(sorted((sample.digest, sample.split or "train") for sample in self.samples))
+
+    def split(self, name: Split) -> tuple[Sample, ...]:
+        """The images of one split. Those that belong to none count as training images."""
+        return tuple(sample for sample in self.samples if (sample.split or "train") == name)
+
+    def with_samples(self, samples: Iterable[Sample]) -> "Dataset":
+        return replace(self, samples=tuple(samples))
+
+
+def training_samples(datasets: Iterable[Dataset]) -> tuple[Sample, ...]:
+    return tuple(sample for dataset in datasets for sample in dataset.split("train"))
+
+
+def in_content_order(samples: Iterable[Sample]) -> list[Sample]:
+    """An order that renaming files does not change, for whatever is drawn with a seed."""
+    return sorted(samples, key=lambda sample: (sample.md5, sample.digest))
+
+
+def corners(boxes: Sequence[Box]) -> np.ndarray:
+    return np.array([box.xyxyn for box in boxes], dtype=np.float64).reshape(-1, 4)

@@ -1,0 +1,42 @@
+"""What is wrong with a dataset, as values that can be collected and shown."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    message: str
+    files: tuple[str, ...]
+
+
+def errors(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
+def name_some(names: Iterable[str], most: int = 3) -> str:
+    distinct = list(dict.fromkeys(names))
+    rest = f" and {len(distinct) - most} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + rest
+
+
+def condense(findings: Iterable[Finding], most: int = 3) -> list[Finding]:
+    """Errors first, and at most `most` findings of one kind, then one that holds the other files."""
+    kinds: dict[tuple[Severity, str], list[Finding]] = defaultdict(list)
+    for finding in sorted(findings, key=lambda finding: finding.severity):
+        kinds[finding.severity, finding.code].append(finding)
+    condensed = []
+    for (severity, code), alike in kinds.items():
+        condensed += alike[:most]
+        if rest := alike[most:]:
+            files = tuple(dict.fromkeys(file for finding in rest for file in finding.files))
+            condensed.append(
+                Finding(code, severity, f"{len(rest)} more like this, in {name_some(files)}.", files)
+            )
+    return condensed

@@ -1,0 +1,105 @@
+"""Decoding images, and the few facts about each that the contract and the report need."""
+
+import io
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from gapguard.cache import Arrays, Cache
+from gapguard.errors import BadDataError
+from gapguard.results import digest
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
+MAX_PIXELS = 80_000_000
+MAX_IMAGE_BYTES = 1_000_000_000
+THUMBNAIL_SIDE = 32
+
+# Naming the decoders keeps Pillow from handing a disguised EPS file to Ghostscript.
+_DECODERS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is stricter
+
+
+class UnreadableImageError(BadDataError):
+    pass
+
+
+@dataclass(frozen=True)
+class ImageFacts:
+    width: int
+    height: int
+    brightness: float  # mean grey level, 0 to 255
+    contrast: float  # standard deviation of the grey levels
+    sharpness: float  # the Laplacian's standard deviation at 256 px, over the contrast
+    thumbnail: np.ndarray
+
+
+def decode_rgb(content: bytes) -> np.ndarray:
+    """Upright 8-bit RGB, height × width × 3."""
+    too_large = f"it has more than {MAX_PIXELS:,} pixels; scale it down or tile it"
+    try:
+        with Image.open(io.BytesIO(content), formats=_DECODERS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise UnreadableImageError(too_large)
+            if image.mode == "F":
+                raise UnreadableImageError("it holds floating-point values; save it with 8 or 16 bits")
+            ImageOps.exif_transpose(image, in_place=True)
+            if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
+                return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2)
+            image.info.pop("transparency", None)
+            return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    except Image.DecompressionBombError:
+        raise UnreadableImageError(too_large) from None
+    except Image.UnidentifiedImageError:
+        raise UnreadableImageError("it is not a JPEG, PNG, WebP, BMP or TIFF image") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise UnreadableImageError(str(error)) from None
+
+
+def read_rgb(path: Path) -> np.ndarray:
+    try:
+        return decode_rgb(path.read_bytes())
+    except UnreadableImageError as error:
+        raise BadDataError(f"{path} cannot be read: {error}. Export it again, or remove it.") from None
+
+
+def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    shrinks = width * height < pixels.shape[0] * pixels.shape[1]
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def fitted_size(width: int, height: int, longest: float) -> tuple[int, int]:
+    scale = longest / max(width, height)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def fit(pixels: np.ndarray, longest: float) -> np.ndarray:
+    """Scale so that the longer side is `longest` pixels."""
+    return resize(pixels, *fitted_size(pixels.shape[1], pixels.shape[0], longest))
+
+
+def encode_jpeg(pixels: np.ndarray, quality: int = 92) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=quality)
+    return buffer.getvalue()
+
+
+def image_facts(content: bytes, md5: str, cache: Cache) -> ImageFacts:
+    stored = cache.fetch(digest("facts", md5), lambda: _survey(decode_rgb(content)))
+    width, height, brightness, contrast, sharpness = stored["numbers"].tolist()
+    return ImageFacts(int(width), int(height), brightness, contrast, sharpness, stored["thumbnail"])
+
+
+def _survey(pixels: np.ndarray) -> Arrays:
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    small = resize(grey, 256, 256)
+    brightness, contrast = (value.item() for value in cv2.meanStdDev(small))
+    sharpness = cv2.meanStdDev(cv2.Laplacian(small, cv2.CV_16S))[1].item() / max(contrast, 1.0)
+    return {
+        "numbers": np.array([grey.shape[1], grey.shape[0], brightness, contrast, sharpness]),
+        "thumbnail": resize(small, THUMBNAIL_SIDE, THUMBNAIL_SIDE),
+    }

@@ -1,0 +1,71 @@
+"""KITTI object labels: `type truncated occluded alpha left top right bottom` and seven 3D values."""
+
+import posixpath
+import re
+
+from gapguard.data.dataset import Box
+from gapguard.data.readers.listing import (
+    Entry,
+    Listing,
+    class_name,
+    complete_per_image_listing,
+    limit_boxes,
+    nearest_image,
+    number,
+    splits_from_image_sets,
+)
+from gapguard.data.tree import AnnotationError, Tree, stem
+
+_ROW = re.compile(rb"\s*[^\s\d:#-][^\s:]*(\s+-?[\d.,eE+-]+){14}")
+_FILES_TO_SNIFF = 200
+
+
+def _label_files(tree: Tree) -> list[str]:
+    texts = tree.ending(".txt")
+    folders: dict[str, list[str]] = {}
+    for name in texts:
+        folders.setdefault(posixpath.dirname(name), []).append(name)
+    return [
+        name
+        for folder, names in folders.items()
+        if posixpath.basename(folder) == "label_2"
+        or any(
+            _ROW.match(tree.peek(name, 512).removeprefix(b"\xef\xbb\xbf")) for name in names[:_FILES_TO_SNIFF]
+        )
+        for name in names
+    ]
+
+
+def recognises(tree: Tree) -> bool:
+    return bool(_label_files(tree))
+
+
+def read(tree: Tree) -> Listing:
+    listing = Listing()
+    for name in _label_files(tree):
+        with tree.reading(name):
+            image = nearest_image(tree.images_with_stem(stem(name)), name)
+            if image is None:
+                listing.orphans.append(name)
+            else:
+                listing.entries.append(Entry(image, name, _read_boxes(tree, name)))
+    complete_per_image_listing(tree, listing)
+    # KITTI's `training` folder means "labelled", and is not a split.
+    if not splits_from_image_sets(tree) and all("training" in e.image.split("/") for e in listing.entries):
+        for entry in listing.entries:
+            entry.split = None
+    return listing
+
+
+def _read_boxes(tree: Tree, name: str) -> list[Box]:
+    rows = [(line, text.split()) for line, text in enumerate(tree.lines(name), 1) if text.strip()]
+    limit_boxes(len(rows))
+    boxes = []
+    for line, fields in rows:
+        with tree.reading(name, line):
+            if len(fields) not in (15, 16):
+                raise AnnotationError(f"has {len(fields)} values. A KITTI row has 15, or 16 with a score.")
+            _, _, _, left, top, right, bottom = map(number, fields[1:8])
+            if fields[0].lower() != "dontcare":
+                boxes.append(Box(class_name(fields[0]), (left, top, right, bottom), line=line))
+    return boxes

@@ -1,0 +1,155 @@
+"""YOLO text labels: `class x y width height` rows, or polygon rows, in fractions of the image."""
+
+import posixpath
+from collections import defaultdict
+
+import numpy as np
+
+from gapguard.data.dataset import Box
+from gapguard.data.readers.listing import Entry, Listing, limit_boxes, number, report_unlisted, split_named
+from gapguard.data.readers.yolo_layout import ClassList, is_class_file, is_data_yaml, read_layout
+from gapguard.data.tree import AnnotationError, Tree, ancestors, stem
+from gapguard.results import SCHEMA_VERSION
+
+WEIGHTS_SUFFIX = ".weights"
+
+# No fraction of an image comes near this, even for a box that hangs over the edge.
+_PIXEL_THRESHOLD = 2.0
+
+
+def recognises(tree: Tree) -> bool:
+    return any(_label_of(tree, image) for image in tree.images) or any(
+        is_class_file(name) or is_data_yaml(tree, name) or _in_labels_folder(name) for name in tree.files
+    )
+
+
+def read(tree: Tree) -> Listing:
+    class_lists, images = read_layout(tree)
+    labels = {image: _label_of(tree, image) for image in tree.images}
+    listing = Listing(
+        classes=[name for each in class_lists.values() for _, name in sorted(each.names.items())]
+    )
+
+    # Masks and previews are not frames: they lie outside `images` folders, where no image has a label.
+    frame_folders = {posixpath.dirname(image) for image, label in labels.items() if label}
+    frames = {
+        image: split
+        for image, split in images.items()
+        if not frame_folders
+        or posixpath.dirname(image) in frame_folders
+        or "images" in image.lower().split("/")
+    }
+    report_unlisted(tree, [image for image in images if image not in frames], "the layout")
+
+    owners = defaultdict(list)
+    unnamed = []
+    for image, split in frames.items():
+        entry = Entry(image, labels[image], split=split, normalised=True)
+        listing.entries.append(entry)
+        if entry.annotation is None:
+            continue
+        owners[entry.annotation].append(image)
+        folders = (*ancestors(posixpath.dirname(entry.annotation)), *ancestors(posixpath.dirname(image)))
+        classes = next((class_lists[folder] for folder in folders if folder in class_lists), None)
+        with tree.reading(entry.annotation):
+            entry.boxes = _read_boxes(tree, entry.annotation, classes)
+        if classes is None and entry.boxes:
+            unnamed.append(entry.annotation)
+
+    for label, sharing in owners.items():
+        if len(sharing) > 1:
+            problem = (
+                f"belongs to both {tree.shown(sharing[0])} and {tree.shown(sharing[1])}, which share a stem."
+            )
+            tree.report("ambiguous_stem", label, f"{problem} Rename or remove one.")
+    if unnamed:
+        problem = "has class numbers but no class names. Add a classes.txt, one name a line, or a data.yaml."
+        tree.report("no_class_names", unnamed[0], problem, "warning")
+    listing.orphans = _orphans(tree, set(filter(None, labels.values())))
+    return listing
+
+
+def _label_of(tree: Tree, image: str) -> str | None:
+    *folders, _ = image.split("/")
+    file = f"{stem(image)}.txt"
+    swapped = [
+        [*folders[:depth], "labels", *folders[depth + 1 :]]
+        for depth in reversed(range(len(folders)))
+        if folders[depth].lower() in ("images", "jpegimages")
+    ]
+    found = (tree.find(posixpath.join(*place, file)) for place in (*swapped, folders, [*folders, "labels"]))
+    return next((name for name in found if name and not is_class_file(name)), None)
+
+
+def _in_labels_folder(name: str) -> bool:
+    return name.lower().endswith(".txt") and "labels" in name.lower().split("/")
+
+
+def _orphans(tree: Tree, used: set[str]) -> list[str]:
+    label_folders = set(map(posixpath.dirname, used))
+    return [
+        name
+        for name in tree.ending(".txt")
+        if name not in used
+        and (_in_labels_folder(name) or posixpath.dirname(name) in label_folders)
+        and not (
+            is_class_file(name) or split_named(stem(name)) or stem(name).lower().startswith(("readme", "lic"))
+        )
+    ]
+
+
+def _read_boxes(tree: Tree, label: str, classes: ClassList | None) -> list[Box]:
+    rows = [(line, text) for line, text in enumerate(tree.lines(label), 1) if text.strip()]
+    limit_boxes(len(rows))
+    weights = _read_weights(tree, label, len(rows))
+    boxes = []
+    for (line, text), weight in zip(rows, weights, strict=True):
+        with tree.reading(label, line):
+            boxes.append(_parse_row(text, classes)._replace(weight=weight, line=line))
+    return boxes
+
+
+def _read_weights(tree: Tree, label: str, count: int) -> list[float]:
+    sidecar = posixpath.splitext(label)[0] + WEIGHTS_SUFFIX
+    if sidecar in tree.files:
+        with tree.reading(sidecar, expected="the weights format"):
+            stored = tree.json(sidecar)
+            if stored["schema_version"] != SCHEMA_VERSION:
+                raise AnnotationError("was written by a newer gapguard. Upgrade.")
+            weights = [number(weight) for weight in stored["weights"]]
+            if len(weights) != count or not all(0 < weight <= 1 for weight in weights):
+                raise AnnotationError(
+                    f"must hold one weight in (0, 1] for each of the label file's {count} rows."
+                )
+            return weights
+    return [1.0] * count
+
+
+def _parse_row(text: str, classes: ClassList | None) -> Box:
+    index, *values = map(number, text.split())
+    if classes and classes.keypoints:
+        values = values[:4]
+    if len(values) < 4 or len(values) % 2:
+        hint = " If the last is a confidence, remove it." if len(values) == 5 else ""
+        raise AnnotationError(
+            f"has {len(values) + 1} values. Write `class x y width height`, or a class and polygon points.{hint}"
+        )
+    if index < 0 or not index.is_integer():
+        raise AnnotationError(f"the class is {index:g}. Write a whole number from 0 first.")
+    if classes and int(index) not in classes.names:
+        raise AnnotationError(
+            f"class {index:g} is not in {classes.file}, which names {len(classes.names)}. "
+            "Add it there, or correct the row.",
+            "unknown_class",
+        )
+    if max(values) > _PIXEL_THRESHOLD:
+        raise AnnotationError(
+            f"{max(values):g} looks like pixel coordinates. Divide x by the image's width and y by its height.",
+            "pixel_coordinates",
+        )
+    label = classes.names[int(index)] if classes else str(int(index))
+    if len(values) == 4:
+        x, y, width, height = values
+        return Box(label, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+    xs, ys = values[::2], values[1::2]
+    return Box(label, (min(xs), min(ys), max(xs), max(ys)), outline=np.array(values).reshape(-1, 2))
