@@ -1,0 +1,1 @@
+"""Gap measures: arrays in, numbers out."""
