@@ -1,0 +1,1 @@
+"""Generated harbour scenes with exact boxes."""
