@@ -45,9 +45,7 @@ def find_copies(queries: Sequence[Sample], among: Sequence[Sample], tolerance: f
 
 def _signatures(samples: Sequence[Sample]) -> np.ndarray:
     thumbnails = np.stack([sample.facts.thumbnail for sample in samples]).astype(np.float32)
-    return dctn(thumbnails, axes=(1, 2), norm="ortho")[:, :_FREQUENCIES, :_FREQUENCIES].reshape(
-        len(samples), -1
-    )
+    return dctn(thumbnails, axes=(1, 2), norm="ortho")[:, :_FREQUENCIES, :_FREQUENCIES].reshape(len(samples), -1)
 
 
 def _is_copy(first: Sample, second: Sample, tolerance: float) -> bool:
@@ -64,7 +62,10 @@ def source_name(sample: Sample) -> str:
 
 
 def group_images(samples: Sequence[Sample], group_by: str | None, tolerance: float) -> np.ndarray:
-    """A group number for each image. Copies share a group, and so do names with one `group_by` match."""
+    """A group number for each image. Copies share a group, and so do names with one `group_by` match.
+
+    Groups are numbered in content order, so that file names do not change what a seed draws.
+    """
     links = find_copies(samples, samples, tolerance).tolist()
     first_with_key: dict[tuple[str, str], int] = {}
     for index, sample in enumerate(samples):
@@ -76,4 +77,7 @@ def group_images(samples: Sequence[Sample], group_by: str | None, tolerance: flo
         links += [(index, first_with_key.setdefault(key, index)) for key in keys]
     rows, columns = np.array(links, dtype=int).reshape(-1, 2).T
     graph = coo_array((np.ones(len(rows)), (rows, columns)), shape=(len(samples), len(samples)))
-    return connected_components(graph, directed=False)[1]
+    components = connected_components(graph, directed=False)[1]
+    by_content = sorted(range(len(samples)), key=lambda row: samples[row].md5)
+    numbers = {component: number for number, component in enumerate(dict.fromkeys(components[by_content]))}
+    return np.array([numbers[component] for component in components], int)

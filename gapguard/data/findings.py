@@ -36,7 +36,5 @@ def condense(findings: Iterable[Finding], most: int = 3) -> list[Finding]:
         condensed += alike[:most]
         if rest := alike[most:]:
             files = tuple(dict.fromkeys(file for finding in rest for file in finding.files))
-            condensed.append(
-                Finding(code, severity, f"{len(rest)} more like this, in {name_some(files)}.", files)
-            )
+            condensed.append(Finding(code, severity, f"{len(rest)} more like this, in {name_some(files)}.", files))
     return condensed

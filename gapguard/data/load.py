@@ -35,9 +35,7 @@ def load_folder(root: Path, params: DataParams, cache: Cache) -> Dataset:
         raise UsageError(f"{root} holds no images ({', '.join(IMAGE_SUFFIXES)}). Check the path.")
     dataset = load_tree(tree, root, params, cache)
     if not (dataset.samples or dataset.unreadable or errors(dataset.findings)):
-        raise UsageError(
-            f"{root} holds no images in the {dataset.format} format. Name its format with --format."
-        )
+        raise UsageError(f"{root} holds no images in the {dataset.format} format. Name its format with --format.")
     return dataset
 
 
@@ -125,15 +123,11 @@ def _normalised_boxes(tree: Tree, entry: Entry, facts: ImageFacts) -> list[Box]:
     width, height = float(facts.width), float(facts.height)
     if entry.stated_size and min(entry.stated_size) > 0 and entry.stated_size != (width, height):
         stated_width, stated_height = entry.stated_size
-        sizes = (
-            f"is {width:g}×{height:g} upright, but {entry.annotation} says {stated_width:g}×{stated_height:g}"
-        )
+        sizes = f"is {width:g}×{height:g} upright, but {entry.annotation} says {stated_width:g}×{stated_height:g}"
         if abs(stated_width / stated_height * height / width - 1) < 0.02:
             tree.report("size_mismatch", entry.image, f"{sizes}. Its boxes were scaled to fit.", "warning")
         else:
-            cause = (
-                "labelled without its EXIF rotation" if entry.stated_size == (height, width) else "cropped"
-            )
+            cause = "labelled without its EXIF rotation" if entry.stated_size == (height, width) else "cropped"
             tree.report("size_mismatch", entry.image, f"{sizes}. Was it {cause}? Export both again.")
         width, height = entry.stated_size
     return [

@@ -28,7 +28,5 @@ def ensure_split(dataset: Dataset, params: DataParams, tolerance: float) -> Data
         replace(sample, split=split_of(group)) for sample, group in zip(dataset.samples, groups, strict=True)
     )
     sizes = f"{len(dataset.split('train'))} train, {len(dataset.split('val'))} val"
-    log.info(
-        f"{dataset.name} has no splits; data.split makes {sizes} and {len(dataset.split('test'))} test images."
-    )
+    log.info(f"{dataset.name} has no splits; data.split makes {sizes} and {len(dataset.split('test'))} test images.")
     return dataset

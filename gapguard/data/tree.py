@@ -92,20 +92,14 @@ class Tree:
         except UnicodeDecodeError:
             self.report("bad_encoding", name, "is not UTF-8 text. Save it as UTF-8.")
         except OSError as error:
-            self.report(
-                "bad_annotation", name, f"cannot be opened ({error.strerror}). Check its permissions."
-            )
+            self.report("bad_annotation", name, f"cannot be opened ({error.strerror}). Check its permissions.")
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError, OverflowError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
-            self.report(
-                "bad_annotation", name, f"does not follow {expected}: {cause}. Export it again.", line=line
-            )
+            self.report("bad_annotation", name, f"does not follow {expected}: {cause}. Export it again.", line=line)
 
     def read(self, name: str, limit: int = MAX_ANNOTATION_BYTES) -> bytes:
         if self.files[name].stat().st_size > limit:
-            raise AnnotationError(
-                f"is larger than the limit of {limit // 10**6:,} MB. Split it.", "too_large"
-            )
+            raise AnnotationError(f"is larger than the limit of {limit // 10**6:,} MB. Split it.", "too_large")
         return self.files[name].read_bytes()
 
     def lines(self, name: str) -> list[str]:
@@ -167,9 +161,7 @@ def normal_name(name: str) -> str:
 
 
 def path_parts(reference: str) -> list[str]:
-    return [
-        part for part in re.split(r"[\\/]", normal_name(reference.strip())) if part not in ("", ".", "..")
-    ]
+    return [part for part in re.split(r"[\\/]", normal_name(reference.strip())) if part not in ("", ".", "..")]
 
 
 def stem(name: str) -> str:

@@ -65,17 +65,13 @@ def _key(identifier: Any) -> str:
 
 def _read_file(tree: Tree, name: str, listing: Listing) -> None:
     document = tree.json(name, MAX_INDEX_BYTES)
-    categories = {
-        key: class_name(c["name"]) for key, c in _by_id(document["categories"], "categories").items()
-    }
+    categories = {key: class_name(c["name"]) for key, c in _by_id(document["categories"], "categories").items()}
     images = _by_id(document["images"], "images")
     annotations = defaultdict(list)
     for annotation in document["annotations"]:
         annotations[_key(annotation["image_id"])].append(annotation)
     if strays := sorted(annotations.keys() - images.keys()):
-        problem = (
-            f"has annotations for image id {strays[0]}, which it does not list. List it, or remove them."
-        )
+        problem = f"has annotations for image id {strays[0]}, which it does not list. List it, or remove them."
         tree.report("missing_image", name, problem)
 
     # Roboflow adds the project as a parent category that nothing belongs to.
@@ -127,6 +123,4 @@ def _box(annotation: dict[str, Any], categories: dict[str, str]) -> Box:
         xs, ys = np.concatenate(points).T
         xyxy = number(xs.min()), number(ys.min()), number(xs.max()), number(ys.max())
     outline = points[0] if len(points) == 1 and np.isfinite(points[0]).all() else None
-    return Box(
-        categories[category], xyxy, crowd=bool(number(annotation.get("iscrowd") or 0)), outline=outline
-    )
+    return Box(categories[category], xyxy, crowd=bool(number(annotation.get("iscrowd") or 0)), outline=outline)

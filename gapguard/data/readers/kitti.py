@@ -29,9 +29,7 @@ def _label_files(tree: Tree) -> list[str]:
         name
         for folder, names in folders.items()
         if posixpath.basename(folder) == "label_2"
-        or any(
-            _ROW.match(tree.peek(name, 512).removeprefix(b"\xef\xbb\xbf")) for name in names[:_FILES_TO_SNIFF]
-        )
+        or any(_ROW.match(tree.peek(name, 512).removeprefix(b"\xef\xbb\xbf")) for name in names[:_FILES_TO_SNIFF])
         for name in names
     ]
 

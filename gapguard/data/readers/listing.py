@@ -99,9 +99,7 @@ def nearest_image(candidates: Sequence[str], annotation: str) -> str | None:
 
     best, second = sorted(candidates, key=likeness, reverse=True)[:2]
     if likeness(best) == likeness(second):
-        raise AnnotationError(
-            f"could belong to {best} or to {second}. Rename or remove one.", "ambiguous_stem"
-        )
+        raise AnnotationError(f"could belong to {best} or to {second}. Rename or remove one.", "ambiguous_stem")
     return best
 
 

@@ -11,9 +11,7 @@ from gapguard.data.images import IMAGE_SUFFIXES
 from gapguard.data.readers.listing import Entry, Listing, class_name, limit_boxes, number, split_from_path
 from gapguard.data.tree import AnnotationError, Tree
 
-_BOXES = re.compile(
-    r"(?P<folder>.*/|)(?P<camera>[^/]*)bounding_box_2d_(?P<kind>tight|loose)_(?P<frame>[\d_]+)\.npy$"
-)
+_BOXES = re.compile(r"(?P<folder>.*/|)(?P<camera>[^/]*)bounding_box_2d_(?P<kind>tight|loose)_(?P<frame>[\d_]+)\.npy$")
 _FRAME = re.compile(r"(^|[/_])rgb_[\d_]+\.\w+$")
 _FIELDS = ["semanticId", "x_min", "y_min", "x_max", "y_max"]
 
@@ -45,20 +43,14 @@ def read(tree: Tree) -> Listing:
 def _frame_of(tree: Tree, match: re.Match[str]) -> str | None:
     # With several cameras, each annotator has a folder of its own.
     folders = match["folder"], posixpath.join(posixpath.dirname(match["folder"].rstrip("/")), "rgb/")
-    names = (
-        f"{folder}{match['camera']}rgb_{match['frame']}{end}" for folder in folders for end in IMAGE_SUFFIXES
-    )
+    names = (f"{folder}{match['camera']}rgb_{match['frame']}{end}" for folder in folders for end in IMAGE_SUFFIXES)
     return next(filter(None, map(tree.find, names)), None)
 
 
 def _read_boxes(tree: Tree, match: re.Match[str]) -> list[Box]:
-    labels_file = (
-        f"{match['folder']}{match['camera']}bounding_box_2d_{match['kind']}_labels_{match['frame']}.json"
-    )
+    labels_file = f"{match['folder']}{match['camera']}bounding_box_2d_{match['kind']}_labels_{match['frame']}.json"
     if labels_file not in tree.files:
-        raise AnnotationError(
-            f"has no {posixpath.basename(labels_file)} beside it to name its classes. Add it."
-        )
+        raise AnnotationError(f"has no {posixpath.basename(labels_file)} beside it to name its classes. Add it.")
     try:
         rows = np.lib.format.read_array(io.BytesIO(tree.read(match.string)), allow_pickle=False)
     except MemoryError:
@@ -70,9 +62,7 @@ def _read_boxes(tree: Tree, match: re.Match[str]) -> list[Box]:
     boxes = []
     for identifier, *pixels in rows[_FIELDS].tolist():
         if str(identifier) not in labels:
-            raise AnnotationError(
-                f"uses id {identifier}, which {labels_file} lacks. Add it.", "unknown_class"
-            )
+            raise AnnotationError(f"uses id {identifier}, which {labels_file} lacks. Add it.", "unknown_class")
         semantics = labels[str(identifier)]
         if isinstance(semantics, dict):
             semantics = semantics.get("class") or ",".join(semantics.values())

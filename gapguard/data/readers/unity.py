@@ -39,18 +39,14 @@ def read(tree: Tree) -> Listing:
 def _entry(tree: Tree, name: str, capture: dict[str, Any]) -> Entry:
     image = tree.locate(capture["filename"], posixpath.dirname(name))
     if image is None or image not in tree.files:
-        problem = (
-            f"lists '{capture['filename']}', which is not in this folder. Add it, or remove the capture."
-        )
+        problem = f"lists '{capture['filename']}', which is not in this folder. Add it, or remove the capture."
         raise AnnotationError(problem, "missing_image")
     boxes: list[Box] = []
     for annotation in capture.get("annotations") or []:
         values = annotation.get("values") or []
         if annotation.get("@type", "").endswith("BoundingBox2DAnnotation"):
             boxes += [
-                Box(
-                    class_name(value["labelName"]), corners_from_xywh([*value["origin"], *value["dimension"]])
-                )
+                Box(class_name(value["labelName"]), corners_from_xywh([*value["origin"], *value["dimension"]]))
                 for value in values
             ]
         elif "@type" not in annotation:

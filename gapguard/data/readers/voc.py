@@ -41,9 +41,7 @@ def read(tree: Tree) -> Listing:
                 continue
             objects = root.findall("{*}object")
             limit_boxes(len(objects))
-            width, height = (
-                number(root.findtext(f"{{*}}size/{{*}}{side}") or 0) for side in ("width", "height")
-            )
+            width, height = (number(root.findtext(f"{{*}}size/{{*}}{side}") or 0) for side in ("width", "height"))
             listing.entries.append(Entry(image, name, list(map(_box, objects)), stated_size=(width, height)))
     return complete_per_image_listing(tree, listing)
 
@@ -52,13 +50,9 @@ def _parse(content: bytes) -> Element:
     try:
         root = ElementTree.fromstring(content)
     except DefusedXmlException:
-        raise AnnotationError(
-            "declares XML entities, which are never expanded. Remove them.", "xml_entity"
-        ) from None
+        raise AnnotationError("declares XML entities, which are never expanded. Remove them.", "xml_entity") from None
     except ParseError as error:
-        raise AnnotationError(
-            f"is not well-formed XML ({error}). Mend it there, or export it again."
-        ) from None
+        raise AnnotationError(f"is not well-formed XML ({error}). Mend it there, or export it again.") from None
     if root.tag.rpartition("}")[2] != "annotation":
         raise AnnotationError("does not start with <annotation>. Export it as Pascal VOC.")
     return root

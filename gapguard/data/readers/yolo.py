@@ -26,18 +26,14 @@ def recognises(tree: Tree) -> bool:
 def read(tree: Tree) -> Listing:
     class_lists, images = read_layout(tree)
     labels = {image: _label_of(tree, image) for image in tree.images}
-    listing = Listing(
-        classes=[name for each in class_lists.values() for _, name in sorted(each.names.items())]
-    )
+    listing = Listing(classes=[name for each in class_lists.values() for _, name in sorted(each.names.items())])
 
     # Masks and previews are not frames: they lie outside `images` folders, where no image has a label.
     frame_folders = {posixpath.dirname(image) for image, label in labels.items() if label}
     frames = {
         image: split
         for image, split in images.items()
-        if not frame_folders
-        or posixpath.dirname(image) in frame_folders
-        or "images" in image.lower().split("/")
+        if not frame_folders or posixpath.dirname(image) in frame_folders or "images" in image.lower().split("/")
     }
     report_unlisted(tree, [image for image in images if image not in frames], "the layout")
 
@@ -58,9 +54,7 @@ def read(tree: Tree) -> Listing:
 
     for label, sharing in owners.items():
         if len(sharing) > 1:
-            problem = (
-                f"belongs to both {tree.shown(sharing[0])} and {tree.shown(sharing[1])}, which share a stem."
-            )
+            problem = f"belongs to both {tree.shown(sharing[0])} and {tree.shown(sharing[1])}, which share a stem."
             tree.report("ambiguous_stem", label, f"{problem} Rename or remove one.")
     if unnamed:
         problem = "has class numbers but no class names. Add a classes.txt, one name a line, or a data.yaml."
@@ -92,9 +86,7 @@ def _orphans(tree: Tree, used: set[str]) -> list[str]:
         for name in tree.ending(".txt")
         if name not in used
         and (_in_labels_folder(name) or posixpath.dirname(name) in label_folders)
-        and not (
-            is_class_file(name) or split_named(stem(name)) or stem(name).lower().startswith(("readme", "lic"))
-        )
+        and not (is_class_file(name) or split_named(stem(name)) or stem(name).lower().startswith(("readme", "lic")))
     ]
 
 
@@ -118,9 +110,7 @@ def _read_weights(tree: Tree, label: str, count: int) -> list[float]:
                 raise AnnotationError("was written by a newer gapguard. Upgrade.")
             weights = [number(weight) for weight in stored["weights"]]
             if len(weights) != count or not all(0 < weight <= 1 for weight in weights):
-                raise AnnotationError(
-                    f"must hold one weight in (0, 1] for each of the label file's {count} rows."
-                )
+                raise AnnotationError(f"must hold one weight in (0, 1] for each of the label file's {count} rows.")
             return weights
     return [1.0] * count
 

@@ -78,9 +78,7 @@ def _names(config: dict[str, Any]) -> dict[int, str]:
     return parsed
 
 
-def _apply_yaml_splits(
-    tree: Tree, name: str, config: dict[str, Any], images: dict[str, Split | None]
-) -> None:
+def _apply_yaml_splits(tree: Tree, name: str, config: dict[str, Any], images: dict[str, Split | None]) -> None:
     folder = posixpath.dirname(name)
     base = tree.locate(config["path"], folder) if config.get("path") else None
     members: dict[Split, set[str]] = {}
@@ -108,9 +106,7 @@ def _images_at(tree: Tree, config: str, reference: str, folder: str, split: Spli
         None,
         split_from_path(f"{found}/"),
     ):
-        problem = (
-            f"its {split} split, '{reference}', is not in this folder. Correct the path, or remove the key."
-        )
+        problem = f"its {split} split, '{reference}', is not in this folder. Correct the path, or remove the key."
         tree.report("missing_split", config, problem, "warning")
         return []
     if found in tree.files:
@@ -155,9 +151,7 @@ def _assign(tree: Tree, source: str, members: dict[Split, set[str]], images: dic
         images |= dict.fromkeys(train)  # the usual way to say that there are no splits
         return
     if shared := sorted(train & (val | members.get("test", set()))):
-        problem = (
-            f"puts {len(shared)} images, such as {shared[0]}, in train and in a held-out split. Choose one."
-        )
+        problem = f"puts {len(shared)} images, such as {shared[0]}, in train and in a held-out split. Choose one."
         tree.report("leakage", source, problem)
     for split in reversed(SPLITS):  # a test split that repeats val is no test split
         images |= dict.fromkeys(members.get(split, ()), split)

@@ -1,0 +1,170 @@
+"""The data contract: each rule is one Great Expectations expectation, and what to say when it fails."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gapguard.data.findings import Severity, name_some
+from gapguard.params import ContractParams
+
+_MIN_IMAGES_FOR_A_SHARE = 10
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: str
+    severity: Severity
+    table: str
+    expectation: str
+    kwargs: dict[str, Any]
+    problem: str
+    mend: str
+    only_where: tuple[str, str, Any] | None = None  # column, comparison, value
+    show_value: bool = False
+
+
+def _between(column: str, **bounds: Any) -> tuple[str, dict[str, Any]]:
+    return "expect_column_values_to_be_between", {"column": column, **bounds}
+
+
+def _null(column: str) -> tuple[str, dict[str, Any]]:
+    return "expect_column_values_to_be_null", {"column": column}
+
+
+def _among(column: str, values: Sequence[Any]) -> tuple[str, dict[str, Any]]:
+    return "expect_column_values_to_be_in_set", {"column": column, "value_set": list(values)}
+
+
+def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_labels: bool) -> list[Rule]:
+    """`classes` are RW's, where there is RW data to hold the other datasets to."""
+    rules = [
+        Rule(
+            "unreadable_image",
+            "error",
+            "images",
+            *_null("problem"),
+            "Images that cannot be read",
+            "Export them again, or remove them.",
+            show_value=True,
+        ),
+        Rule(
+            "leakage",
+            "error",
+            "images",
+            *_null("leaks"),
+            "Training images that are copies of held-out RW images",
+            "Remove them from the training data: they inflate every score.",
+            show_value=True,
+        ),
+        Rule(
+            "empty_box",
+            "error",
+            "boxes",
+            *_between("side_px", min_value=0, strict_min=True),
+            "Boxes without a positive width and height",
+            "Correct or remove them.",
+        ),
+        Rule(
+            "box_outside",
+            "error",
+            "boxes",
+            *_among("centre_inside", [True]),
+            "Boxes that lie mostly outside their image",
+            "Check the exporter for shifted boxes, or clip them to the image.",
+        ),
+        Rule(
+            "box_clipped",
+            "warning",
+            "boxes",
+            *_between("overshoot_px", max_value=params.edge_tolerance_px),
+            f"Boxes more than {params.edge_tolerance_px:g} px outside their image were clipped",
+            "Check that they are neither loose nor shifted.",
+            only_where=("centre_inside", "==", True),
+        ),
+        Rule(
+            "repeated_box",
+            "warning",
+            "images",
+            *_between("repeated_boxes", max_value=0),
+            "Images that have the same box twice",
+            "Remove the repeats.",
+        ),
+        Rule(
+            "orphan_label",
+            "warning",
+            "labels",
+            *_among("has_image", [True]),
+            "Label files without an image",
+            "Add the images, or remove the files.",
+        ),
+        Rule(
+            "unlabelled_images",
+            "warning",
+            "datasets",
+            *_between("unlabelled_share", max_value=params.warn_unlabelled_share),
+            "Many images have no boxes",
+            "If they are not backgrounds, their labels are missing.",
+        ),
+        Rule(
+            "blank_frame",
+            "warning",
+            "images",
+            *_between("contrast", min_value=params.min_contrast),
+            "Blank frames",
+            "Render them again, or remove them.",
+        ),
+        Rule(
+            "duplicate",
+            "warning",
+            "images",
+            *_null("duplicate_of"),
+            "Exact duplicates",
+            "Keep one of each, unless you mean to weight them.",
+            show_value=True,
+        ),
+        Rule(
+            "near_duplicate",
+            "warning",
+            "images",
+            *_null("near_duplicate_of"),
+            "Near duplicates",
+            "They add little; check that the scene changes between frames.",
+            show_value=True,
+        ),
+    ]
+    if needs_labels:
+        rules.append(
+            Rule(
+                "labels_missing",
+                "error",
+                "datasets",
+                *_between("unlabelled_share", max_value=params.max_unlabelled_share),
+                "Labels are empty or missing",
+                "Export them again; for a set of backgrounds, raise contract.max_unlabelled_share.",
+                only_where=("images", ">=", _MIN_IMAGES_FOR_A_SHARE),
+            )
+        )
+    if classes:
+        rules.append(
+            Rule(
+                "unknown_class",
+                "error",
+                "boxes",
+                *_among("class", classes),
+                "Boxes of a class that the real data lacks",
+                f"Rename it to one of {name_some(classes, 8)} with data.classes, or drop it there.",
+                show_value=True,
+            )
+        )
+    return rules + [
+        Rule(
+            f"custom_{number}",
+            own.severity,
+            own.table,
+            own.type,
+            own.kwargs,
+            f"{own.type} {own.kwargs} does not hold",
+            "Mend the data, or contract.expectations.",
+        )
+        for number, own in enumerate(params.expectations, 1)
+    ]
