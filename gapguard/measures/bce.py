@@ -74,9 +74,7 @@ class BceSums:
 
     def total_across(self, other: "BceSums") -> float:
         products = self.probabilities @ other.logits + other.probabilities @ self.logits
-        return (
-            float(self.softplus * other.count + other.softplus * self.count - products / len(self.logits)) / 2
-        )
+        return float(self.softplus * other.count + other.softplus * self.count - products / len(self.logits)) / 2
 
     def total_within(self) -> float:
         """Over ordered pairs of distinct images."""

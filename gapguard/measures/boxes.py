@@ -38,9 +38,7 @@ def drift(values: np.ndarray, reference: np.ndarray) -> Measure:
     if not len(values) or not len(reference):
         return unavailable("needs boxes in both sets")
     points = np.concatenate([values, reference])
-    first, second = (
-        np.searchsorted(np.sort(side), points, "right") / len(side) for side in (values, reference)
-    )
+    first, second = (np.searchsorted(np.sort(side), points, "right") / len(side) for side in (values, reference))
     return Measure(float(np.abs(first - second).max()), closer="lower")
 
 
@@ -49,7 +47,5 @@ def class_drift(labels: Sequence[str], reference: Sequence[str]) -> Measure:
     if not labels or not reference:
         return unavailable("needs boxes in both sets")
     first, second = Counter(labels), Counter(reference)
-    gaps = [
-        abs(first[label] / len(labels) - second[label] / len(reference)) for label in sorted(first | second)
-    ]
+    gaps = [abs(first[label] / len(labels) - second[label] / len(reference)) for label in sorted(first | second)]
     return Measure(sum(gaps) / 2, closer="lower")

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
+from gapguard.errors import UsageError
 from gapguard.measures import bce, jsd, ssim
 from gapguard.measures.distances import as_vectors, cosine_factors, euclidean, mse_factors, whitening
 from gapguard.measures.frechet import frechet_distance
@@ -56,3 +57,26 @@ BETWEEN_SETS: dict[str, Callable[[np.ndarray, np.ndarray], Measure]] = {
     "density": density,
     "coverage": coverage,
 }
+
+
+def measure_space(space: str, rows: Rows, against: Rows | None, max_pairs: int, seed: int) -> dict[str, Measure]:
+    found = {name: measure(rows, against, max_pairs, seed) for name, measure in PAIRWISE[space].items()}
+    if space == "latent" and against is not None:
+        found |= {name: measure(np.asarray(rows), np.asarray(against)) for name, measure in BETWEEN_SETS.items()}
+    return found
+
+
+def require_arrays(space: str, rows: np.ndarray, against: np.ndarray | None) -> None:
+    if space not in PAIRWISE:
+        raise UsageError(f"Arrays are measured in {' or '.join(PAIRWISE)} space, not in '{space}'.")
+    for array in (rows, rows if against is None else against):
+        if array.shape[1:] != rows.shape[1:]:
+            raise UsageError(f"The shapes {rows.shape} and {array.shape} must agree after the first axis.")
+        if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+            raise UsageError("The array holds NaN or infinity. Remove those rows.")
+        if space == "latent" and array.ndim != 2:
+            raise UsageError(f"Latent vectors need the shape n × d, not {array.shape}.")
+        if space == "image" and (array.shape[3:] != (3,) or min(array.shape[1:3]) < 11):
+            raise UsageError(f"Images need the shape n × height × width × 3, from 11 px, not {array.shape}.")
+        if space == "image" and array.size and not 0 <= array.min() <= array.max() <= 1:
+            raise UsageError("Images need values in [0, 1]. Divide 8-bit values by 255.")

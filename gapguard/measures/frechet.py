@@ -30,7 +30,5 @@ def frechet_distance(features: np.ndarray, reference: np.ndarray) -> Measure:
         return unavailable("needs 2 images in each set")
     (mean_1, root_1), (mean_2, root_2) = _root(features), _root(reference)
     shared = np.linalg.svd(root_1 @ root_2.T, compute_uv=False).sum()
-    distance = (
-        np.square(mean_1 - mean_2).sum() + np.square(root_1).sum() + np.square(root_2).sum() - 2 * shared
-    )
+    distance = np.square(mean_1 - mean_2).sum() + np.square(root_1).sum() + np.square(root_2).sum() - 2 * shared
     return Measure(max(float(distance), 0.0), closer="lower")

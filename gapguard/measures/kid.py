@@ -10,9 +10,7 @@ _SUBSETS = 50
 _SUBSET_SIZE = 1000
 
 
-def kernel_distance(
-    features: np.ndarray, reference: np.ndarray, max_exact: int = 5000, seed: int = 0
-) -> Measure:
+def kernel_distance(features: np.ndarray, reference: np.ndarray, max_exact: int = 5000, seed: int = 0) -> Measure:
     if min(len(features), len(reference)) < 2:
         return unavailable("needs 2 images in each set")
     if max(len(features), len(reference)) <= max_exact:

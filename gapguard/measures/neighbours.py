@@ -53,7 +53,5 @@ def density(vectors: np.ndarray, reference: np.ndarray) -> Measure:
     if not can_compare(vectors, reference):
         return _TOO_FEW
     radii = _radii(reference)
-    inside = sum(
-        int((tile <= radii[block, None]).sum()) for block, tile in _distance_tiles(reference, vectors)
-    )
+    inside = sum(int((tile <= radii[block, None]).sum()) for block, tile in _distance_tiles(reference, vectors))
     return Measure(inside / (NEIGHBOURS * len(vectors)), closer="higher")

@@ -47,9 +47,7 @@ class PairByPair:
     closer: Closer
 
     def tile(self, first: Any, second: Any | None) -> np.ndarray:
-        values = [
-            self.compare(row, first[i + 1 :] if second is None else second) for i, row in enumerate(first)
-        ]
+        values = [self.compare(row, first[i + 1 :] if second is None else second) for i, row in enumerate(first)]
         return np.concatenate(values)
 
 
@@ -94,9 +92,7 @@ def _all_tiles(measure: PairMeasure, rows: Rows, against: Rows | None, block: in
     def tasks() -> Iterator[tuple[Any, np.ndarray | None]]:
         for position, indices in enumerate(_blocks(len(rows), block)):
             first = measure.prepare(rows[indices])
-            yield from (
-                (first, columns) for columns in other_blocks[position + 1 if against is None else 0 :]
-            )
+            yield from ((first, columns) for columns in other_blocks[position + 1 if against is None else 0 :])
             if against is None:
                 yield first, None
 
@@ -161,9 +157,7 @@ def interval_of_mean(independent_values: np.ndarray) -> Interval:
     return float(independent_values.mean() - margin), float(independent_values.mean() + margin)
 
 
-def _closed_form(
-    measure: Bilinear, rows: Rows, against: Rows | None, block: int
-) -> tuple[float, float | None]:
+def _closed_form(measure: Bilinear, rows: Rows, against: Rows | None, block: int) -> tuple[float, float | None]:
     """Σ m = Σleft · Σright, and Σ m² = ⟨leftᵀleft, rightᵀright⟩; within a set, less the diagonal."""
     sums: list[Any] = [0.0, 0.0]
     grams: list[Any] = [0.0, 0.0]

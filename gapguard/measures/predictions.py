@@ -36,7 +36,5 @@ def detector_shift(confidences: Sequence[np.ndarray], reference: Sequence[np.nda
         "confidence_shift": Measure(float(ours.mean() - theirs.mean()), closer="zero")
         if len(ours) and len(theirs)
         else unavailable("the detector finds nothing in one of the sets"),
-        "detections_shift": Measure(
-            len(ours) / len(confidences) - len(theirs) / len(reference), closer="zero"
-        ),
+        "detections_shift": Measure(len(ours) / len(confidences) - len(theirs) / len(reference), closer="zero"),
     }

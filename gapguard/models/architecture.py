@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from gapguard.cache import Arrays
 from gapguard.errors import UsageError
 from gapguard.models import yolo
 from gapguard.models.weights import Weights
@@ -55,9 +56,7 @@ def load_checkpoint(weights: Weights) -> Any:
             f"({type(error).__name__}). Download it or save it again."
         ) from None
     if head not in ("Detect", "v10Detect") or int(model.stride.max()) != 32 or model.is_fused():
-        raise UsageError(
-            f"{weights.name} must be an unfused detection checkpoint with a largest stride of 32."
-        )
+        raise UsageError(f"{weights.name} must be an unfused detection checkpoint with a largest stride of 32.")
     return model
 
 
@@ -98,9 +97,7 @@ def _taps(model: Any) -> list[int]:
 def _run(layers: Any, value: Any, outputs: dict[int, Any]) -> Any:
     for layer in layers:
         outputs[-1] = value
-        value = layer(
-            [outputs[index] for index in layer.f] if isinstance(layer.f, list) else outputs[layer.f]
-        )
+        value = layer([outputs[index] for index in layer.f] if isinstance(layer.f, list) else outputs[layer.f])
         outputs[layer.i] = value
     return value
 
@@ -125,6 +122,9 @@ class Head(nn.Module):
         super().__init__()
         self.taps = _taps(model)
         self.layers = model.model[backbone_depth(model) :]
+
+    def load_arrays(self, state: Arrays) -> None:
+        self.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
 
     def forward(self, maps: Sequence[torch.Tensor]) -> Any:
         return _run(self.layers, maps[-1], dict(zip(self.taps, maps, strict=True)))

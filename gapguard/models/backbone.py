@@ -12,7 +12,7 @@ from gapguard.cache import Cache
 from gapguard.errors import UsageError
 from gapguard.models import runtime
 from gapguard.models.weights import Weights, backbone_weights
-from gapguard.params import ModelParams
+from gapguard.params import ModelParams, Params
 from gapguard.results import digest
 
 STRIDE = 32
@@ -44,6 +44,10 @@ class Backbone:
             update={"backbone": self.weights.name, "sha256": self.weights.sha256, "precision": precision}
         )
         self._key = digest(self.weights.sha256, params.imgsz, precision)
+
+    @classmethod
+    def of(cls, params: Params) -> "Backbone":
+        return cls(params.model, Cache(params.cache.max_gb), on_ray=params.compute.engine == "ray")
 
     def key(self, *parts: Any) -> str:
         """A cache key for something computed by these weights at this size and precision."""

@@ -51,18 +51,14 @@ def require_shared_classes(real: Dataset, added: Sequence[Dataset]) -> None:
             log.warning(f"{problem} Their boxes are not trained on. {mend}")
 
 
-def train_and_score(
-    real: Dataset, added: Sequence[Dataset], params: TrainParams, backbone: Backbone
-) -> TrainResult:
+def train_and_score(real: Dataset, added: Sequence[Dataset], params: TrainParams, backbone: Backbone) -> TrainResult:
     split: Split = "test" if has_objects(real.split("test")) else "val"
     if not has_objects(real.split(split)):
         raise UsageError(f"{real.name} has no labelled test or val split to score on. Add one.")
     require_shared_classes(real, added)
     extra = training_samples(added)
     if not has_objects((*real.split("train"), *extra)):
-        raise UsageError(
-            f"{real.name} has no labelled training images. Add a train split, or data with --add."
-        )
+        raise UsageError(f"{real.name} has no labelled training images. Add a train split, or data with --add.")
     if split == "val":
         log.warning(f"{real.name} has no labelled test split, so the score is on its val split.")
     trainer = trainer_for(real, backbone)

@@ -46,9 +46,7 @@ class FeatureMaps:
         arrays = self._backbone.cache.get(self._backbone.key("maps", view.identity))
         if arrays is None:
             return None
-        maps = [
-            torch.from_numpy(arrays[str(level)]).view(self._backbone.dtype) for level in range(len(arrays))
-        ]
+        maps = [torch.from_numpy(arrays[str(level)]).view(self._backbone.dtype) for level in range(len(arrays))]
         self._hold(view, maps)
         return maps
 

@@ -1,8 +1,8 @@
 """Every gap measure on sets of images: fetches what each space needs, and calls the catalogue."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -10,8 +10,9 @@ import numpy as np
 from gapguard.cache import Cache
 from gapguard.data.dataset import Dataset, Sample, corners, in_content_order
 from gapguard.data.images import resize
+from gapguard.data.split import ensure_split
 from gapguard.measures import boxes, predictions
-from gapguard.measures.catalogue import BETWEEN_SETS, PAIRWISE
+from gapguard.measures.catalogue import BETWEEN_SETS, measure_space
 from gapguard.measures.pairwise import Rows
 from gapguard.measures.values import Measure, unavailable
 from gapguard.models.backbone import Backbone, ModelIdentity
@@ -19,8 +20,9 @@ from gapguard.models.classifier import Classifier
 from gapguard.models.evaluation import has_objects, trainer_for
 from gapguard.models.latents import embed, embed_objects
 from gapguard.models.mix import Mix
+from gapguard.models.runtime import choose_device
 from gapguard.models.weights import classifier_weights
-from gapguard.params import MeasureParams, TrainParams
+from gapguard.params import Params, TrainParams
 from gapguard.progress import log, track
 from gapguard.results import digest
 
@@ -60,31 +62,39 @@ class ImageRows:
 
 
 class Gauge:
-    """Measures sets of images with one backbone, one classifier and one pair budget."""
+    """Measures sets of images. Each space takes the images, and a reference or None for within the set."""
 
-    def __init__(self, params: MeasureParams, backbone: Backbone) -> None:
-        self.params = params
-        self.backbone = backbone
+    def __init__(self, params: Params) -> None:
+        self.params = params.measures
+        self.cache = Cache(params.cache.max_gb)
+        self._load_backbone = partial(Backbone.of, params)
+        self._device = params.model.device
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        return self._load_backbone()
 
     @cached_property
     def classifier(self) -> Classifier:
-        return Classifier(classifier_weights(self.params.network), self.backbone.device, self.backbone.cache)
+        return Classifier(classifier_weights(self.params.network), choose_device(self._device), self.cache)
+
+    def image(self, samples: Sequence[Sample], reference: Sequence[Sample] | None) -> Measures:
+        rows = partial(ImageRows, side=self.params.image_size, cache=self.cache)
+        return self._measure("image", rows(samples), None if reference is None else rows(reference))
 
     def latent(self, samples: Sequence[Sample], reference: Sequence[Sample] | None) -> Measures:
         objects, labels = embed_objects(samples, self.backbone)
         their_objects, their_labels = embed_objects(reference or (), self.backbone)
         theirs = None if reference is None else embed(reference, self.backbone).vectors
-        found = latent_measures(embed(samples, self.backbone).vectors, theirs, self.params)
+        found = self._measure("latent", embed(samples, self.backbone).vectors, theirs)
         if reference is not None:
             features = [self.classifier.outputs(side, "features") for side in (samples, reference)]
-            found |= {
-                f"{name}_{self.classifier.label}": BETWEEN_SETS[name](*features) for name in ("fid", "kid")
-            }
+            found |= {f"{name}_{self.classifier.label}": BETWEEN_SETS[name](*features) for name in ("fid", "kid")}
         regions = {"": (objects, their_objects)} if len(objects) else {}
         for label in sorted(set(labels)):
             regions[f"/{label}"] = objects[labels == label], their_objects[their_labels == label]
         for suffix, (ours, others) in track(regions.items(), "Object regions"):
-            values = latent_measures(ours, None if reference is None else others, self.params)
+            values = self._measure("latent", ours, None if reference is None else others)
             found |= {f"object_{name}{suffix}": _about_objects(value) for name, value in values.items()}
         return found
 
@@ -102,32 +112,55 @@ class Gauge:
         detections = trainer_for(real, self.backbone).detect(mix, params, sets, "RW only")
         return predictions.detector_shift(*([rows[:, 4] for rows in side] for side in detections))
 
+    def _measure(self, space: str, rows: Rows, against: Rows | None) -> Measures:
+        return measure_space(space, rows, against, self.params.max_pairs, self.params.seed)
 
-def _about_objects(value: Measure) -> Measure:
-    return (
-        unavailable(value.reason.replace("image", "object")) if value.mean is None and value.reason else value
+
+def measure_gap(
+    within: Sequence[Sample],
+    across: Sequence[Sample],
+    real: Dataset | None,
+    spaces: Sequence[Space],
+    params: Params,
+) -> GapResult:
+    """Measures within one set and, given `real`, across another (often the same) and RW train."""
+    gauge = Gauge(params)
+    reference = measured_images(real) if real else []
+    measures: dict[Space, Measures] = {}
+    cross: dict[Space, Measures] = {}
+    # The score comes first, since the pass that it needs gives FID's features too.
+    if "prediction" in spaces:
+        log.info("Measuring in prediction space")
+        measures["prediction"] = gauge.inception_score(within)
+        if real:
+            split = ensure_split(real, params.data, params.contract.duplicate_tolerance)
+            cross["prediction"] = gauge.detector_shift(across, split, params.train)
+    by_space: dict[Space, Callable[..., Measures]] = {"image": gauge.image, "latent": gauge.latent}
+    for space, measure in by_space.items():
+        if space in spaces:
+            log.info(f"Measuring in {space} space")
+            measures[space] = measure(within, None)
+            if real:
+                cross[space] = measure(across, reference)
+    if real and "labels" in spaces:
+        cross["labels"] = label_drift(across, reference)
+    used = vars(gauge)  # a network that no space needed was never loaded
+    weights = gauge.classifier.weights if "classifier" in used else None
+    return GapResult(
+        images=len(within),
+        reference_images=len(reference) if real else None,
+        measures={space: measures[space] for space in SPACES if space in measures},
+        cross={space: cross[space] for space in SPACES if space in cross} if real else None,
+        model=gauge.backbone.identity if "backbone" in used else None,
+        network={"name": weights.name, "sha256": weights.sha256} if weights else None,
+        image_size=params.measures.image_size,
     )
 
 
-def _pairwise(space: str, rows: Rows, against: Rows | None, params: MeasureParams) -> Measures:
-    return {
-        name: measure(rows, against, params.max_pairs, params.seed)
-        for name, measure in PAIRWISE[space].items()
-    }
-
-
-def image_measures(
-    samples: Sequence[Sample], reference: Sequence[Sample] | None, params: MeasureParams, cache: Cache
-) -> Measures:
-    against = None if reference is None else ImageRows(reference, params.image_size, cache)
-    return _pairwise("image", ImageRows(samples, params.image_size, cache), against, params)
-
-
-def latent_measures(vectors: np.ndarray, reference: np.ndarray | None, params: MeasureParams) -> Measures:
-    found = _pairwise("latent", vectors, reference, params)
-    if reference is not None:
-        found |= {name: measure(vectors, reference) for name, measure in BETWEEN_SETS.items()}
-    return found
+def _about_objects(value: Measure) -> Measure:
+    if value.mean is not None or value.reason is None:
+        return value
+    return unavailable(value.reason.replace("image", "object"))
 
 
 def box_geometry(samples: Sequence[Sample]) -> dict[str, np.ndarray]:

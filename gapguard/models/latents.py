@@ -37,9 +37,9 @@ def embed_here(samples: Sequence[Sample], backbone: Backbone) -> Embedding:
     for row, sample in enumerate(samples):
         rows[sample.md5].append(row)
     missing = []
-    for md5, copies in rows.items():
-        if stored := backbone.cache.get(backbone.key("latent", md5)):
-            vectors[copies] = stored["vector"]
+    for copies in rows.values():
+        if (stored := stored_latent(samples[copies[0]], backbone)) is not None:
+            vectors[copies] = stored
         else:
             missing.append(samples[copies[0]])
     for sample, cells in _last_maps(missing, backbone):
@@ -62,6 +62,10 @@ def embed_objects(samples: Sequence[Sample], backbone: Backbone) -> tuple[np.nda
     none = np.empty((0, backbone.channels[-1]), np.float32)
     labels = np.array([box.label for sample in samples for box in sample.objects], dtype=object)
     return np.concatenate([none, *(stored[sample]["vectors"] for sample in samples)]), labels
+
+
+def stored_latent(sample: Sample, backbone: Backbone) -> np.ndarray | None:
+    return (backbone.cache.get(backbone.key("latent", sample.md5)) or {}).get("vector")
 
 
 def _store_latent(sample: Sample, cells: np.ndarray, backbone: Backbone) -> np.ndarray:

@@ -18,9 +18,7 @@ class Mix:
     @classmethod
     def of_pools(cls, *pools: tuple[Sequence[Sample], float]) -> "Mix":
         """Each pool is drawn in proportion to its number, and evenly within."""
-        weighted = [
-            (sample, amount / len(samples)) for samples, amount in pools for sample in samples if amount
-        ]
+        weighted = [(sample, amount / len(samples)) for samples, amount in pools for sample in samples if amount]
         weighted.sort(key=lambda pair: (pair[0].digest, pair[1]))
         weights = np.array([weight for _, weight in weighted])
         return cls(tuple(sample for sample, _ in weighted), weights / weights.sum())

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from gapguard.data.dataset import Sample, corners
 from gapguard.measures.boxes import areas, intersections, iou
@@ -39,11 +38,11 @@ class Matches:
     def counts(self, softness: float = 0.0) -> np.ndarray:
         """Images × classes × (hits, detections, objects).
 
-        With `softness`, a detection counts in part as its confidence nears the threshold, so that one
+        With `softness`, a detection within that distance of the threshold counts in part, so that one
         which moves from 0.49 to 0.51 no longer moves F1 by a whole step.
         """
         margin = self.confidence - CONFIDENCE
-        kept = (expit(margin / softness) if softness else margin >= 0) * ~self.ignored[:, 0]
+        kept = (np.clip(0.5 + margin / (2 * softness), 0, 1) if softness else margin >= 0) * ~self.ignored[:, 0]
         counts = np.zeros((*self.objects.shape, 3))
         np.add.at(counts[..., 0], (self.image, self.label), kept * self.hit[:, 0])
         np.add.at(counts[..., 1], (self.image, self.label), kept)
@@ -129,7 +128,5 @@ def _average_precision(matches: Matches, label: int) -> np.ndarray:
         found = np.cumsum(matches.hit[rows, threshold][~matches.ignored[rows, threshold]])
         precision = found / np.arange(1, len(found) + 1)
         envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
-        result[threshold] = envelope[
-            np.searchsorted(found / matches.objects[:, label].sum(), _RECALL_POINTS)
-        ].mean()
+        result[threshold] = envelope[np.searchsorted(found / matches.objects[:, label].sum(), _RECALL_POINTS)].mean()
     return result

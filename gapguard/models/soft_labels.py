@@ -28,9 +28,7 @@ class _WeightedAssigner:
     def __init__(self, assigner: Any) -> None:
         self._assigner = assigner
 
-    def __call__(
-        self, scores: Any, boxes: Any, anchors: Any, labels: torch.Tensor, *truth: Any
-    ) -> tuple[Any, ...]:
+    def __call__(self, scores: Any, boxes: Any, anchors: Any, labels: torch.Tensor, *truth: Any) -> tuple[Any, ...]:
         classes = labels.floor()
         assigned = list(self._assigner(scores, boxes, anchors, classes, *truth))
         if labels.numel():

@@ -5,10 +5,10 @@ It keeps the last epoch's averaged weights. Picking the best epoch would tune on
 
 import math
 import tempfile
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from PIL import Image
@@ -39,13 +39,9 @@ class _Trainer(yolo.DetectionTrainer):
     def __init__(self, model: Any, labels: list[dict[str, Any]], overrides: dict[str, Any]) -> None:
         self._data = {"train": "", "val": "", "nc": len(model.names), "names": model.names, "channels": 3}
         self._labels = labels
-        super().__init__(overrides=overrides)
+        with patch.object(yolo.callbacks, "add_integration_callbacks"):  # telemetry, MLflow, DVC and others
+            super().__init__(overrides=overrides)
         self.model = model
-        self.callbacks = defaultdict(list)
-
-    def run_callbacks(self, event: str) -> None:
-        if event == "on_train_batch_end":
-            super().run_callbacks(event)
 
     def get_dataset(self) -> dict[str, Any]:
         return self._data
@@ -97,9 +93,7 @@ def train_stock(model: Any, mix: Mix, steps: int, batch: int, seed: int, backbon
             "val": False,
             "plots": False,
         }
-        trainer = _Trainer(
-            model, _stage(epoch, list(model.names.values()), Path(folder), backbone.imgsz), overrides
-        )
+        trainer = _Trainer(model, _stage(epoch, list(model.names.values()), Path(folder), backbone.imgsz), overrides)
         torch.set_num_threads(threads)  # it leaves a core idle
         remaining = iter(track(reversed(range(steps)), "Training", steps))
         trainer.add_callback("on_train_batch_end", lambda _: setattr(trainer, "stop", next(remaining) == 0))

@@ -17,7 +17,7 @@ from gapguard.models.views import Canvas, View, batches_of_one_shape
 from gapguard.params import TrainParams
 from gapguard.progress import log
 
-DEFAULT_STEPS = 300
+DEFAULT_STEPS = 500
 DEFAULT_BATCH = {"cached": 8, "ultralytics": 16}
 
 # Ultralytics' settings for validation.
@@ -46,26 +46,38 @@ class Trainer:
         self._features = FeatureMaps(backbone)
 
     def detect(
-        self, mix: Mix, params: TrainParams, image_sets: Sequence[Sequence[Sample]], title: str
+        self,
+        mix: Mix,
+        params: TrainParams,
+        image_sets: Sequence[Sequence[Sample]],
+        title: str,
+        after: Mix | None = None,
     ) -> list[list[np.ndarray]]:
-        """Train, then detect in each set: for each image, rows of x1 y1 x2 y2 (fractions), confidence, class."""
+        """Train, then detect in each set: for each image, rows of x1 y1 x2 y2 (fractions), confidence, class.
+
+        With `after`, the cached engine goes on from a head that was trained on that mix first.
+        """
+        head = self._restore(self.weights(mix, params, title, after))
+        return [self._predict(head, samples) for samples in image_sets]
+
+    def weights(self, mix: Mix, params: TrainParams, title: str, after: Mix | None = None) -> Arrays:
         steps = steps_for(mix, params)
         recipe = params.engine, steps, batch_for(params), params.views, params.seed
-        key = self.backbone.key("head", mix.digest, self.classes, self._canvas, recipe)
+        key = self.backbone.key("head", mix.digest, after and after.digest, self.classes, self._canvas, recipe)
 
         def train() -> Arrays:
+            start = self.weights(after, params, "the shared start") if after else None
             log.info(f"Training {title}: {len(mix.samples):,} images, {steps:,} steps, seed {params.seed}")
-            return self._train(mix, steps, params)
+            return self._train(mix, steps, params, start)
 
-        head = self._restore(self.backbone.cache.fetch(key, train))
-        return [self._predict(head, samples) for samples in image_sets]
+        return self.backbone.cache.fetch(key, train)
 
     def _new_model(self, seed: int) -> Any:
         from gapguard.models.architecture import new_model
 
         return new_model(self.backbone.weights, self.classes, self.backbone.channels, seed)
 
-    def _train(self, mix: Mix, steps: int, params: TrainParams) -> Arrays:
+    def _train(self, mix: Mix, steps: int, params: TrainParams, start: Arrays | None) -> Arrays:
         from gapguard.models.cached_engine import train_cached
         from gapguard.models.stock_engine import train_stock
 
@@ -74,7 +86,7 @@ class Trainer:
             view = cache(partial(View.numbered, imgsz=self.backbone.imgsz, canvas=self._canvas))
             draws = mix.draw(steps * batch_for(params), params.seed)
             views = [view(sample, turn % params.views) for sample, turn in draws]
-            head = train_cached(model, views, steps, self.backbone, self._features)
+            head = train_cached(model, views, steps, self.backbone, self._features, start)
         else:
             head = train_stock(model, mix, steps, batch_for(params), params.seed, self.backbone)
         return {name: tensor.cpu().numpy() for name, tensor in head.state_dict().items()}
@@ -83,7 +95,7 @@ class Trainer:
         from gapguard.models.architecture import Head
 
         head: Any = Head(self._new_model(seed=0).to(self.backbone.device, memory_format=torch.channels_last))
-        head.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
+        head.load_arrays(state)
         return head.eval()
 
     @torch.no_grad()

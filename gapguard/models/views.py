@@ -37,9 +37,7 @@ def batches_of_one_shape(samples: Iterable[Sample], imgsz: int) -> list[list[Sam
     by_canvas = defaultdict(list)
     for sample in samples:
         by_canvas[own_canvas(sample, imgsz)].append(sample)
-    return [
-        alike[start : start + BATCH] for alike in by_canvas.values() for start in range(0, len(alike), BATCH)
-    ]
+    return [alike[start : start + BATCH] for alike in by_canvas.values() for start in range(0, len(alike), BATCH)]
 
 
 @dataclass(frozen=True)
@@ -56,9 +54,7 @@ class View:
 
     @classmethod
     def whole(cls, sample: Sample, imgsz: int) -> "View":
-        return cls(
-            sample, own_canvas(sample, imgsz), fitted_size(sample.facts.width, sample.facts.height, imgsz)
-        )
+        return cls(sample, own_canvas(sample, imgsz), fitted_size(sample.facts.width, sample.facts.height, imgsz))
 
     @classmethod
     def numbered(cls, sample: Sample, number: int, imgsz: int, canvas: Canvas) -> "View":
@@ -94,9 +90,7 @@ class View:
         if self.mirrored:
             pixels = cv2.flip(pixels, 1)
         if (self.saturation, self.value) != (1, 1):
-            hsv = cv2.multiply(
-                cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), (1.0, self.saturation, self.value, 1.0)
-            )
+            hsv = cv2.multiply(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), (1.0, self.saturation, self.value, 1.0))
             pixels = cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
         (width, height), (x, y) = self.canvas, self.offset
         left, top = max(x, 0), max(y, 0)

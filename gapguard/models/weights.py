@@ -62,9 +62,7 @@ def _backbone(name: str) -> Weights:
     if Path(name).is_file():
         return _weights(name, "ultralytics", Path(name))
     if not _STOCK_CHECKPOINT.fullmatch(name):
-        raise UsageError(
-            f"model.backbone: there is no file {name}. Check the path, or name {DEFAULT_BACKBONE}."
-        )
+        raise UsageError(f"model.backbone: there is no file {name}. Check the path, or name {DEFAULT_BACKBONE}.")
     return _weights(name, "ultralytics", _download(_ULTRALYTICS_ASSETS, name))
 
 

@@ -1,0 +1,1 @@
+"""The pre-merge gate: trend, trial, verdict and explanation."""

@@ -1,0 +1,50 @@
+"""The result of a check. It imports no model, so that an unchanged dataset passes at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from gapguard.results import NOT_IN_JSON
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from gapguard.data.dataset import Sample
+    from gapguard.data.findings import Finding
+    from gapguard.gate.explanation import Explanation
+    from gapguard.gate.release import ReleaseSummary
+    from gapguard.gate.trend import Trend
+    from gapguard.gate.trial import Trial
+    from gapguard.gate.verdict import Verdict
+    from gapguard.gate.waivers import Waiver
+    from gapguard.models.backbone import ModelIdentity
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the report draws: the images by file, and the latent vectors by role."""
+
+    samples: dict[str, Sample]
+    vectors: Sequence[np.ndarray]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    verdict: Verdict
+    reasons: list[str]
+    findings: list[Finding] = field(default_factory=list)
+    latent_bce: Trend | None = None
+    trial: Trial | None = None
+    explanation: Explanation | None = None
+    release: ReleaseSummary | None = None
+    model: ModelIdentity | None = None
+    base: str | None = None  # the commit that was compared with
+    ignored_changes: list[str] = field(default_factory=list)  # to settings that come from the base
+    waiver: Waiver | None = None
+    evidence: Evidence | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
+
+    def waived_by(self, waiver: Waiver) -> "CheckResult":
+        note = f"The verdict was {self.verdict}; a waiver of {waiver.date} accepts this release: {waiver.reason}"
+        return replace(self, verdict="warn", reasons=[*self.reasons, note], waiver=waiver)

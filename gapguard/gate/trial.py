@@ -1,0 +1,240 @@
+"""The trial: short trainings of baseline and candidate at equal steps and paired seeds, scored on RW val."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from gapguard.data.dataset import Dataset, Sample
+from gapguard.gate.release import Release
+from gapguard.measures.values import Interval
+from gapguard.models.backbone import Backbone
+from gapguard.models.comparison import SOFTNESS, Change, compare
+from gapguard.models.evaluation import trainer_for
+from gapguard.models.mix import Mix
+from gapguard.models.scoring import match
+from gapguard.params import GateParams, TrainParams
+
+Outcome = Literal["harm", "clear", "inconclusive"]
+Cause = Literal["content", "amount", "both", "removal"]
+
+LOOKS = (3, 6)
+TAIL = 0.0304  # Pocock's level for each of two looks, so that a one-sided claim errs at most 5% of the time
+
+_MIN_BASELINE_F1 = 0.2
+_MIN_BOX_PX = 8
+_MIN_VISIBLE_SHARE = 0.1  # a release with less of the draws is also tried oversampled
+_STRESS_SHARE = 0.5  # of the VW draws
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """F1 is smoothed around confidence 0.5, and averaged over seeds."""
+
+    f1_baseline: float
+    f1_candidate: float
+    delta: float
+    interval: Interval
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Control:
+    """The baseline with its accepted VW data repeated up to the candidate's amount."""
+
+    f1: float | None
+    cause: Cause
+    advice: str
+
+
+@dataclass(frozen=True)
+class Trial(Comparison):
+    classes: dict[str, Comparison]
+    seeds: int
+    steps: int
+    f1_by_seed: list[list[float]]  # baseline and candidate
+    val_images: int
+    val_images_needed: int | None
+    blind: bool
+    advice: str | None  # why it is inconclusive, and what to change
+    control: Control | None
+    stress_test: Comparison | None
+
+
+def outcome_of(delta: float, interval: Interval, max_drop: float) -> Outcome:
+    if delta < -max_drop and interval[1] < 0:
+        return "harm"
+    return "clear" if interval[0] > -max_drop else "inconclusive"
+
+
+def images_needed(change: Change, val_images: int, max_drop: float) -> int | None:
+    """The size of RW val at which a change like this one would be decided, if any size would do."""
+    room = -change.delta if change.delta < -max_drop else change.delta + max_drop
+    variance = change.seed_variance + change.validation_variance
+    if change.groups < 2 or not change.margin(TAIL):
+        return None
+    # A change that lies at the limit is never decided, so half the limit is the finest that is asked for.
+    allowed = variance * (max(room, max_drop / 2) / change.margin(TAIL)) ** 2 - change.seed_variance
+    if not 0 < allowed < change.validation_variance:
+        return None
+    return 10 * math.ceil(val_images * change.validation_variance / allowed / 10)
+
+
+class TrialRunner:
+    """`real` must come without its test split."""
+
+    def __init__(
+        self,
+        real: Dataset,
+        release: Release,
+        val_groups: np.ndarray,
+        gate: GateParams,
+        train: TrainParams,
+        backbone: Backbone,
+    ) -> None:
+        self._real, self._val, self._groups = real.split("train"), real.split("val"), val_groups
+        self._release, self._gate, self._train = release, gate, train
+        self._trainer = trainer_for(real, backbone)
+        # Both sides go on from a head trained on RW alone. From scratch, a short training sees each RW image so
+        # seldom that any large release looks harmful, which a full training does not bear out.
+        self._start = Mix.of(self._real, (), None)
+        self._baseline = Mix.of(self._real, release.before, train.real_share)
+        self._counts: dict[tuple[str, int], np.ndarray] = {}
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self._trainer.classes
+
+    def baseline_detections(self, *image_sets: Sequence[Sample]) -> list[list[np.ndarray]]:
+        return self._trainer.detect(self._baseline, self._params(0), image_sets, "the baseline", self._start)
+
+    def run(self) -> Trial:
+        candidate = Mix.of(self._real, self._release.after, self._train.real_share)
+        for seeds in LOOKS:
+            sides = (
+                self._score(self._baseline, "the baseline", seeds),
+                self._score(candidate, "the candidate", seeds),
+            )
+            change = compare(*sides, self._groups)
+            overall, classes = self._judge(change), self._by_class(*sides)
+            blindness = self._blindness(change)
+            harmed = [label for label, each in classes.items() if each.outcome == "harm"]
+            outcome: Outcome = "inconclusive" if blindness else "harm" if harmed else overall.outcome
+            if blindness or outcome != "inconclusive":
+                break
+        unsure = outcome == "inconclusive" and not blindness
+        needed = images_needed(change, len(self._val), self._gate.max_f1_drop) if unsure else None
+        at_fault = None if overall.outcome == "harm" or not harmed else self.classes.index(harmed[0])
+        return Trial(
+            overall.f1_baseline,
+            overall.f1_candidate,
+            overall.delta,
+            overall.interval,
+            outcome,
+            classes=classes,
+            seeds=seeds,
+            steps=self._gate.trial_steps,
+            f1_by_seed=change.by_seed.tolist(),
+            val_images=len(self._val),
+            val_images_needed=needed,
+            blind=blindness is not None,
+            advice=blindness or (self._why_unsure(needed) if unsure else None),
+            control=self._control(*sides, at_fault) if outcome == "harm" else None,
+            stress_test=self._stress_test() if outcome != "harm" and not blindness else None,
+        )
+
+    def _params(self, number: int) -> TrainParams:
+        settings = {"engine": "cached", "steps": self._gate.trial_steps, "seed": self._gate.seed + number}
+        return self._train.model_copy(update=settings)
+
+    def _score(self, mix: Mix, title: str, seeds: int) -> list[np.ndarray]:
+        name = mix.digest
+        for number in range(seeds):
+            if (name, number) not in self._counts:
+                [detections] = self._trainer.detect(mix, self._params(number), [self._val], title, self._start)
+                self._counts[name, number] = match(detections, self._val, self.classes).counts(SOFTNESS)
+        return [self._counts[name, number] for number in range(seeds)]
+
+    def _judge(self, change: Change, tail: float = TAIL) -> Comparison:
+        interval = change.interval(tail)
+        outcome = outcome_of(change.delta, interval, self._gate.max_f1_drop)
+        return Comparison(change.f1_before, change.f1_after, change.delta, interval, outcome)
+
+    def _by_class(self, before: list[np.ndarray], after: list[np.ndarray]) -> dict[str, Comparison]:
+        """The classes share one error rate, so that many classes do not make for many false alarms."""
+        boxes = before[0][..., 2].sum(axis=0)
+        judged = np.flatnonzero(boxes >= self._gate.min_class_boxes) if np.count_nonzero(boxes) > 1 else []
+        return {
+            self.classes[label]: self._judge(compare(before, after, self._groups, label), TAIL / len(judged))
+            for label in judged
+        }
+
+    def _blindness(self, change: Change) -> str | None:
+        imgsz = self._trainer.backbone.imgsz
+        sides = [
+            math.sqrt((x2 - x1) * sample.facts.width * (y2 - y1) * sample.facts.height)
+            * (imgsz / max(sample.facts.width, sample.facts.height))
+            for sample in self._val
+            for x1, y1, x2, y2 in (box.xyxyn for box in sample.objects)
+        ]
+        if (side := float(np.median(sides))) < _MIN_BOX_PX:
+            enough = 32 * math.ceil(imgsz * 1.5 * _MIN_BOX_PX / side / 32)
+            return f"The trial is blind: the median RW box is {side:.1f} px. Raise model.imgsz to {enough}."
+        if change.f1_before < _MIN_BASELINE_F1:
+            return (
+                f"The trial is blind: the baseline reaches an F1 of only {change.f1_before:.2f}. "
+                "Raise gate.trial_steps or model.imgsz."
+            )
+        return None
+
+    def _why_unsure(self, needed: int | None) -> str:
+        if needed:
+            return f"RW val is too small to tell: it has {len(self._val)} images, and about {needed} would be enough."
+        if self._groups.max() == 0:
+            return "RW val is too small to tell: its images are one group. Add about 100 images of other scenes."
+        return (
+            f"The change lies near the limit or varies between seeds, so a larger RW val than {len(self._val)} "
+            "images would not be enough alone. Raise gate.trial_steps too."
+        )
+
+    def _control(self, baseline: list[np.ndarray], candidate: list[np.ndarray], label: int | None) -> Control:
+        release, drop = self._release, self._gate.max_f1_drop
+        mend = "Mend the release, or drop the files that the report lists."
+        if not release.changed:
+            return Control(None, "removal", "The removed images were needed. Keep them.")
+        if self._train.real_share is not None or len(release.before) == len(release.after):
+            return Control(None, "content", f"RW's share is the same on both sides, so the content is at fault. {mend}")
+        if not release.before:
+            advice = "No VW data is accepted yet, so amount and content cannot be told apart. Try train.real_share."
+            return Control(None, "both", advice)
+        mix = Mix.of_pools((self._real, len(self._real)), (release.before, len(release.after)))
+        control = self._score(mix, "the control", LOOKS[0])
+        amount = compare(baseline[: LOOKS[0]], control, self._groups, label)
+        content = compare(control, candidate[: LOOKS[0]], self._groups, label)
+        same_amount = f"As much accepted VW data gives an F1 of {amount.f1_after:.2f}"
+        share = len(self._real) / (len(self._real) + len(release.before))
+        keep_share = f"Set train.real_share to {share:.2f}, which keeps RW's share as it is."
+        if amount.delta < -drop and content.delta < -drop:
+            advice = f"{same_amount}, so both the amount and the content are at fault. {mend} {keep_share}"
+            return Control(amount.f1_after, "both", advice)
+        if amount.delta < content.delta:
+            return Control(amount.f1_after, "amount", f"{same_amount}, so the amount is at fault. {keep_share}")
+        return Control(amount.f1_after, "content", f"{same_amount}, so the content is at fault. {mend}")
+
+    def _stress_test(self) -> Comparison | None:
+        release = self._release
+        if not release.changed or not release.unchanged:
+            return None
+        real_share = self._train.real_share or len(self._real) / (len(self._real) + len(release.before))
+        share_of_synthetic = len(release.changed) / len(release.after)
+        if share_of_synthetic >= _STRESS_SHARE or (1 - real_share) * share_of_synthetic >= _MIN_VISIBLE_SHARE:
+            return None
+        mix = Mix.of_pools(
+            (self._real, real_share),
+            (release.unchanged, (1 - real_share) * (1 - _STRESS_SHARE)),
+            (release.changed, (1 - real_share) * _STRESS_SHARE),
+        )
+        baseline = self._score(self._baseline, "the baseline", LOOKS[0])
+        return self._judge(compare(baseline, self._score(mix, "the stress test", LOOKS[0]), self._groups))
