@@ -1,0 +1,83 @@
+"""A check as a short Markdown comment, and as JUnit XML."""
+
+import re
+from xml.etree import ElementTree
+
+from gapguard.data.findings import condense, errors
+from gapguard.gate.result import CheckResult
+from gapguard.report.text import describe_model, describe_release, printable, span
+
+_MARKS = {"pass": "✅", "warn": "⚠️", "block": "⛔"}
+_MOST_FILES = 10
+_MOST_CHARACTERS = 600
+
+
+def as_text(value: object) -> str:
+    """Nothing in it can become markup, a link, a mention or a reference."""
+    escaped = re.sub(r"[\\`*_\[\]|~!$]", r"\\\g<0>", printable(value)[:_MOST_CHARACTERS])
+    escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"[@#]|:(?=\S)|(?<=www)\.", "\\g<0>\u200b", escaped)
+
+
+def markdown(result: CheckResult) -> str:
+    lines = [f"## {_MARKS[result.verdict]} gapguard: {result.verdict}", ""]
+    lines += [f"- {as_text(reason)}" for reason in result.reasons]
+    rows = []
+    if trend := result.latent_bce:
+        figures = f"{trend.baseline:.6f} | {trend.candidate:.6f} | {trend.delta:+.2e}"
+        rows.append(f"| Latent BCE | {figures} | {span(trend.interval, '+.2e')} |")
+    if trial := result.trial:
+        figures = f"{trial.f1_baseline:.3f} | {trial.f1_candidate:.3f} | {trial.delta:+.3f}"
+        rows.append(f"| Trial F1 on RW val | {figures} | {span(trial.interval)} |")
+    if rows:
+        lines += ["", "| | Baseline | Candidate | Change | Interval |", "|---|--:|--:|--:|--:|", *rows]
+    if result.ignored_changes:
+        lines += ["", "**Changes that do not apply to this check**", ""]
+        lines += [f"- {as_text(change)}" for change in result.ignored_changes]
+    findings = [f"**{each.severity}** {as_text(each.message)}" for each in condense(result.findings)]
+    lines += _folded("Contract findings", findings, len(result.findings), opened=bool(errors(result.findings)))
+    files = result.explanation.files if result.explanation and result.verdict != "pass" else []
+    listed = [f"{as_text(each.file)}: {as_text(each.why)}" for each in files[:_MOST_FILES]]
+    lines += _folded("Files to look at", listed, len(files), opened=False)
+    if result.release and result.model:
+        lines += [
+            "",
+            f"{describe_release(result.release)}. Backbone {as_text(describe_model(result.model))}.",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _folded(title: str, items: list[str], total: int, opened: bool) -> list[str]:
+    if not items:
+        return []
+    summary = f"<details{' open' if opened else ''}><summary>{title} ({total:,})</summary>"
+    return ["", summary, "", *(f"- {item}" for item in items), "", "</details>"]
+
+
+def junit(result: CheckResult, failed: bool) -> str:
+    """One case a stage. A case fails only if the command does, so that the two never disagree."""
+    trend, trial = result.latent_bce, result.trial
+    broken = errors(result.findings)
+    at_fault = {
+        "data contract": bool(broken),
+        "latent BCE trend": bool(trend and trend.flagged and trial is None and not broken),
+        "trial": bool(trial and trial.outcome != "clear"),
+        "verdict": True,
+    }
+    ran = {"latent BCE trend": trend is not None, "trial": trial is not None}
+    suite = ElementTree.Element("testsuite", name="gapguard", tests=str(len(at_fault)), errors="0")
+    for name, faulty in at_fault.items():
+        case = ElementTree.SubElement(suite, "testcase", classname="gapguard", name=name)
+        lines = [each.message for each in condense(result.findings)] if name == "data contract" else result.reasons
+        if not ran.get(name, True):
+            ElementTree.SubElement(case, "skipped")
+        elif failed and faulty:
+            ElementTree.SubElement(case, "failure", message=result.verdict).text = "\n".join(map(printable, lines))
+        elif name in ("data contract", "verdict"):
+            ElementTree.SubElement(case, "system-out").text = "\n".join(map(printable, lines))
+    suite.set("failures", str(len(suite.findall("*/failure"))))
+    suite.set("skipped", str(len(suite.findall("*/skipped"))))
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"

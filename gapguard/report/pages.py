@@ -1,0 +1,107 @@
+"""Reports as sets of files. Each HTML page is self-contained, and escapes every value."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+from markupsafe import Markup
+
+from gapguard.data.drawing import Corners, thumbnail
+from gapguard.data.findings import condense
+from gapguard.data.images import encode_jpeg
+from gapguard.measures.pca import project
+from gapguard.report import comment, figures, text
+from gapguard.results import to_json
+
+if TYPE_CHECKING:
+    from gapguard.gate.result import CheckResult
+    from gapguard.study.ranking import StudyResult
+
+CHECK_PICTURES = ("trend.png", "trial.png", "pca.png")
+
+_THUMBNAILS = 8
+
+
+def _data_uri(content: bytes) -> str:
+    kind = "png" if content.startswith(b"\x89PNG") else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _render(template: str, **values: Any) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("gapguard.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else text.printable(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"figure": text.figure, "span": text.span, "data_uri": _data_uri}
+    return environment.get_template(template).render(text=text, **values).encode()
+
+
+def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
+    pictures = {}
+    if result.latent_bce:
+        pictures["trend"] = figures.trend_figure(result.latent_bce)
+    if result.trial:
+        pictures["trial"] = figures.trial_figure(result.trial)
+    if result.evidence:
+        real, kept, removed, added = result.evidence.vectors
+        points = project({"RW train": real, "accepted VW": kept, "release": added}, {"removed": removed})
+        pictures["pca"] = figures.pca_figure(points)
+    page = _render(
+        "check.html",
+        result=result,
+        findings=condense(result.findings),
+        pictures=pictures,
+        galleries=_galleries(result),
+    )
+    listed = result.explanation.files if result.explanation else []
+    return {
+        "report.html": page,
+        "comment.md": comment.markdown(result).encode(),
+        "junit.xml": comment.junit(result, failed).encode(),
+        "result.json": to_json(result).encode(),
+        "files.txt": "".join(f"{text.printable(each.file)}\n" for each in listed).encode(),
+        **{f"{name}.png": picture for name, picture in pictures.items()},
+    }
+
+
+def _galleries(result: CheckResult) -> dict[str, list[tuple[str, bytes]]]:
+    if not result.explanation or not result.evidence:
+        return {}
+    explanation, samples = result.explanation, result.evidence.samples
+
+    def gallery(entries: Sequence[tuple[str, str, Sequence[Corners]]]) -> list[tuple[str, bytes]]:
+        return [
+            (f"{samples[file].name}{note}", encode_jpeg(thumbnail(samples[file], 260, found), 85))
+            for file, note, found in entries[:_THUMBNAILS]
+        ]
+
+    suspects = explanation.labels.suspects if explanation.labels else []
+    return {
+        "labels": gallery(
+            [(each.file, f": {', '.join(dict.fromkeys(each.faults))}", each.detections) for each in suspects]
+        ),
+        "pulls": gallery([(each.name, f": {each.effect:+.1e}", ()) for each in explanation.images]),
+        "uncovered": gallery([(file, "", ()) for file in explanation.uncovered_real]),
+    }
+
+
+def study_files(result: StudyResult) -> dict[str, bytes]:
+    pictures = {
+        "pca.png": figures.study_pca_figure(result),
+        "f1_by_amount.png": figures.amount_figure(result),
+        "moments.png": figures.moments_figure(result),
+    }
+    strips = {method: encode_jpeg(strip, 88) for method, strip in result.sequences.items()}
+    return {
+        "report.html": _render("study.html", result=result, pictures=pictures, strips=strips),
+        "result.json": to_json(result).encode(),
+        **pictures,
+        **{f"sequence_{method}.jpg": strip for method, strip in strips.items()},
+    }

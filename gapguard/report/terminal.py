@@ -1,0 +1,198 @@
+"""Results for a person at a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from gapguard.data.findings import Finding, condense, name_some
+from gapguard.report.text import (
+    describe_calibration,
+    describe_model,
+    describe_release,
+    figure,
+    printable,
+    span,
+)
+
+if TYPE_CHECKING:
+    from gapguard.data.contract import Validation
+    from gapguard.gate.result import CheckResult
+    from gapguard.measures.values import Measure
+    from gapguard.models.evaluation import TrainResult
+    from gapguard.models.gap import GapResult
+    from gapguard.study.ranking import StudyResult
+    from gapguard.tracking.history import History
+
+_COLOURS = {"pass": "green", "warn": "yellow", "block": "red", "warning": "yellow", "error": "red"}
+_CLOSER = {"lower": "lower", "higher": "higher", "zero": "nearer 0", None: ""}
+_FILES_SHOWN = 5
+
+
+def say(*parts: str | tuple[str, str]) -> None:
+    """Each part is text, or text and a style. Nothing in the text is read as markup."""
+    styled = (part if isinstance(part, tuple) else (part, "") for part in parts)
+    Console().print(Text.assemble(*((printable(text), style) for text, style in styled)), soft_wrap=True)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: Sequence[int] = (0,)) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="left" if index in text_columns else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console()
+    console.width = console.width if console.is_terminal else 120
+    console.print(table)
+
+
+def show_findings(findings: Sequence[Finding]) -> None:
+    for finding in condense(findings):
+        say(
+            (f"{finding.severity} ", _COLOURS[finding.severity]),
+            (f"{finding.code}: ", "bold"),
+            finding.message,
+        )
+
+
+def show_validation(name: str, result: Validation) -> None:
+    splits = ", ".join(f"{count:,} {split}" for split, count in result.splits.items())
+    say((name, "bold"), f": {result.format}, {result.images:,} images ({splits}), {result.boxes:,} boxes")
+    say(f"Classes: {name_some(result.classes, 20) or 'none'}")
+    show_findings(result.findings)
+    say(("The contract holds.", "green") if result.passed else ("The contract is broken.", "red"))
+
+
+def _measure_cells(measure: Measure | None) -> list[str]:
+    if measure is None:
+        return ["", ""]
+    margin = f" ± {(measure.interval[1] - measure.interval[0]) / 2:.1g}" if measure.interval else ""
+    return [figure(measure.mean, ".5g") + margin, "" if measure.std is None else figure(measure.std, ".3g")]
+
+
+def show_measures(result: GapResult) -> None:
+    cross = result.cross or {}
+    rows, notes = [], {}
+    for space in dict.fromkeys([*result.measures, *cross]):
+        within, across = result.measures.get(space, {}), cross.get(space, {})
+        names = dict.fromkeys([*within, *across])
+        one_class = len({name.partition("/")[2] for name in names if "/" in name}) == 1
+        for name in sorted(names, key=lambda name: (name.startswith("object"), name.partition("/")[2])):
+            if one_class and "/" in name:
+                continue  # it would repeat the rows for all objects
+            sides = [within.get(name), across.get(name)][: 2 if result.cross else 1]
+            closer = next((side.closer for side in sides if side and side.closer), None)
+            rows.append([space, name, *(cell for side in sides for cell in _measure_cells(side)), _CLOSER[closer]])
+            notes |= {f"{space} {name}": side.reason for side in sides if side and side.mean is None}
+    against = f" against {result.reference_images:,}" if result.cross else ""
+    say(f"{result.images:,} training images{against}" + (f"; {describe_model(result.model)}" if result.model else ""))
+    headings = [
+        "Space",
+        "Measure",
+        "Within",
+        "std",
+        *(["Across", "std"] if result.cross else []),
+        "Closer is",
+    ]
+    _table(headings, rows, (0, 1, len(headings) - 1))
+    if any("±" in cell for row in rows for cell in row):
+        say("± is the 95% margin of a mean over sampled pairs. Other means are exact.")
+    for name, reason in notes.items():
+        say(f"{name}: {reason}")
+
+
+def show_training(result: TrainResult) -> None:
+    say(
+        (f"F1 {result.f1:.3f}", "bold"),
+        f" on RW {result.scored_on}, from {result.real_images:,} RW and {result.added_images:,} added images",
+    )
+    say(f"{result.engine} engine, {result.steps:,} steps of {result.batch}; {describe_model(result.model)}")
+    scores = [("all", result), *(result.classes.items() if len(result.classes) > 1 else ())]
+    _table(
+        ["Class", "Boxes", "F1", "Precision", "Recall", "mAP50", "mAP50-95"],
+        (
+            [name, s.boxes, *(f"{v:.3f}" for v in (s.f1, s.precision, s.recall, s.map50, s.map50_95))]
+            for name, s in scores
+        ),
+    )
+
+
+def show_check(result: CheckResult) -> None:
+    summary = f"  {describe_release(result.release)}" if result.release else ""
+    say((result.verdict.upper(), f"bold {_COLOURS[result.verdict]}"), summary)
+    for line in (*result.reasons, *result.ignored_changes):
+        say(f"- {line}")
+    if result.latent_bce:
+        _table(
+            ["Release applied", "Images", "Latent BCE", "With accepted VW instead"],
+            (
+                [f"{p.share:.0%}", f"{p.images:,}", f"{p.bce:.6f}", figure(p.expected, ".6f")]
+                for p in result.latent_bce.trend
+            ),
+            (),
+        )
+    show_findings(result.findings)
+    if result.explanation and result.explanation.files and result.verdict != "pass":
+        files = result.explanation.files
+        say((f"Files to look at ({len(files):,}; --report and --json list them all):", "bold"))
+        for each in files[:_FILES_SHOWN]:
+            say(f"  {each.file}: {each.why}")
+
+
+def show_study(result: StudyResult) -> None:
+    say((result.recommendation.reason, "bold"))
+    say(f"{result.engine} engine, {result.seeds} seeds; {describe_model(result.model)}")
+    _table(
+        ["Arm", "Added", "F1, RW val", "Change", "95% interval", "F1, RW test"],
+        (
+            [
+                row.arm,
+                row.amount,
+                f"{row.val_f1:.3f}",
+                f"{row.delta:+.3f}",
+                span(row.interval),
+                figure(row.test_f1, ".3f"),
+            ]
+            for row in (*result.ranking, *result.references)
+        ),
+    )
+    say("A method's change is from the control of its amount; the other arms' is from rw+vw.")
+    _table(
+        ["Measure", "Seconds", "Spearman, val F1", "Spearman, test F1", "Sensitivity"],
+        (
+            [
+                s.name,
+                f"{s.seconds:.3f}",
+                figure(s.spearman_val, "+.2f"),
+                figure(s.spearman_test, "+.2f"),
+                figure(s.sensitivity, ".1f"),
+            ]
+            for s in result.measures
+        ),
+    )
+
+
+def show_history(history: History) -> None:
+    rows = [
+        [
+            entry.commit[:8] + ("" if entry.comparable or index == 0 else " *"),
+            entry.date,
+            entry.subject[:40],
+            f"{entry.synthetic_images:,}",
+            figure(entry.latent_bce, ".6f"),
+            f"{entry.f1:.3f}",
+            entry.verdict or "–",
+        ]
+        for index, entry in enumerate(history.releases)
+    ]
+    _table(["Commit", "Date", "Subject", "VW images", "Latent BCE", "F1", "Verdict"], rows, (0, 1, 2, 6))
+    if not all(entry.comparable for entry in history.releases[1:]):
+        say("* The RW data, the model or a setting changed here, so it is not compared with the release before.")
+    for flag in history.slow_decline:
+        say(("Slow decline: ", "bold yellow"), flag)
+    say(describe_calibration(history))

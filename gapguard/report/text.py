@@ -1,0 +1,51 @@
+"""Wording and number formats that every view shares."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gapguard.gate.release import ReleaseSummary
+    from gapguard.models.backbone import ModelIdentity
+    from gapguard.tracking.history import History
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: object) -> str:
+    """A file name can hold line breaks and terminal commands; here they are shown, and not obeyed."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+
+
+def figure(value: float | None, spec: str = ".4g") -> str:
+    return "–" if value is None else format(value, spec)
+
+
+def span(interval: tuple[float, float] | None, spec: str = "+.3f") -> str:
+    return "–" if interval is None else f"{interval[0]:{spec}} to {interval[1]:{spec}}"
+
+
+def describe_model(model: ModelIdentity) -> str:
+    return f"{model.backbone} ({model.sha256[:8]}), {model.imgsz} px, {model.precision}"
+
+
+def describe_release(release: ReleaseSummary) -> str:
+    counts = {name: getattr(release, name) for name in ("added", "replaced", "relabelled", "removed")}
+    changes = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no change"
+    return f"VW images go from {release.baseline_images:,} to {release.candidate_images:,}: {changes}"
+
+
+def describe_calibration(history: History) -> str:
+    from gapguard.tracking.history import MIN_CHANGES
+
+    fit = history.calibration
+    if fit is None:
+        return f"How well BCE predicts F1 here is reported from {MIN_CHANGES} comparable changes that differ."
+    worth = "better" if fit.error < fit.error_without_bce else "no better"
+    return (
+        f"Over {fit.changes} releases, the changes in BCE and in F1 have a Spearman correlation of {fit.spearman:.2f}. "
+        f"BCE predicts the change in F1 with a leave-one-out error of {fit.error:.3f}, {worth} than the "
+        f"{fit.error_without_bce:.3f} of ignoring it. For the latest release it predicts "
+        f"{fit.predicted_f1_change:+.3f}; the change was {fit.actual_f1_change:+.3f}."
+    )

@@ -1,0 +1,1 @@
+"""The augmentation grid and its ranking."""
