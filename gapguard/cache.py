@@ -30,6 +30,7 @@ class Cache:
 
     def __init__(self, max_gb: float, home: Path | None = None) -> None:
         self.folder = (home or cache_home()) / LAYOUT
+        self.max_gb = max_gb
         self._limit = int(max_gb * 1e9)
         self._size: int | None = None
         self._lock = threading.Lock()
@@ -53,9 +54,7 @@ class Cache:
             write_file(self._path(key), _checksum(key, content) + content)
         except OSError as error:
             if not self._warned:
-                log.warning(
-                    f"Cannot write to the cache in {self.folder} ({error.strerror}); going on without."
-                )
+                log.warning(f"Cannot write to the cache in {self.folder} ({error.strerror}); going on without.")
             self._warned = True
             return
         with self._lock:

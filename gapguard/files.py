@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,12 +13,18 @@ def write_file(path: Path, content: bytes | str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(
-            content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        )
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_files(folder: Path, contents: Mapping[str, bytes], replacing: Iterable[str] = ()) -> None:
+    """`replacing` names files that an earlier run may have left, and that would now mislead."""
+    for name, content in contents.items():
+        write_file(folder / name, content)
+    for name in set(replacing) - set(contents):
+        (folder / name).unlink(missing_ok=True)
 
 
 def require_empty(path: Path) -> None:

@@ -144,8 +144,8 @@ class PatchParams(MethodParams):
 
 
 class VaeParams(Section):
-    steps: PositiveInt = 600
-    latent_channels: PositiveInt = 8
+    steps: PositiveInt = 1500
+    latent_channels: PositiveInt = 16
     seed: NonNegativeInt = 0
 
 
@@ -163,7 +163,9 @@ class AugmentParams(Section):
 
 class StudyParams(Section):
     amounts: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (200,)
+    steps: PositiveInt | None = 300
     seeds: PositiveInt = 3
+    pipeline_seeds: PositiveInt = 1
 
 
 class DemoParams(Section):
@@ -212,9 +214,7 @@ def load_params(path: Path | str | None = None, overrides: Sequence[str] = ()) -
         return parse_params(b"", "--set", overrides)
     path = Path(path or PARAMS_FILE)
     if not path.is_file():
-        raise UsageError(
-            f"There is no parameters file {path}. Check the path, or leave it out for the defaults."
-        )
+        raise UsageError(f"There is no parameters file {path}. Check the path, or leave it out for the defaults.")
     return parse_params(path.read_bytes(), str(path), overrides)
 
 
@@ -242,6 +242,11 @@ def parse_params(content: bytes, name: str, overrides: Sequence[str] = ()) -> Pa
                 raise UsageError(f"--set {override}: '{step}' is a value, and has no keys under it.")
         section[leaf] = _parse_yaml(value.encode(), f"--set {override}")
     return _validate(values, "--set")
+
+
+def has_section(content: bytes, name: str) -> bool:
+    document = _parse_yaml(content, name)
+    return isinstance(document, dict) and "gapguard" in document
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -30,9 +30,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(
-    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 32
-) -> Iterator[Result]:
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 32) -> Iterator[Result]:
     """`map` on every core, in order. Unlike `Executor.map`, it holds at most `ahead` results."""
     with ThreadPoolExecutor(cores()) as pool:
         pending: deque[Future[Result]] = deque()

@@ -41,9 +41,7 @@ def parse_stored(content: bytes, name: str) -> dict[str, Any]:
     try:
         stored = json.loads(content)
     except ValueError as error:
-        raise UsageError(
-            f"{name} is not valid JSON ({error}). Restore it from Git, or make it again."
-        ) from None
+        raise UsageError(f"{name} is not valid JSON ({error}). Restore it from Git, or make it again.") from None
     if not isinstance(stored, dict) or stored.get("schema_version") != SCHEMA_VERSION:
         raise UsageError(
             f"{name} does not have schema_version {SCHEMA_VERSION}. If a newer gapguard wrote it, upgrade."

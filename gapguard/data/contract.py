@@ -16,6 +16,8 @@ from gapguard.files import new_folder
 from gapguard.params import ContractParams
 
 _COMPARISONS = {"==": operator.eq, ">=": operator.ge}
+# Data Docs writes some values into its pages unescaped, so it is only ever given look-alikes of these.
+_HARMLESS = str.maketrans({"<": "\uff1c", ">": "\uff1e", '"': "\uff02"})
 _SITE_MARK = ".gapguard-data-docs"
 
 
@@ -95,11 +97,17 @@ def _context(site: str | None) -> Any:
     return gx.get_context(project_config=config, mode="ephemeral")
 
 
+def _harmless(value: Any) -> Any:
+    return value.translate(_HARMLESS) if isinstance(value, str) else value
+
+
 def _expectation(rule: Rule, number: int) -> Any:
     from great_expectations.expectations.registry import get_expectation_impl
     from great_expectations.expectations.row_conditions import Column
 
     kwargs = dict(rule.kwargs)
+    if isinstance(kwargs.get("value_set"), list):
+        kwargs["value_set"] = list(map(_harmless, kwargs["value_set"]))
     if rule.only_where:
         column, comparison, value = rule.only_where
         kwargs["row_condition"] = _COMPARISONS[comparison](Column(column), value)
@@ -116,7 +124,8 @@ def _run_suite(context: Any, batch: Any, table: Any, rules: Sequence[Rule]) -> l
     expectations = [_expectation(rule, number) for number, rule in enumerate(rules)]
     suite = context.suites.add(gx.ExpectationSuite(batch.name, expectations=expectations))
     definition = context.validation_definitions.add(gx.ValidationDefinition(name=batch.name, data=batch, suite=suite))
-    outcome = definition.run(batch_parameters={"dataframe": table}, result_format="COMPLETE")
+    texts = {name: table[name].map(_harmless) for name in table.select_dtypes(exclude=["number", "bool"])}
+    outcome = definition.run(batch_parameters={"dataframe": table.assign(**texts)}, result_format="COMPLETE")
     failed = {result.expectation_config.meta["rule"]: result for result in outcome.results if not result.success}
     return [_finding(rules[number], failed[number], table) for number in sorted(failed)]
 

@@ -65,7 +65,7 @@ def _image_rows(datasets: Sequence[Dataset], real: Dataset | None, tolerance: fl
     held_out = (real.split("val") + real.split("test")) if real else ()
     leaks = {training[i]: held_out[j].file for i, j in find_copies(training, held_out, tolerance)}
 
-    originals = [sample for dataset in datasets if not dataset.augmented for sample in dataset.samples]
+    originals = [s for dataset in datasets if not dataset.augmented for s in dataset.samples if s not in leaks]
     first_with_hash: dict[str, Sample] = {}
     duplicates = {
         sample: first.file

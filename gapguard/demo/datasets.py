@@ -38,9 +38,7 @@ def write_releases(out: Path, seed: int) -> None:
     """`helpful` adds the missing ships and weather. `harmful` has stuck randomisers and a broken exporter."""
     _write(out / "helpful", "varied", _renders(_VARIED, seed, stream=4))
     stuck = _renders(_STUCK, seed, stream=5)
-    _write(
-        out / "harmful", "stuck", ((pixels, list(map(_corner_as_centre, boxes))) for pixels, boxes in stuck)
-    )
+    _write(out / "harmful", "stuck", ((pixels, list(map(_corner_as_centre, boxes))) for pixels, boxes in stuck))
 
 
 def _renders(controls: DemoParams, seed: int, stream: int) -> Iterable[Scene]:

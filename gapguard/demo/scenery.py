@@ -6,9 +6,7 @@ import numpy as np
 WIDTH, HEIGHT = 384, 240
 
 
-def texture(
-    random: np.random.Generator, height: int, width: int, cells: tuple[int, int], octaves: int
-) -> np.ndarray:
+def texture(random: np.random.Generator, height: int, width: int, cells: tuple[int, int], octaves: int) -> np.ndarray:
     """Smooth noise of about unit spread, with `cells` features down and across."""
     total = np.zeros((height, width), np.float32)
     for octave in range(octaves):
@@ -78,16 +76,12 @@ def _add_buoy(scene: np.ndarray, random: np.random.Generator, horizon: int) -> N
     x, y = int(random.integers(WIDTH)), int(random.integers(horizon + 8, HEIGHT))
     size = 3 + (y - horizon) // 12
     colour = (0.75, 0.16, 0.12) if random.random() < 0.5 else (0.12, 0.5, 0.26)
-    cv2.fillPoly(
-        scene, [np.array([(x - size // 2, y), (x + size // 2, y), (x, y - 2 * size)], np.int32)], colour
-    )
+    cv2.fillPoly(scene, [np.array([(x - size // 2, y), (x + size // 2, y), (x, y - 2 * size)], np.int32)], colour)
 
 
 def photograph(scene: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Lens blur, vignetting, exposure, white balance and sensor noise."""
     scene = cv2.GaussianBlur(scene, (0, 0), random.uniform(0.4, 1.1))
     radius = np.linspace(-1, 1, HEIGHT)[:, None, None] ** 2 + np.linspace(-1, 1, WIDTH)[:, None] ** 2
-    gain = (
-        random.uniform(0.6, 1.1) * random.uniform(0.94, 1.06, 3) * (1 - random.uniform(0.04, 0.16) * radius)
-    )
+    gain = random.uniform(0.6, 1.1) * random.uniform(0.94, 1.06, 3) * (1 - random.uniform(0.04, 0.16) * radius)
     return scene * gain + random.normal(0, random.uniform(0.008, 0.03), scene.shape)

@@ -26,17 +26,13 @@ class _Pen:
         return colours[self.random.integers(len(colours))]
 
     def polygon(self, colour: Colour, *points: tuple[float, float]) -> None:
-        self._draw.polygon(
-            [(x * self.image.width, self.image.height - y * self._unit) for x, y in points], colour
-        )
+        self._draw.polygon([(x * self.image.width, self.image.height - y * self._unit) for x, y in points], colour)
 
     def block(self, colour: Colour, x: float, y: float, width: float, height: float) -> None:
         self.polygon(colour, (x, y), (x + width, y), (x + width, y + height), (x, y + height))
 
     def hull(self, colour: Colour, deck: float, sheer: float, rake: float) -> None:
-        self.polygon(
-            colour, (0.02, 0), (1 - rake, 0), (1, deck + sheer), (0.84, deck + sheer), (0.8, deck), (0, deck)
-        )
+        self.polygon(colour, (0.02, 0), (1 - rake, 0), (1, deck + sheer), (0.84, deck + sheer), (0.8, deck), (0, deck))
         self.polygon(_ANTIFOULING, (0.02, 0), (1 - rake, 0), (1 - rake * 0.85, deck / 5), (0.016, deck / 5))
 
     def decks(self, x: float, y: float, width: float, height: float, count: int, taper: float) -> float:

@@ -1,0 +1,3 @@
+from gapguard.cli import main
+
+main()

@@ -1,0 +1,38 @@
+"""The command line: parse, call, print. Commands import what they need when they run, so `--help` is quick."""
+
+import typer
+
+from gapguard import __version__
+from gapguard.cli import data, gate, project
+from gapguard.cli.options import command
+
+app = typer.Typer(
+    help="Tells you in the pull request whether a synthetic data release will hurt your detector.",
+    epilog="Exit codes: 0 pass or warn; 1 blocked, or bad files; 2 wrong usage, or no dataset; 3 anything else.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"gapguard {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_show_version, is_eager=True, help="Show the version."),
+) -> None:
+    pass
+
+
+for _function in (project.init, data.validate, data.measure, data.augment, data.train):
+    app.command()(command(_function))
+for _function in (gate.check, data.study, project.history, project.ui):
+    app.command()(command(_function))
+
+
+def main() -> None:
+    app(prog_name="gapguard")

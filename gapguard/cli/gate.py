@@ -1,0 +1,107 @@
+"""The check command."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gapguard.cli.options import (
+    AsJson,
+    Format,
+    Overrides,
+    ParamsFile,
+    Track,
+    emit,
+    may_track_here,
+    read_params,
+    with_format,
+)
+from gapguard.errors import UsageError
+
+if TYPE_CHECKING:
+    from gapguard.gate.result import CheckResult
+
+
+def check(
+    base: Annotated[
+        str | None, typer.Option(metavar="REV", help="The Git revision to compare with. Default: HEAD.")
+    ] = None,
+    real: Annotated[Path | None, typer.Option(metavar="DIR", help="Without Git: the real (RW) dataset.")] = None,
+    baseline: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Without Git: accepted VW data; may be repeated.")
+    ] = None,
+    release: Annotated[Path | None, typer.Option(metavar="DIR", help="Without Git: the VW data to judge.")] = None,
+    replaces: Annotated[bool, typer.Option("--replaces", help="The release takes the baseline's place.")] = False,
+    trial: Annotated[bool, typer.Option(help="Test the release with short trainings.")] = True,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
+    accept: Annotated[str | None, typer.Option(metavar="REASON", help="Record a waiver for this release.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="DIR", help="Write HTML, Markdown and JUnit XML here.")] = None,
+    track: Track = True,
+    format: Format = None,
+    params_file: ParamsFile = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Judge a release of synthetic data: the contract, the latent BCE trend, then a trial training."""
+    from gapguard import api
+    from gapguard.files import require_outside
+    from gapguard.gate.waivers import WAIVERS_FILE
+    from gapguard.report.terminal import show_check
+
+    on_folders = real or baseline or release or replaces
+    if on_folders and (base or not real or not release):
+        raise UsageError("Give either --base REV, or --real DIR and --release DIR with any --baseline DIR.")
+    if accept is not None and not accept.strip():
+        raise UsageError("--accept needs a reason, which is kept with the waiver.")
+    params = read_params(params_file, overrides, format)
+    folders = [real or Path(params.data.real), release or Path(params.data.synthetic), *(baseline or [])]
+    for output in filter(None, [report, WAIVERS_FILE if accept else None]):
+        require_outside(output, folders)
+
+    if real and release:
+        result = api.check(real, release, params, baseline=baseline or [], replaces=replaces, trial=trial)
+    else:
+        result = api.check_base(base or "HEAD", params_file, with_format(overrides, format), trial=trial)
+    result = _with_waiver(result, accept)
+    failed = result.waiver is None and (result.verdict == "block" or (strict and result.verdict == "warn"))
+    emit(result, as_json, show_check)
+    _publish(result, failed, report, params.tracking.experiment if track and may_track_here(folders) else None)
+    sys.exit(int(failed))
+
+
+def _with_waiver(result: "CheckResult", reason: str | None) -> "CheckResult":
+    from gapguard.gate.waivers import WAIVERS_FILE, read_waivers, record_waiver
+    from gapguard.progress import log
+
+    if result.release is None or result.verdict == "pass":
+        return result
+    if reason:
+        record_waiver(WAIVERS_FILE, result.release.digest, reason, result.verdict, result.release.candidate_digest)
+        log.info(f"The waiver is in {WAIVERS_FILE}. Commit it with the release.")
+    waivers = {waiver.digest: waiver for waiver in read_waivers(WAIVERS_FILE)}
+    return result.waived_by(waivers[result.release.digest]) if result.release.digest in waivers else result
+
+
+def _publish(result: "CheckResult", failed: bool, report: Path | None, experiment: str | None) -> None:
+    from gapguard.files import write_files
+    from gapguard.report.comment import markdown
+
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(summary).open("a", encoding="utf-8") as file:
+            file.write(markdown(result))
+    if result.release is None:  # unchanged data is no event, and passes without loading MLflow
+        experiment = None
+    if not report and not experiment:
+        return
+    from gapguard.report.pages import CHECK_PICTURES, check_files
+    from gapguard.tracking.runs import track_check
+    from gapguard.tracking.store import Store, best_effort
+
+    files = check_files(result, failed)
+    if report:
+        write_files(report, files, replacing=CHECK_PICTURES)
+    if experiment:
+        with best_effort(Path.cwd(), "run the check again to log it; its work is cached."):
+            track_check(Store(Path.cwd()), Path.cwd(), experiment, result, files)

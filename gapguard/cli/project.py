@@ -1,0 +1,90 @@
+"""The commands on a whole project: init, history and ui."""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gapguard.cli.options import AsJson, Overrides, ParamsFile, emit, read_params
+from gapguard.errors import UsageError
+
+
+def init(
+    real: Annotated[Path | None, typer.Option(metavar="DIR", help="The real (RW) dataset.")] = None,
+    synthetic: Annotated[Path | None, typer.Option(metavar="DIR", help="The accepted synthetic (VW) dataset.")] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Use generated harbour scenes instead.")] = False,
+    ci: Annotated[str | None, typer.Option(metavar="github|gitlab", help="Also add the CI job.")] = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add the pipeline to the repository in the current folder."""
+    from gapguard.project.setup import initialise
+    from gapguard.report.terminal import say
+
+    if (real or synthetic) if demo else not (real and synthetic):
+        raise UsageError("Give either --real DIR and --synthetic DIR, or --demo.")
+    changes = initialise({"real": real, "synthetic": synthetic} if real and synthetic else None, ci, overrides or [])
+
+    def show(_: object) -> None:
+        for change in changes:
+            say(f"- {change}")
+        say("Next: `dvc repro`, then commit." if changes else "Nothing to change: gapguard is set up here.")
+
+    emit({"changes": changes}, as_json, show)
+
+
+def history(
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the plot here, as PNG.")] = None,
+    track: Annotated[bool, typer.Option("--track", help="Log every release to MLflow.")] = False,
+    params_file: ParamsFile = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show latent BCE, F1 and the verdict over the releases in Git."""
+    from gapguard.files import require_outside, write_file
+    from gapguard.progress import log
+    from gapguard.report.figures import history_figure
+    from gapguard.report.terminal import show_history
+    from gapguard.tracking import git
+    from gapguard.tracking.history import build_history, recorded_verdicts
+    from gapguard.tracking.runs import track_version
+    from gapguard.tracking.store import Store, best_effort
+    from gapguard.tracking.versions import committed_versions
+
+    params, project = read_params(params_file, overrides), Path.cwd()
+    versions = committed_versions(project)
+    if git.is_shallow(project):
+        log.warning("This clone is shallow, so older releases may be missing. Run `git fetch --unshallow`.")
+    if not versions:
+        raise UsageError("Git holds no release yet. Run `dvc repro`, then commit dvc.lock and results/gapguard.")
+    experiment = params.tracking.experiment
+    result = build_history(versions, recorded_verdicts(project, experiment, versions), params.gate.max_f1_drop)
+    emit(result, as_json, show_history)
+    if plot:
+        require_outside(plot, [Path(params.data.real), Path(params.data.synthetic)])
+        write_file(plot, history_figure(result))
+    if track:
+        with best_effort(project, "run this again later."):
+            store = Store(project)
+            for version in versions:
+                track_version(store, project, experiment, version, {})
+            log.info(f"MLflow has all {len(versions)} releases.")
+
+
+def ui(
+    port: Annotated[int, typer.Option(help="The port on 127.0.0.1.")] = 5000, params_file: ParamsFile = None
+) -> None:
+    """Serve the MLflow UI for this project on loopback."""
+    from gapguard.tracking.git import without_credentials
+    from gapguard.tracking.store import Store, tracking_uri
+
+    uri = tracking_uri(Path.cwd())
+    experiment = Store(Path.cwd()).experiment(read_params(params_file, None).tracking.experiment)
+    is_served = uri.startswith(("http://", "https://"))
+    server = without_credentials(uri).rstrip("/") if is_served else f"http://127.0.0.1:{port}"
+    print(f"Open {server}/#/experiments/{experiment}/runs?workflowType=machine_learning", flush=True)
+    if not is_served:
+        options = ["--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+        sys.exit(3 if subprocess.call([sys.executable, "-m", "mlflow", "server", *options]) else 0)

@@ -1,0 +1,90 @@
+"""The core stages: make or take the data, validate, measure and train."""
+
+from gapguard import api, results
+from gapguard.data.dataset import Dataset, in_content_order
+from gapguard.data.load import require_readable
+from gapguard.errors import BadDataError
+from gapguard.files import write_file
+from gapguard.params import Params
+from gapguard.pipeline.outputs import DEMO, cleared, save_metrics, save_plot
+from gapguard.report import terminal
+from gapguard.tracking.lock import RESULTS
+
+
+def load_both(params: Params) -> tuple[Dataset, Dataset]:
+    datasets = (
+        api.load_dataset(params.data.real, params, real=True),
+        api.load_dataset(params.data.synthetic, params),
+    )
+    require_readable(datasets)
+    return datasets
+
+
+def demo(params: Params, part: str) -> None:
+    """Generate `real`, `synthetic` or `releases`."""
+    from gapguard.demo import datasets
+
+    out = cleared(DEMO / part)
+    if part == "synthetic":
+        datasets.write_synthetic(out, params.demo)
+    else:
+        {"real": datasets.write_real, "releases": datasets.write_releases}[part](out, params.demo.seed)
+
+
+def validate(params: Params) -> None:
+    """Check the contract, and leave the mark that the other stages wait for."""
+    result = api.validate(params.data.synthetic, params, real=params.data.real, docs=cleared(RESULTS / "data_docs"))
+    terminal.show_validation(params.data.synthetic, result)
+    if not result.passed:
+        raise BadDataError(f"Nothing is trained on data that breaks the contract. See {RESULTS}/data_docs/index.html.")
+    results.save(RESULTS / "validate.json", result)
+    # Always the same bytes, so that a new warning retrains nothing.
+    write_file(RESULTS / "contract_holds", "The data contract holds.\n")
+
+
+def measure(params: Params, part: str = "features") -> None:
+    """Within RW train + VW, as the paper does, and across VW and RW train. `predictions` needs a detector."""
+    from gapguard.gate.release import content_digest
+    from gapguard.models.gap import measure_gap, measured_images
+    from gapguard.tracking.runs import gap_metrics
+
+    real, synthetic = load_both(params)
+    name = "measure_predictions" if part == "predictions" else "measure"
+    result = measure_gap(
+        in_content_order(real.split("train") + synthetic.split("train")),
+        measured_images(synthetic),
+        real,
+        ["prediction"] if part == "predictions" else ["image", "latent", "labels"],
+        params,
+    )
+    terminal.show_measures(result)
+    stored = results.plain(result) | {"synthetic_digest": content_digest(synthetic.split("train"))}
+    results.save(RESULTS / f"{name}.json", stored)
+    headline = ("gap/latent/bce", "gap/latent/kid", "gap/latent/coverage", "gap/image/ssim")
+    metrics = {key: value for key, value in gap_metrics(stored) if key in headline or key.startswith("gap/prediction")}
+    save_metrics(name, metrics)
+    if part != "predictions":
+        _save_pca(real, synthetic, params)
+
+
+def _save_pca(real: Dataset, synthetic: Dataset, params: Params) -> None:
+    from gapguard.measures.pca import project
+    from gapguard.models.backbone import Backbone
+    from gapguard.models.latents import embed
+
+    backbone = Backbone.of(params)
+    train, added, test = (
+        embed(part, backbone).vectors for part in (real.split("train"), synthetic.split("train"), real.split("test"))
+    )
+    points = project({"RW train": train, "VW": added}, {"RW test": test})
+    save_plot("pca", ({"first": x, "second": y, "set": name} for name, rows in points.items() for x, y in rows))
+
+
+def train(params: Params, part: str = "both") -> None:
+    """Train on `real` data alone, or on both."""
+    name = "train_real" if part == "real" else "train"
+    result = api.train(params.data.real, params, add=[] if part == "real" else [params.data.synthetic])
+    terminal.show_training(result)
+    results.save(RESULTS / f"{name}.json", result)
+    save_metrics(name, {key: getattr(result, key) for key in ("f1", "precision", "recall", "map50", "map50_95")})
+    save_plot(name, result.f1_curve)

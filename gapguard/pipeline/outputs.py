@@ -1,0 +1,37 @@
+"""Where the stages write. dvc.yaml names the same paths."""
+
+import csv
+import io
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from gapguard import results
+from gapguard.files import write_file
+from gapguard.tracking.lock import RESULTS
+
+DEMO = Path("data/demo")
+AUGMENTED = RESULTS / "augmented"
+STUDY_REPORT = RESULTS / "study_report"
+VAE = RESULTS / "vae.safetensors"
+
+
+def cleared(folder: Path) -> Path:
+    """DVC clears a stage's outputs too, but a script can also be run by hand."""
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder
+
+
+def save_metrics(name: str, values: Mapping[str, float | None]) -> None:
+    """A few headline figures, so that `dvc metrics diff` stays readable."""
+    rounded = {key: round(value, 7) for key, value in values.items() if value is not None}
+    results.save(RESULTS / "metrics" / f"{name}.json", rounded)
+
+
+def save_plot(name: str, rows: Iterable[Mapping[str, Any]]) -> None:
+    table, text = list(rows), io.StringIO()
+    writer = csv.DictWriter(text, list(table[0]) if table else [], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(table)
+    write_file(RESULTS / "plots" / f"{name}.csv", text.getvalue())

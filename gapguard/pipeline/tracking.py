@@ -1,0 +1,44 @@
+"""The tracking stages. They run every time, so results restored from DVC's run cache are tracked too."""
+
+import csv
+from pathlib import Path
+
+from gapguard import results
+from gapguard.augment.methods import METHODS
+from gapguard.errors import UsageError
+from gapguard.params import Params
+from gapguard.pipeline.outputs import AUGMENTED, STUDY_REPORT
+from gapguard.progress import log
+from gapguard.tracking.lock import LOCK_FILE, RESULTS, Lock
+from gapguard.tracking.runs import track_study, track_version
+from gapguard.tracking.store import Store, best_effort
+from gapguard.tracking.versions import working_version
+
+
+def track(params: Params, part: str = "version") -> None:
+    """Log the data `version`, or the `study`. A run that exists is left alone."""
+    {"version": _version, "study": _study}[part](Path.cwd(), params.tracking.experiment)
+
+
+def _version(project: Path, experiment: str) -> None:
+    from gapguard.report.figures import pca_figure
+
+    version = working_version(project)
+    if version is None:
+        raise UsageError("The results are missing, or are of different data versions. Run `dvc repro gap_track`.")
+    points: dict[str, list[tuple[float, float]]] = {}
+    with (RESULTS / "plots" / "pca.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            points.setdefault(row["set"], []).append((float(row["first"]), float(row["second"])))
+    with best_effort(project, "`dvc repro gap_track` logs it later."):
+        run = track_version(Store(project), project, experiment, version, {"pca.png": pca_figure(points)})
+        log.info(f"MLflow has this data version as run {run}. `gapguard ui` shows it.")
+
+
+def _study(project: Path, experiment: str) -> None:
+    lock = Lock((project / LOCK_FILE).read_bytes())
+    outputs = {str(method): version for method in METHODS if (version := lock.output(AUGMENTED / method))}
+    files = {path.name: path.read_bytes() for path in STUDY_REPORT.iterdir()}
+    result = results.read_stored(STUDY_REPORT / "result.json")
+    with best_effort(project, "`dvc repro gap_track_study` logs it later."):
+        track_study(Store(project), project, experiment, result, files, lock.inputs() | outputs)

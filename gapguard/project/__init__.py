@@ -1,0 +1,1 @@
+"""Adding the pipeline to a repository."""

@@ -1,0 +1,147 @@
+"""`gapguard init`: every step looks before it acts, so that a second run changes nothing."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from gapguard.cache import Cache
+from gapguard.data.load import load_folder
+from gapguard.data.tree import Tree
+from gapguard.errors import GapguardError, UsageError
+from gapguard.files import new_folder, require_outside, write_file
+from gapguard.params import PARAMS_FILE, Params, load_params
+from gapguard.project.stages import demo_stages, pipeline_stages
+from gapguard.project.yaml_files import YamlFile, add_missing, assign
+from gapguard.tracking import git
+from gapguard.tracking.store import ARTIFACTS, DATABASE
+
+TEMPLATES = files("gapguard.project") / "templates"
+CI_FILES = {"github": Path(".github/workflows/gapguard.yml"), "gitlab": Path(".gitlab/gapguard.yml")}
+
+
+def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequence[str]) -> list[str]:
+    """Works in the current folder, with the demo if there are no `datasets`. Returns what it changed."""
+    if ci is not None and ci not in CI_FILES:
+        raise UsageError(f"--ci takes {' or '.join(CI_FILES)}, not '{ci}'.")
+    # Whatever can be refused is refused before the first change.
+    params = load_params(None, overrides)
+    pipeline, parameters = YamlFile(Path("dvc.yaml")), YamlFile(PARAMS_FILE)
+    places = (
+        _places(datasets, params) if datasets else {role: Path("data/demo", role) for role in ("real", "synthetic")}
+    )
+    _add_parameters(parameters, _pinned(params, places))
+    stages = ({} if datasets else demo_stages()) | pipeline_stages()
+    pipeline.document["stages"] = pipeline.document.get("stages") or {}
+    pipeline.document["stages"].update(
+        {name: stage for name, stage in stages.items() if name not in pipeline.document["stages"]}
+    )
+
+    changes = list(_set_up_git_and_dvc())
+    for role, source in (datasets or {}).items():
+        changes += _track(source, places[role], params)
+    for file in (parameters, pipeline):
+        if (text := file.new_text()) is not None:
+            write_file(file.path, text)
+            changes.append(f"Added gapguard's part of {file.path}.")
+    scripts = [each for each in files("gapguard.stages").iterdir() if each.name.startswith("gap_")]
+    if [each for each in scripts if _add_file(Path("stages", each.name), each.read_bytes())]:
+        changes.append("Added the stage scripts to stages/.")
+    changes += _ignore([f"/{DATABASE}", f"/{ARTIFACTS}/"])
+    if ci and _add_file(CI_FILES[ci], (TEMPLATES / f"{ci}.yml").read_bytes()):
+        changes.append(f"Added {CI_FILES[ci]}. Its first lines say what it needs.")
+    return changes
+
+
+def _places(datasets: dict[str, Path], params: Params) -> dict[str, Path]:
+    """A dataset in the project stays where it is. One outside gets a copy, since DVC versions only what is inside."""
+    require_outside(PARAMS_FILE, datasets.values())
+    places = {}
+    cache = Cache(params.cache.max_gb)
+    for role, source in datasets.items():
+        dataset = load_folder(source, params.data, cache)
+        relative = Path(os.path.relpath(source))
+        places[role] = Path("data", role) if ".." in relative.parts else relative
+        if places[role] != relative and places[role].exists():
+            copied = {sample.digest for sample in load_folder(places[role], params.data, cache).samples}
+            if not copied >= {sample.digest for sample in dataset.samples}:
+                raise UsageError(
+                    f"{places[role]} exists, and holds other data than {source}. Move it, or name it instead."
+                )
+    if any(a.is_relative_to(b) for a, b in (tuple(places.values()), tuple(places.values())[::-1])):
+        raise UsageError("--real and --synthetic must be two folders, neither inside the other.")
+    return places
+
+
+def _pinned(params: Params, places: dict[str, Path]) -> Params:
+    from gapguard.models.backbone import Backbone
+    from gapguard.models.weights import classifier_weights
+
+    network = params.measures.network or classifier_weights(None).name
+    return params.model_copy(
+        update={
+            "data": params.data.model_copy(update={role: place.as_posix() for role, place in places.items()}),
+            "model": Backbone.of(params).pinned_params,
+            "measures": params.measures.model_copy(update={"network": network}),
+        }
+    )
+
+
+def _add_parameters(file: YamlFile, params: Params) -> None:
+    """DVC needs every key that a stage names to be in the file."""
+    add_missing(file.document, YAML().load((TEMPLATES / "params.yaml").read_bytes()))
+    assign(file.document["gapguard"], params.model_dump(mode="json", by_alias=True))
+
+
+def _run(*command: str) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise GapguardError(f"`{' '.join(command[-3:])}` failed. Mend this, and run init again:\n{done.stderr.strip()}")
+
+
+def _set_up_git_and_dvc() -> Iterator[str]:
+    from gapguard.tracking.dvc_store import dvc_root
+
+    if git.ask(Path.cwd(), "rev-parse", "--git-dir") is None:
+        _run("git", "init", "--initial-branch=main")
+        yield "Made a Git repository."
+    try:
+        dvc_root(Path.cwd())
+    except UsageError:
+        in_subfolder = git.ask(Path.cwd(), "rev-parse", "--show-prefix")
+        _run(sys.executable, "-m", "dvc", "init", *(["--subdir"] if in_subfolder else []))
+        yield "Set up DVC."
+
+
+def _track(source: Path, place: Path, params: Params) -> Iterator[str]:
+    from gapguard.tracking.dvc_store import is_tracked
+
+    if not place.exists():
+        with new_folder(place) as folder:
+            for name, path in Tree.from_folder(source, params.data.link_roots).files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, folder / name)
+        yield f"Copied {source} to {place}."
+    if not is_tracked(place.absolute()) and not git.ask(Path.cwd(), "ls-files", "--", f":(literal){place}"):
+        _run(sys.executable, "-m", "dvc", "add", "--", str(place))
+        yield f"DVC now tracks {place}."
+
+
+def _add_file(path: Path, content: bytes) -> bool:
+    if path.exists():
+        return False
+    write_file(path, content)
+    return True
+
+
+def _ignore(patterns: Sequence[str]) -> Iterator[str]:
+    path = Path(".gitignore")
+    content = path.read_bytes() if path.exists() else b""
+    if missing := [pattern.encode() for pattern in patterns if pattern.encode() not in content.splitlines()]:
+        write_file(path, b"\n".join([*([content.rstrip(b"\n")] if content else []), *missing, b""]))
+        yield "Git now ignores the local MLflow store."

@@ -1,0 +1,148 @@
+"""The pipeline's definition: the one source of this repository's dvc.yaml and of what `init` writes.
+
+Each stage names only the parameters that change its result.
+"""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from gapguard.params import Method
+from gapguard.tracking.lock import RESULTS
+
+_REAL, _SYNTHETIC = "${gapguard.data.real}", "${gapguard.data.synthetic}"
+_OUT = RESULTS.as_posix()
+_CHECKED = f"{_OUT}/contract_holds"
+
+_READING = ["data.format", "data.classes", "data.split", "data.group_by", "contract.duplicate_tolerance"]
+_PATHS = ["data.real", "data.synthetic"]
+_MODEL = ["model.backbone", "model.sha256", "model.imgsz", "model.precision"]
+_TRAINING = ["train.engine", "train.steps", "train.epochs", "train.batch", "train.views", "train.seed"]
+_STUDY = ["study.amounts", "study.steps", "study.pipeline_seeds"]
+_METHODS = list(get_args(Method))
+
+
+def _stage(command: str, deps: Sequence[str] = (), params: Sequence[str] = (), **outputs: Any) -> dict[str, Any]:
+    script = f"stages/gap_{command.split()[0]}.py"
+    stage = {
+        "cmd": " ".join(["python", script, *command.split()[1:]]),
+        "deps": [script, *deps],
+        "params": [f"gapguard.{key}" for key in params],
+    }
+    return {key: value for key, value in stage.items() if value} | outputs
+
+
+def _in_git(path: str, **options: Any) -> dict[str, Any]:
+    """Small results live in Git, so that `gapguard history` needs no remote."""
+    return {f"{_OUT}/{path}": {"cache": False, **options}}
+
+
+def _results(name: str) -> dict[str, Any]:
+    return {"outs": [_in_git(f"{name}.json")], "metrics": [_in_git(f"metrics/{name}.json")]}
+
+
+def _training(name: str, title: str) -> dict[str, Any]:
+    return _results(name) | {"plots": [_in_git(f"plots/{name}.csv", x="confidence", y="f1", title=title)]}
+
+
+def demo_stages() -> dict[str, Any]:
+    return {
+        f"gap_demo_{part}": _stage(f"demo {part}", params=[key], outs=[f"data/demo/{part}"])
+        for part, key in (("real", "demo.seed"), ("synthetic", "demo"), ("releases", "demo.seed"))
+    }
+
+
+def pipeline_stages() -> dict[str, Any]:
+    both = [_CHECKED, _REAL, _SYNTHETIC]
+    augmenting = [*_READING, "augment.size", "study.amounts"]
+    studying = [*_READING, *_MODEL, "measures", *_TRAINING, "train.real_share", *_STUDY]
+    return {
+        "gap_validate": _stage(
+            "validate",
+            [_REAL, _SYNTHETIC],
+            [*_PATHS, *_READING[:-1], "data.link_roots", "contract"],
+            outs=[_CHECKED, f"{_OUT}/validate.json", f"{_OUT}/data_docs"],
+        ),
+        "gap_measure": _stage(
+            "measure",
+            both,
+            [*_PATHS, *_READING, *_MODEL, "measures"],
+            **_results("measure"),
+            plots=[
+                _in_git(
+                    "plots/pca.csv",
+                    template="stages/gap_scatter.json",
+                    x="first",
+                    y="second",
+                    title="Latent PCA",
+                )
+            ],
+        ),
+        "gap_train_real": _stage(
+            "train real",
+            [_CHECKED, _REAL],
+            [*_READING, *_MODEL, *_TRAINING],
+            **_training("train_real", "RW only"),
+        ),
+        "gap_train": _stage(
+            "train",
+            both,
+            [*_PATHS, *_READING, *_MODEL, *_TRAINING, "train.real_share"],
+            **_training("train", "RW + VW"),
+        ),
+        "gap_measure_predictions": _stage(
+            "measure predictions",
+            both,
+            [*_READING, *_MODEL, "measures.network", *_TRAINING],
+            **_results("measure_predictions"),
+        ),
+        "gap_track": _stage(
+            "track",
+            [
+                f"{_OUT}/{name}"
+                for name in ("measure.json", "train_real.json", "train.json", "measure_predictions.json")
+            ],
+            always_changed=True,
+        ),
+        "gap_vae": _stage("vae", both, [*_READING, "augment.size", "augment.vae"], outs=[f"{_OUT}/vae.safetensors"]),
+        "gap_augment": {
+            "foreach": [method for method in _METHODS if method != "mfda"],
+            "do": _stage(
+                "augment ${item}",
+                both,
+                [*augmenting, "augment.${item}"],
+                outs=[f"{_OUT}/augmented/${{item}}"],
+            ),
+        },
+        "gap_augment_mfda": _stage(
+            "augment mfda",
+            [*both, f"{_OUT}/vae.safetensors"],
+            [*augmenting, "augment.mfda"],
+            outs=[f"{_OUT}/augmented/mfda"],
+        ),
+        "gap_study_references": _stage("study references", both, studying, outs=[f"{_OUT}/study/references.json"]),
+        "gap_study": {
+            "foreach": list(_METHODS),
+            "do": _stage(
+                "study ${item}",
+                [*both, f"{_OUT}/augmented/${{item}}"],
+                studying,
+                outs=[f"{_OUT}/study/${{item}}.json"],
+            ),
+        },
+        "gap_report": _stage(
+            "report",
+            [_REAL, _SYNTHETIC, f"{_OUT}/augmented", f"{_OUT}/study"],
+            outs=[f"{_OUT}/study_report"],
+            metrics=[_in_git("metrics/study.json")],
+            plots=[
+                _in_git(
+                    "plots/study.csv",
+                    template="stages/gap_lines.json",
+                    x="amount",
+                    y="val_f1",
+                    title="F1 against amount",
+                )
+            ],
+        ),
+        "gap_track_study": _stage("track study", [f"{_OUT}/study_report"], always_changed=True),
+    }

@@ -1,0 +1,1 @@
+"""Thin adapters for Git, DVC and MLflow."""

@@ -1,0 +1,50 @@
+"""What dvc.lock records about the pipeline. MLflow's plugins import this, so it stays light."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+LOCK_FILE = "dvc.lock"
+RESULTS = Path("results/gapguard")
+CORE_STAGES = ("gap_validate", "gap_measure", "gap_measure_predictions", "gap_train_real", "gap_train")
+
+
+@dataclass(frozen=True)
+class DataVersion:
+    path: str
+    hash: str  # DVC's: `<md5>.dir`
+
+
+class Lock:
+    def __init__(self, content: bytes) -> None:
+        from ruamel.yaml import YAML
+
+        self._stages: dict[str, Any] = (YAML(typ="safe").load(content) or {}).get("stages", {})
+
+    def settings(self, stages: tuple[str, ...]) -> dict[str, Any]:
+        """The parameters that these stages last ran with, under keys relative to `gapguard:`."""
+        used = (self._stages.get(stage, {}).get("params", {}).get("params.yaml", {}) for stage in stages)
+        return {key.removeprefix("gapguard."): value for values in used for key, value in values.items()}
+
+    def inputs(self, stage: str = "gap_validate") -> dict[str, DataVersion]:
+        """`real` and `synthetic` as the stage last saw them; empty if it never ran."""
+        settings = self.settings((stage,))
+        hashes = {Path(each["path"]): each.get("md5") for each in self._stages.get(stage, {}).get("deps", [])}
+        paths = {role: settings.get(f"data.{role}") for role in ("real", "synthetic")}
+        return {
+            role: DataVersion(Path(path).as_posix(), found)
+            for role, path in paths.items()
+            if path and (found := hashes.get(Path(path)))
+        }
+
+    def output(self, path: Path) -> DataVersion | None:
+        outputs = (each for stage in self._stages.values() for each in stage.get("outs", []))
+        return next((DataVersion(each["path"], each["md5"]) for each in outputs if Path(each["path"]) == path), None)
+
+
+def find_project(start: Path) -> Path | None:
+    """The nearest folder at or above `start` whose dvc.yaml has gapguard's stages."""
+    for folder in (start, *start.parents):
+        if (folder / "dvc.yaml").is_file() and b"gap_validate" in (folder / "dvc.yaml").read_bytes():
+            return folder
+    return None

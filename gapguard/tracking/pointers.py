@@ -1,0 +1,20 @@
+"""The versions that DVC holds now, which can be newer than those that the pipeline last saw."""
+
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from gapguard.params import PARAMS_FILE, load_params
+from gapguard.tracking.lock import DataVersion, Lock
+
+
+def current_versions(project: Path, lock: Lock) -> dict[str, DataVersion]:
+    data = load_params(project / PARAMS_FILE).data
+    versions = lock.inputs()
+    for role, path in (("real", Path(data.real)), ("synthetic", Path(data.synthetic))):
+        pointer = project / f"{path}.dvc"
+        if pointer.is_file():
+            versions[role] = DataVersion(path.as_posix(), YAML(typ="safe").load(pointer)["outs"][0]["md5"])
+        elif output := lock.output(path):
+            versions[role] = output
+    return versions

@@ -1,0 +1,150 @@
+"""Data versions, checks and studies as MLflow runs. Each kind has its own experiment, and the same metric names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gapguard.params import flatten
+from gapguard.results import digest, plain, to_json
+from gapguard.tracking import git
+from gapguard.tracking.lock import DataVersion
+from gapguard.tracking.store import Run, Store
+from gapguard.tracking.versions import Version
+
+if TYPE_CHECKING:
+    from gapguard.gate.result import CheckResult
+
+CANDIDATE_TAG = "gapguard.candidate_digest"
+VERDICT_TAG = "gapguard.verdict"
+
+_COMMIT_TAG = "mlflow.source.git.commit"
+_COMMITTED_TAG = "gapguard.committed"
+_SCORES = ("f1", "precision", "recall", "map50", "map50_95")
+
+
+def checks_experiment(experiment: str) -> str:
+    return f"{experiment}-checks"
+
+
+def gap_metrics(result: dict[str, Any]) -> Iterator[tuple[str, float | None]]:
+    """`gap/<space>/<name>`. A measure that exists both within and across is `<name>_cross` for the latter."""
+    for space, measures in result["measures"].items():
+        for name, measure in measures.items():
+            yield f"gap/{space}/{name}", measure["mean"]
+            if "/" not in name:
+                yield f"gap_std/{space}/{name}", measure["std"]
+    for space, measures in (result["cross"] or {}).items():
+        for name, measure in measures.items():
+            stem, slash, label = name.partition("/")
+            suffix = "_cross" if name in result["measures"].get(space, ()) else ""
+            yield f"gap/{space}/{stem}{suffix}{slash}{label}", measure["mean"]
+
+
+def track_version(store: Store, project: Path, experiment: str, version: Version, artifacts: dict[str, bytes]) -> str:
+    results, train = version.results, version.results["train"]
+    metrics = {
+        **{name: train[name] for name in _SCORES},
+        **{f"rw_only/{name}": results["train_real"][name] for name in _SCORES},
+        **{f"class_f1/{label}": score["f1"] for label, score in train["classes"].items() if score["boxes"]},
+        "images/real": train["real_images"],
+        "images/synthetic": train["added_images"],
+        **dict(gap_metrics(results["measure"])),
+        **dict(gap_metrics(results["measure_predictions"])),
+    }
+    commit = version.commit.sha if version.commit else None
+    commit_tags = {_COMMIT_TAG: commit, _COMMITTED_TAG: str(version.committed).lower()} if commit else {}
+    run_id = store.write(
+        experiment,
+        Run(
+            version.key,
+            f"VW {version.inputs['synthetic'].hash[:7]}, {train['added_images']:,} images",
+            [(name, value, 0) for name, value in metrics.items()],
+            params=version.settings | flatten({"model": train["model"]}),
+            tags=_hash_tags(version.inputs) | commit_tags,
+            inputs=_dataset_inputs(project, version.inputs, commit),
+            artifacts=artifacts | {f"{name}.json": to_json(result).encode() for name, result in results.items()},
+            started=version.commit.time if version.commit else None,
+        ),
+    )
+    # A version is first tracked before it is committed; once it is, its run names the commit that holds it.
+    if version.committed and store.client.get_run(run_id).data.tags.get(_COMMITTED_TAG) != "true":
+        for name, value in commit_tags.items():
+            store.client.set_tag(run_id, name, value)
+    return run_id
+
+
+def track_check(store: Store, project: Path, experiment: str, result: CheckResult, artifacts: dict[str, bytes]) -> str:
+    metrics: list[tuple[str, float | None, int]] = []
+    if trend := result.latent_bce:
+        metrics += [("gap/latent/bce", point.bce, round(100 * point.share)) for point in trend.trend]
+        metrics += [("bce/delta", trend.delta, 0), ("bce/excess_delta", trend.excess_delta, 0)]
+    if trial := result.trial:
+        metrics += [(f"trial/{name}", getattr(trial, name), 0) for name in ("f1_baseline", "f1_candidate", "delta")]
+    tags = {
+        VERDICT_TAG: result.verdict,
+        "mlflow.note.content": artifacts.get("comment.md", b"").decode()[:5000],
+    }
+    tags |= {CANDIDATE_TAG: result.release.candidate_digest} if result.release else {}
+    tags |= {_COMMIT_TAG: head} if (head := git.head(project)) else {}
+    branch = git.ask(project, "branch", "--show-current")
+    name = f"{result.verdict}: {branch or 'release'} {result.release.digest[:7] if result.release else 'unchanged'}"
+    params = flatten({"model": plain(result.model) or {}, "release": plain(result.release) or {}})
+    return store.write(
+        checks_experiment(experiment), Run(digest(result), name, metrics, params, tags, artifacts=artifacts)
+    )
+
+
+def track_study(
+    store: Store,
+    project: Path,
+    experiment: str,
+    result: dict[str, Any],
+    artifacts: dict[str, bytes],
+    inputs: dict[str, DataVersion],
+) -> None:
+    """From a study's JSON: one parent run with the figures, and a child an arm, with the amount as the step."""
+    rows = sorted((*result["references"], *result["ranking"]), key=lambda row: row["amount"])
+    key = digest(result["data"], result["model"], rows)
+    params = flatten({"model": result["model"], "train.engine": result["engine"], "study.seeds": result["seeds"]})
+    shared = {role: inputs[role] for role in ("real", "synthetic") if role in inputs}
+    name = f"study of VW {(shared['synthetic'].hash if shared else result['data']['synthetic'])[:7]}"
+    parent = store.write(f"{experiment}-study", Run(key, name, [], params, _hash_tags(shared), artifacts=artifacts))
+    baseline = [row for row in rows if row["arm"] == "rw+vw"]
+    for arm in dict.fromkeys(row["arm"] for row in rows):
+        own = [row for row in rows if row["arm"] == arm]
+        metrics = [
+            (metric, value, row["amount"])
+            for row in (baseline + own if own[0]["amount"] else own)
+            for metric, value in {
+                "f1": row["test_f1"],
+                "val/f1": row["val_f1"],
+                **{f"gap/{measure}": values["mean"] for measure, values in row["measures"].items()},
+            }.items()
+        ]
+        used = shared | ({arm: inputs[arm]} if arm in inputs else {})
+        tags = {"mlflow.parentRunId": parent} | _hash_tags(used)
+        run = Run(digest(key, arm), arm, metrics, params, tags, _dataset_inputs(project, used, git.head(project)))
+        store.write(f"{experiment}-study", run)
+
+
+def _hash_tags(inputs: dict[str, DataVersion]) -> dict[str, str]:
+    return {f"gapguard.{role}.dvc_hash": version.hash for role, version in inputs.items()}
+
+
+def _dataset_inputs(project: Path, inputs: dict[str, DataVersion], commit: str | None) -> list[Any]:
+    from mlflow.entities import Dataset, DatasetInput, InputTag
+
+    from gapguard.tracking.dataset_source import SOURCE_TYPE, DvcDatasetSource
+    from gapguard.tracking.dvc_store import dvc_root
+
+    entities = []
+    for role, version in inputs.items():
+        root = dvc_root(project)
+        path = Path(os.path.relpath(project / version.path, root)).as_posix()
+        source = DvcDatasetSource(git.origin(project) or str(root), commit, path, version.hash)
+        dataset = Dataset(role, version.hash, SOURCE_TYPE, source.to_json())
+        entities.append(DatasetInput(dataset, [InputTag("mlflow.data.context", "training")]))
+    return entities

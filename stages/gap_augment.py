@@ -1,0 +1,5 @@
+"""Write one method's augmented dataset."""
+
+from gapguard import pipeline
+
+pipeline.run(pipeline.augment)

@@ -1,0 +1,5 @@
+"""Compute the gap measures."""
+
+from gapguard import pipeline
+
+pipeline.run(pipeline.measure)

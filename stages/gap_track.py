@@ -1,0 +1,5 @@
+"""Log the results to MLflow."""
+
+from gapguard import pipeline
+
+pipeline.run(pipeline.track)
