@@ -151,10 +151,10 @@ class VaeParams(Section):
 
 class AugmentParams(Section):
     size: Annotated[int, Field(ge=64, multiple_of=8)] = 256
-    rw_on_vw: PatchParams = Field(PatchParams(), alias="rw-on-vw")
-    vw_on_rw: PatchParams = Field(PatchParams(), alias="vw-on-rw")
-    noise_on_vw: PatchParams = Field(PatchParams(), alias="noise-on-vw")
-    noise_on_rw: PatchParams = Field(PatchParams(), alias="noise-on-rw")
+    rw_on_vw: PatchParams = Field(default=PatchParams(), alias="rw-on-vw")
+    vw_on_rw: PatchParams = Field(default=PatchParams(), alias="vw-on-rw")
+    noise_on_vw: PatchParams = Field(default=PatchParams(), alias="noise-on-vw")
+    noise_on_rw: PatchParams = Field(default=PatchParams(), alias="noise-on-rw")
     mixup: MethodParams = MethodParams()
     noise: MethodParams = MethodParams()
     mfda: MethodParams = MethodParams()

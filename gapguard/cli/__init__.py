@@ -28,9 +28,18 @@ def _options(
     pass
 
 
-for _function in (project.init, data.validate, data.measure, data.augment, data.train):
-    app.command()(command(_function))
-for _function in (gate.check, data.study, project.history, project.ui):
+_COMMANDS = (
+    project.init,
+    data.validate,
+    data.measure,
+    data.augment,
+    data.train,
+    gate.check,
+    data.study,
+    project.history,
+    project.ui,
+)
+for _function in _COMMANDS:
     app.command()(command(_function))
 
 

@@ -59,7 +59,7 @@ def _fleet(
         nearness = random.random()
         length = WIDTH * (min(scale) + (max(scale) - min(scale)) * nearness)
         heading = random.uniform(0.6, 1) * random.choice([-1, 1])
-        sprite = draw_ship(kinds[random.integers(len(kinds))], length, heading, random)
+        sprite = draw_ship(kinds[int(random.integers(len(kinds)))], length, heading, random)
         height, width = sprite.shape[:2]
         waterline = horizon + 4 + int((HEIGHT - horizon - 12) * nearness * random.uniform(0.4, 1))
         left, top = int(random.integers(max(1, WIDTH - width))), max(0, waterline - height)

@@ -23,7 +23,7 @@ class _Pen:
         self._unit = height / 1.3
 
     def pick(self, colours: Sequence[Colour]) -> Colour:
-        return colours[self.random.integers(len(colours))]
+        return colours[int(self.random.integers(len(colours)))]
 
     def polygon(self, colour: Colour, *points: tuple[float, float]) -> None:
         self._draw.polygon([(x * self.image.width, self.image.height - y * self._unit) for x, y in points], colour)

@@ -40,7 +40,7 @@ class Release:
         return not (self.changed or self.removed)
 
     def summary(self) -> ReleaseSummary:
-        replaced = len(_pair_off(self.removed, self.added, lambda sample: sample.file)[0])
+        replaced = len(_pair_off(self.removed, self.added, lambda sample: sample.name)[0])
         broken = sorted(file for dataset in self.candidate for file in dataset.unreadable)
         return ReleaseSummary(
             digest=digest(content_digest(self.changed), content_digest(self.removed), broken),

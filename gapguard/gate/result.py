@@ -45,6 +45,6 @@ class CheckResult:
     waiver: Waiver | None = None
     evidence: Evidence | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
 
-    def waived_by(self, waiver: Waiver) -> "CheckResult":
+    def waived_by(self, waiver: Waiver) -> CheckResult:
         note = f"The verdict was {self.verdict}; a waiver of {waiver.date} accepts this release: {waiver.reason}"
         return replace(self, verdict="warn", reasons=[*self.reasons, note], waiver=waiver)

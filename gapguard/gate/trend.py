@@ -142,6 +142,7 @@ def _group_sums(
         for start in range(0, len(rows), _GROUPS_AT_ONCE):
             chunk = rows[start : start + _GROUPS_AT_ONCE]
             factors = bce.factors(bce.logits_of_latents(vectors[role][chunk]))
-            for total, values in zip((left, right, sizes, own), (*factors, 1.0, np.vecdot(*factors)), strict=True):
+            terms = (*factors, np.ones(len(chunk)), np.vecdot(*factors))
+            for total, values in zip((left, right, sizes, own), terms, strict=True):
                 np.add.at(total[role], groups[role][chunk] - first, values)
     return left, right, sizes, own

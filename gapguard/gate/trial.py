@@ -165,7 +165,9 @@ class TrialRunner:
     def _by_class(self, before: list[np.ndarray], after: list[np.ndarray]) -> dict[str, Comparison]:
         """The classes share one error rate, so that many classes do not make for many false alarms."""
         boxes = before[0][..., 2].sum(axis=0)
-        judged = np.flatnonzero(boxes >= self._gate.min_class_boxes) if np.count_nonzero(boxes) > 1 else []
+        if np.count_nonzero(boxes) < 2:
+            return {}
+        judged = np.flatnonzero(boxes >= self._gate.min_class_boxes).tolist()
         return {
             self.classes[label]: self._judge(compare(before, after, self._groups, label), TAIL / len(judged))
             for label in judged

@@ -106,7 +106,7 @@ def _stage(samples: Sequence[Sample], classes: list[str], folder: Path, imgsz: i
         Image.fromarray(fit(sample.pixels(), imgsz)).save(folder / f"{sample.md5}.png", compress_level=1)
 
     list(in_threads(write, {sample.md5: sample for sample in samples}.values()))
-    labels = []
+    labels: list[dict[str, Any]] = []
     for sample in samples:
         targets = encode_targets(sample.objects, corners(sample.objects), classes)
         labels.append(

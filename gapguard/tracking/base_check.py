@@ -59,7 +59,9 @@ def check_against_base(
 
     if synthetic_files and _hashes(base, synthetic_path) == {name: md5 for name, (md5, _) in synthetic_files.items()}:
         if stale_pointers:
-            raise UsageError(f"{folder} still holds the base's data, not this branch's. Run:\n  dvc checkout")
+            raise UsageError(
+                f"{folder} still holds the base's data, not this branch's. Run `dvc checkout`, or `dvc pull`."
+            )
         return CheckResult(
             "pass", [f"{folder} is unchanged since {revision}.", *notes], base=commit, ignored_changes=ignored
         )

@@ -106,19 +106,19 @@ def is_tracked(path: Path) -> bool:
 def staleness(root: Path, path: Path) -> tuple[list[str], list[str]]:
     """The stages behind `path` that are out of date, and the .dvc files that no longer match it."""
     with Repo(str(root)) as repo:
-        stale: tuple[list[str], list[str]] = [], []
+        stages: list[str] = []
+        pointers: list[str] = []
         for stage in _owners(repo, path):
-            for name, changes in repo.status(targets=[stage.addressing], with_deps=True).items():
-                if any(map(_is_real_change, changes)):
-                    stale[stage.is_data_source].append(name)
-    return stale
+            status = repo.status(targets=[stage.addressing], with_deps=True)
+            stages += [name for name, changes in status.items() if any(map(_outdates_its_stage, changes))]
+            # `status` says only "not in cache" where the recorded version was never pulled, so ask directly.
+            if any(out.workspace_status() for out in stage.outs):
+                (pointers if stage.is_data_source else stages).append(stage.addressing)
+    return sorted(set(stages)), sorted(pointers)
 
 
-def _is_real_change(change: Any) -> bool:
-    """Data that matches its hash is current, even where the cache lacks it."""
-    if not isinstance(change, dict):
-        return change != "always changed"
-    return any(state != "not in cache" for states in change.values() for state in states.values())
+def _outdates_its_stage(change: Any) -> bool:
+    return change == "changed command" or (isinstance(change, dict) and "changed deps" in change)
 
 
 def restore_version(repository: str, revision: str | None, path: str, hash: str, target: Path) -> None:

@@ -130,7 +130,7 @@ def track_study(
         store.write(f"{experiment}-study", run)
 
 
-def _hash_tags(inputs: dict[str, DataVersion]) -> dict[str, str]:
+def _hash_tags(inputs: dict[Any, DataVersion]) -> dict[str, str]:
     return {f"gapguard.{role}.dvc_hash": version.hash for role, version in inputs.items()}
 
 

@@ -1,0 +1,70 @@
+# The paper's full protocol. It takes days on two cores: use a GPU. docs/augmentation.md says how to run it.
+gapguard:
+  version: 1
+  data:
+    real: data/demo/real
+    synthetic: data/demo/synthetic
+    format: null  # recognised from each folder
+    classes: {}  # rename, merge or drop, as in {vehicle: car, sign: null}
+    split: {val: 0.25, test: 0.25, seed: 0}  # only for real data that has no splits
+    group_by: null  # a regular expression; images whose names match alike are one scene
+    link_roots: []  # folders outside a dataset that its links may point into
+  contract:
+    edge_tolerance_px: 2.0
+    warn_unlabelled_share: 0.3
+    max_unlabelled_share: 0.9
+    min_contrast: 1.0
+    duplicate_tolerance: 24.0
+    expectations: []
+  model:
+    backbone: yolov8n.pt
+    sha256: null
+    imgsz: 640
+    precision: auto
+    device: auto
+  measures:
+    image_size: 128
+    max_pairs: 50000
+    network: inception
+    seed: 0
+  train:
+    engine: ultralytics
+    steps: null  # 500 for the cached engine; as many as the epochs make for ultralytics
+    epochs: 90
+    batch: null  # 8 for the cached engine, 16 for ultralytics
+    views: 6
+    real_share: null  # RW's share of what is sampled; null is its share of the images
+    seed: 0
+  gate:
+    rule: trial
+    max_f1_drop: 0.03
+    trial_steps: 300
+    min_class_boxes: 30
+    seed: 0
+  augment:
+    size: 640
+    rw-on-vw: {seed: 0, patches: 2, max_overlap: 0.1}
+    vw-on-rw: {seed: 0, patches: 2, max_overlap: 0.1}
+    noise-on-vw: {seed: 0, patches: 2, max_overlap: 0.1}
+    noise-on-rw: {seed: 0, patches: 2, max_overlap: 0.1}
+    mixup: {seed: 0}
+    noise: {seed: 0}
+    mfda: {seed: 0}
+    vae: {steps: 1500, latent_channels: 16, seed: 0}
+  study:
+    amounts: [100, 200, 400, 800]  # the paper does not state its own
+    steps: null
+    seeds: 3
+    pipeline_seeds: 3
+  demo:
+    seed: 0
+    ship_types: [container, tanker, ferry]
+    scale: [0.2, 0.5]
+    light: [0.8, 1.0]
+    sea_state: [0.0, 0.3]
+  cache:
+    max_gb: 10.0
+  compute:
+    engine: local
+  tracking:
+    experiment: gapguard

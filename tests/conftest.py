@@ -1,0 +1,146 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import toy
+from typer.testing import CliRunner
+
+from gapguard import api
+from gapguard.cli import app
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("MLFLOW_TRACKING_URI", "GITHUB_STEP_SUMMARY", "RAY_ADDRESS", "GAPGUARD_DEBUG"):
+            patch.delenv(name, raising=False)
+        settings = {
+            "GAPGUARD_CACHE_DIR": str(home / "cache"),
+            "GAPGUARD_WEIGHTS_MIRROR": f"http://127.0.0.1:{free_port()}",
+            "DVC_NO_ANALYTICS": "1",
+            "DVC_SITE_CACHE_DIR": str(home / "dvc"),
+            "MLFLOW_DISABLE_TELEMETRY": "true",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "GIT_CONFIG_GLOBAL": str(toy.put(home / "gitconfig", "[user]\nname = test\nemail = test@example.com\n")),
+        }
+        for name, value in settings.items():
+            patch.setenv(name, value)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def fresh_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("GAPGUARD_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not os.environ.get("GAPGUARD_TEST_DATA"):
+        pytest.skip("GAPGUARD_TEST_DATA does not name the folder of public datasets")
+    return STARTED_IN / os.environ["GAPGUARD_TEST_DATA"]
+
+
+STARTED_IN = Path.cwd()
+
+
+def _guarded(root):
+    """Whatever the tests run on it, a dataset stays byte for byte the same."""
+    before = toy.snapshot(root)
+    yield root
+    assert toy.snapshot(root) == before
+
+
+@pytest.fixture(scope="session")
+def real(tmp_path_factory):
+    yield from _guarded(toy.write_real(tmp_path_factory.mktemp("real")))
+
+
+@pytest.fixture(scope="session")
+def synthetic(tmp_path_factory):
+    yield from _guarded(toy.write_yolo(tmp_path_factory.mktemp("synthetic"), toy.scenes(24, 1)))
+
+
+def quick(*overrides):
+    from gapguard.params import parse_params
+
+    return parse_params(b"", "test", [*toy.QUICK, *overrides])
+
+
+@pytest.fixture(scope="session")
+def params():
+    return quick()
+
+
+def gapguard(*arguments, settings=toy.QUICK):
+    """Run a command in this process. With --json, the result has `.json`."""
+    words = [
+        *map(str, arguments[:1]),
+        *(word for each in settings for word in ("--set", each)),
+        *map(str, arguments[1:]),
+    ]
+    result = CliRunner().invoke(app, words, catch_exceptions=False)
+    if "--json" in words:
+        result.json = json.loads(result.stdout)
+    return result
+
+
+def run(*command, cwd=None):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def dvc(*arguments):
+    run("dvc", *arguments)
+
+
+def commit(message):
+    run("git", "add", "--all")
+    run("git", "commit", "--message", message)
+
+
+@pytest.fixture(scope="session")
+def yolov8n(tmp_path_factory):
+    """A checkpoint saved by Ultralytics itself. Its BatchNorms have seen images, so its features vary."""
+    import numpy as np
+    import torch
+
+    from gapguard.models import yolo
+
+    from ultralytics import YOLO  # isort: skip
+
+    torch.manual_seed(0)
+    model = YOLO("yolov8n.yaml")
+    assert isinstance(model.model, yolo.DetectionModel)
+    images = np.stack([pixels for pixels, _ in toy.scenes(16, 0).values()])
+    with torch.no_grad():
+        for _ in range(150):
+            model.model.train()(
+                torch.from_numpy(images[np.random.default_rng(_).permutation(16)[:4]]).permute(0, 3, 1, 2) / 255
+            )
+    path = tmp_path_factory.mktemp("weights") / "yolov8n.pt"
+    model.save(path)
+    return path
+
+
+@pytest.fixture
+def load():
+    return api.load_dataset

@@ -1,0 +1,123 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import gapguard, quick
+from PIL import Image
+from toy import codes, put, scenes, write_yolo
+
+from gapguard import api
+from gapguard.data import duplicates
+from gapguard.errors import UsageError
+
+FIRST = scenes(1, 7)["f7_000"][0]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_yolo(tmp_path / "set", scenes(12, 7))
+
+
+def test_clean_data_has_no_findings(folder, real):
+    assert api.validate(folder, real=real).findings == []
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "code", "severity"),
+    [
+        ("images/f7_001.png", b"\x89PNG\r\n\x1a\n broken", "unreadable_image", "error"),
+        ("labels/f7_001.txt", "0 0.5 0.5 0 0.2", "empty_box", "error"),
+        ("labels/f7_001.txt", "0 1.4 0.5 0.2 0.2", "box_outside", "error"),
+        ("labels/f7_001.txt", "0 0.95 0.5 0.3 0.2", "box_clipped", "warning"),
+        ("labels/f7_001.txt", "0 0.5 0.5 0.2 0.2\n" * 2, None, None),
+        ("labels/lost.txt", "0 0.5 0.5 0.2 0.2", "orphan_label", "warning"),
+        ("images/f7_001.png", FIRST * 0, "blank_frame", "warning"),
+        ("images/f7_001.png", FIRST, "duplicate", "warning"),
+        ("images/f7_001.png", FIRST + 1, "near_duplicate", "warning"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_fault_is_found_with_its_file(folder, file, content, code, severity):
+    put(folder / file, content)
+    [finding] = api.validate(folder).findings
+    expected = (code, severity, file) if code else ("repeated_box", "warning", "images/f7_001.png")
+    assert (finding.code, finding.severity, *finding.files) == (*expected[:2], f"{folder}/{expected[2]}")
+
+
+def test_a_box_a_pixel_over_the_edge_is_clipped_quietly(folder):
+    put(folder / "labels/f7_000.txt", f"0 {1 - 9 / 96} 0.5 {20 / 96} 0.2")
+    assert api.validate(folder).findings == []
+    assert api.load_dataset(folder).samples[0].boxes[0].xyxyn[2] == 1
+
+
+def test_unlabelled_images_warn_then_fail_by_the_users_threshold(folder):
+    for label in sorted((folder / "labels").iterdir())[:6]:
+        label.write_text("")
+    assert codes(api.validate(folder).findings) == {"unlabelled_images"}
+    strict = api.validate(folder, quick("contract.max_unlabelled_share=0.4"))
+    assert codes(strict.findings, "error") == {"labels_missing"}
+
+
+def test_classes_that_the_real_data_lacks_are_errors(folder, real):
+    put(folder / "classes.txt", "vehicle")
+    [finding] = api.validate(folder, real=real).findings
+    assert (finding.code, len(finding.files)) == ("unknown_class", 12)
+    assert api.validate(folder, quick("data.classes={vehicle: car}"), real=real).passed
+
+
+@pytest.mark.parametrize(("split", "size"), [("val", (192, 128)), ("test", (72, 48))])
+def test_a_resized_and_recompressed_leak_is_found(folder, real, split, size):
+    source = sorted((real / split / "images").iterdir())[3]
+    Image.open(source).resize(size, Image.BICUBIC).save(folder / "images/leak.jpg", quality=80)
+    [finding] = api.validate(folder, real=real).findings
+    assert (finding.code, finding.severity, finding.files) == (
+        "leakage",
+        "error",
+        (f"{folder}/images/leak.jpg",),
+    )
+    assert source.name in finding.message
+
+
+def test_frames_of_one_video_are_not_leaks(public_data):
+    assert api.validate(public_data / "cars/real").passed
+
+
+def test_augmented_sets_may_hold_near_copies(folder):
+    put(folder / "images/f7_001.png", FIRST + 1)
+    put(folder / "gapguard-manifest.json", "{}")
+    assert api.validate(folder).findings == []
+
+
+def test_findings_list_every_file_beyond_two_hundred(tmp_path):
+    write_yolo(tmp_path, scenes(230, 0), relabel=lambda _: [("car", 9, 9, 9, 20)])
+    [finding] = api.validate(tmp_path).findings
+    assert len(finding.files) == 230
+
+
+def test_duplicate_search_compares_few_pairs(tmp_path, monkeypatch):
+    samples = api.load_dataset(
+        write_yolo(tmp_path, {f"c{i}": (np.roll(FIRST, i % 2, 0) // 2 + i % 5, []) for i in range(120)})
+    ).samples
+    compared, is_copy = [], duplicates._is_copy
+    monkeypatch.setattr(duplicates, "_is_copy", lambda *pair: compared.append(pair) or is_copy(*pair))
+    assert len(duplicates.find_copies(samples, samples, 24)) >= len(samples)
+    assert len(compared) <= 8 * len(samples)
+
+
+def test_users_add_expectations_of_their_own(folder):
+    own = "{table: boxes, type: expect_column_values_to_be_between, kwargs: {column: %s, min_value: 24}}"
+    [finding] = api.validate(folder, quick(f"contract.expectations=[{own % 'width_px'}]")).findings
+    assert (finding.code, finding.severity) == ("custom_1", "error")
+    assert 0 < len(finding.files) < 12
+    with pytest.raises(UsageError, match="width_px"):
+        api.validate(folder, quick(f"contract.expectations=[{own % 'widht'}]"))
+
+
+def test_data_docs_keep_names_as_text(folder):
+    put(folder / "images/<img src=x onerror=alert(1)>.png", FIRST)
+    put(folder / "images/z.png", FIRST)
+    assert gapguard("validate", folder, "--docs", "docs").exit_code == 0
+    assert gapguard("validate", folder, "--docs", "docs").exit_code == 0
+    pages = "".join(page.read_text() for page in Path("docs").rglob("*.html"))
+    assert Path("docs/index.html").exists()
+    assert "onerror=alert" in pages and "<img src=x" not in pages

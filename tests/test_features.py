@@ -1,0 +1,144 @@
+import functools
+import http.server
+import os
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import toy
+from conftest import gapguard, quick
+
+from gapguard import api
+from gapguard.cache import Cache
+from gapguard.errors import DownloadError, UsageError
+from gapguard.models.backbone import Backbone
+from gapguard.models.classifier import Classifier
+from gapguard.models.latents import embed, embed_objects
+from gapguard.models.weights import FALLBACK, backbone_weights, classifier_weights
+
+
+def as_tensor(samples):
+    return torch.from_numpy(np.stack([sample.pixels() for sample in samples])).permute(0, 3, 1, 2) / 255
+
+
+@pytest.fixture
+def samples(synthetic):
+    return api.load_dataset(synthetic).samples
+
+
+@pytest.fixture
+def mirror(yolov8n, monkeypatch):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=yolov8n.parent)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("GAPGUARD_WEIGHTS_MIRROR", f"http://127.0.0.1:{server.server_port}")
+        yield
+        server.shutdown()
+
+
+def test_timm_latents_match_timm_itself(samples):
+    import timm
+    from torchvision.transforms.functional import normalize
+
+    model = timm.create_model(f"hf-hub:{toy.BACKBONE}", pretrained=True).eval()
+    with torch.no_grad():
+        maps = model.forward_features(normalize(as_tensor(samples), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
+    backbone = Backbone.of(quick("model.precision=fp32"))
+    assert embed(samples, backbone).vectors == pytest.approx(maps.mean(dim=(2, 3)).numpy(), abs=1e-4)
+
+    toy.write_yolo(Path("cell"), {"a": (samples[0].pixels(), [("car", 32, 0, 64, 32)])})
+    vectors, labels = embed_objects(api.load_dataset("cell").samples, backbone)
+    assert (vectors[0], list(labels)) == (pytest.approx(maps[0, :, 0, 1].numpy(), abs=1e-4), ["car"])
+
+
+@pytest.mark.parametrize(("config", "last_layer"), [("yolov8n.yaml", 9), ("yolo11n.yaml", 10)])
+def test_checkpoint_latents_come_from_the_backbones_last_layer(samples, yolov8n, config, last_layer):
+    from ultralytics import YOLO
+
+    path = yolov8n
+    if last_layer == 10:
+        YOLO(config).save(path := Path("own.pt"))
+    with torch.no_grad():
+        expected = YOLO(path).model.float().eval().model[: last_layer + 1](as_tensor(samples)).mean(dim=(2, 3)).numpy()
+    found = embed(samples, Backbone.of(quick(f"model.backbone={path}", "model.precision=fp32"))).vectors
+    assert np.abs(found - expected).max() <= 1e-3 * np.abs(expected).max()
+
+
+def test_padding_is_left_out_of_the_latent_vector(samples):
+    toy.put("set/a.png", samples[0].pixels()[:40])
+    backbone = Backbone.of(quick("model.precision=fp32"))
+    padded = np.full((1, 64, 96, 3), 114, np.uint8)
+    padded[0, :40] = samples[0].pixels()[:40]
+    rows = backbone(padded)[-1][0].mean(dim=2).numpy()
+    assert embed(api.load_dataset("set").samples, backbone).vectors[0] == pytest.approx(rows @ [0.8, 0.2], abs=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["auto", "fp32"])
+def test_batch_size_changes_nothing(samples, tmp_path, precision):
+    model = quick(f"model.precision={precision}").model
+    together = embed(samples, Backbone(model, Cache(1, tmp_path / "a"))).vectors
+    apart = Backbone(model, Cache(1, tmp_path / "b"))
+    pieces = [embed(samples[start:end], apart).vectors for start, end in ((0, 1), (1, 4), (4, 24))]
+    assert np.concatenate(pieces) == pytest.approx(together, abs=1e-5)
+
+
+def test_a_release_costs_only_its_new_images(fresh_cache):
+    def embedded(*settings):
+        return gapguard("measure", "set", "--space", "latent", *settings).stderr
+
+    toy.write_yolo(Path("set"), toy.scenes(5, 0))
+    assert "Embedding 5 new" in embedded()
+    toy.write_yolo(Path("set"), toy.scenes(2, 1))
+    assert "Embedding 2 new" in embedded()
+    assert "Embedding" not in embedded()
+    assert "Embedding 7 new" in embedded("--set", "model.imgsz=64")
+
+
+def test_stock_weights_are_downloaded_into_the_cache(mirror, fresh_cache, yolov8n):
+    weights = backbone_weights(None)
+    assert (weights.name, weights.path.read_bytes()) == ("yolov8n.pt", yolov8n.read_bytes())
+    assert weights.path.is_relative_to(fresh_cache) and not Path("yolov8n.pt").exists()
+
+
+def test_only_an_unset_backbone_falls_back(fresh_cache, synthetic):
+    result = gapguard("measure", synthetic, "--space", "latent", "--json", settings=["model.imgsz=64"])
+    assert result.json["model"]["backbone"] == FALLBACK
+    assert "yolov8n.pt cannot be downloaded" in result.stderr
+    assert classifier_weights(None).name == FALLBACK
+    for named in (lambda: backbone_weights("yolov8n.pt"), lambda: classifier_weights("inception")):
+        with pytest.raises(DownloadError):
+            named()
+    with pytest.raises(UsageError, match="pins"):
+        backbone_weights(FALLBACK, "0" * 64)
+
+
+def test_ultralytics_leaves_no_trace_in_the_process():
+    from PIL import Image
+
+    from gapguard.models import yolo
+
+    assert yolo.DetectionModel and Image.open.__module__ == "PIL.Image"
+    assert "YOLO_OFFLINE" not in os.environ
+
+
+def test_inception_matches_pytorch_fid_on_the_same_seeded_weights(samples, monkeypatch):
+    from pytorch_fid import inception
+
+    torch.manual_seed(0)
+    seeded = inception._inception_v3(num_classes=1008, aux_logits=False, weights=None)
+    for layer in seeded.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight)
+    torch.save(seeded.state_dict(), "seeded.pth")
+    classifier = Classifier(classifier_weights("seeded.pth"), torch.device("cpu"), Cache(1))
+    features, logits = (classifier.outputs(samples[:3], output) for output in ("features", "logits"))
+
+    monkeypatch.setattr(inception, "load_state_dict_from_url", lambda *_, **__: seeded.state_dict())
+    with torch.no_grad():
+        second_pool, last_pool = inception.InceptionV3([1, 3]).eval()(as_tensor(samples[:3]))
+        assert features == pytest.approx(second_pool.mean(dim=(2, 3)).numpy(), abs=1e-4)
+        assert logits == pytest.approx(seeded.fc(last_pool.flatten(1)).numpy(), abs=1e-3)
+    assert features.shape == (3, 192)
+    assert classifier.label.startswith("inception_")  # these are not the published weights

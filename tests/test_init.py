@@ -1,0 +1,84 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import toy
+from conftest import gapguard, run
+from ruamel.yaml import YAML
+
+from gapguard.params import Params, flatten, load_params
+from gapguard.project.setup import TEMPLATES
+
+REPOSITORY = Path(__file__).parent.parent
+
+OWN_STAGES = """\
+# Our pipeline.
+stages:
+  train:  # the real training
+    cmd: "python train.py"
+    deps:
+    - train.py
+plots:
+- loss.csv  # keep
+"""
+OWN_PARAMS = "model:   {depth: 3}  # ours\ndata: 'x'\n"
+
+
+def test_init_keeps_what_is_there_and_a_second_run_changes_nothing(real, synthetic, tmp_path):
+    shutil.copytree(real, "photos")
+    toy.put("dvc.yaml", OWN_STAGES)
+    toy.put("params.yaml", OWN_PARAMS)
+    command = ["init", "--real", "photos", "--synthetic", synthetic, "--ci", "github", "--json"]
+    assert gapguard(*command).json["changes"]
+    assert Path("params.yaml").read_text().startswith(OWN_PARAMS)
+    assert all(line in Path("dvc.yaml").read_text().splitlines() for line in OWN_STAGES.splitlines())
+    assert {"train", "gap_train", "gap_study@mfda"} <= set(run("dvc", "stage", "list", "--name-only").split())
+    params = load_params()
+    assert (params.data.real, params.data.synthetic, len(params.model.sha256)) == ("photos", "data/synthetic", 64)
+    assert params.model.precision != "auto" and Path("photos.dvc").exists()
+    assert toy.snapshot("photos") == toy.snapshot(real)
+
+    def files():
+        return {name: md5 for name, md5 in toy.snapshot(tmp_path).items() if not name.startswith((".git/", ".dvc/tmp"))}
+
+    before = files()
+    assert gapguard(*command).json["changes"] == []
+    assert files() == before
+
+
+def test_init_completes_a_partial_section():
+    toy.put("params.yaml", "gapguard:\n  gate:\n    max_f1_drop: 0.05  # agreed\nafter: 1\n")
+    assert gapguard("init", "--demo").exit_code == 0
+    text = Path("params.yaml").read_text()
+    assert "max_f1_drop: 0.05  # agreed" in text and "after: 1" in text and "trial_steps" in text
+
+
+def test_this_repository_runs_what_init_writes():
+    gapguard("init", "--demo")
+    assert Path("dvc.yaml").read_text() == (REPOSITORY / "dvc.yaml").read_text()
+    assert toy.snapshot("stages") == {
+        n: md5 for n, md5 in toy.snapshot(REPOSITORY / "stages").items() if n.startswith("gap_")
+    }
+
+
+@pytest.mark.parametrize(
+    "file", [TEMPLATES / "params.yaml", REPOSITORY / "params.yaml", REPOSITORY / "params-paper.yaml"]
+)
+def test_the_parameter_files_have_every_key_that_dvc_needs(file):
+    assert (
+        flatten(YAML(typ="safe").load(file.read_text())["gapguard"]).keys()
+        == flatten(Params().model_dump(by_alias=True)).keys()
+    )
+    assert (load_params(file) == Params()) == (file.parent == TEMPLATES)
+
+
+def test_every_parameter_is_in_the_manual():
+    manual = (REPOSITORY / "docs/parameters.md").read_text()
+    keys = flatten(Params().model_dump(by_alias=True))
+    assert [key for key in keys if key.split(".")[-1] + "`" not in manual] == []
+
+
+def test_the_github_workflow_passes_actionlint():
+    if shutil.which("actionlint") is None:
+        pytest.skip("actionlint is not on PATH")
+    assert run("actionlint", TEMPLATES / "github.yml") == ""

@@ -1,0 +1,193 @@
+"""One project that `init` made and `dvc repro` ran, followed through its data versions."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import mlflow
+import pytest
+import requests
+import toy
+from conftest import commit, dvc, free_port, gapguard, run
+from dvc.repo import Repo
+
+from gapguard.tracking.dataset_source import DvcDatasetSource
+
+SMALL = [*toy.QUICK, "train.steps=10", "study.steps=4", "study.amounts=[10]", "augment.vae.steps=3"]
+
+
+@pytest.fixture(scope="module")
+def first_version(tmp_path_factory, real, synthetic):
+    root = tmp_path_factory.mktemp("project")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        assert gapguard("init", "--real", real, "--synthetic", synthetic, settings=SMALL).exit_code == 0
+        run("dvc", "repro")
+        commit("Accept the first renders")
+    return root
+
+
+@pytest.fixture
+def project(first_version, tmp_path, monkeypatch):
+    shutil.copytree(first_version, tmp_path / "project")
+    monkeypatch.chdir(tmp_path / "project")
+
+
+def runs(experiment="gapguard", uri=None):
+    client = mlflow.MlflowClient(uri or f"sqlite:///{Path('mlflow.db').absolute()}")
+    return client.search_runs([client.get_experiment_by_name(experiment).experiment_id], order_by=["start_time"])
+
+
+def outdated():
+    with Repo() as repo:
+        return {stage.removeprefix("gap_") for stage in repo.status()} - {"track", "track_study"}
+
+
+def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, synthetic):
+    assert outdated() == set()
+    assert [line for line in run("dvc", "repro").splitlines() if line.startswith("> ")] == [
+        "> python stages/gap_track.py",
+        "> python stages/gap_track.py study",
+    ]
+    [version] = runs()
+    assert version.data.metrics.keys() >= {"f1", "rw_only/f1", "gap/latent/bce", "gap/image/ssim", "gap/latent/fid"}
+    assert (
+        version.data.metrics["gap/latent/bce"]
+        == json.loads(Path("results/gapguard/measure.json").read_text())["measures"]["latent"]["bce"]["mean"]
+    )
+    assert version.data.tags["mlflow.source.git.commit"] == run("git", "rev-parse", "HEAD").strip()
+    assert version.data.tags["gapguard.synthetic.dvc_hash"] in Path("data/synthetic.dvc").read_text()
+    assert len(runs("gapguard-study")) == 1 + 3 + 7
+    assert (toy.snapshot("data/real"), toy.snapshot("data/synthetic")) == (toy.snapshot(real), toy.snapshot(synthetic))
+    assert run("git", "status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "stages"),
+    [
+        ("mixup: {seed: 0}", "mixup: {seed: 1}", {"augment@mixup"}),
+        ("latent_channels: 16", "latent_channels: 8", {"vae"}),
+        ("max_f1_drop: 0.03", "max_f1_drop: 0.05", set()),
+        ("min_contrast: 1.0", "min_contrast: 2.0", {"validate"}),
+        ("image_size: 24", "image_size: 32", {"measure"}),
+        ("real_share: null", "real_share: 0.5", {"train"}),
+    ],
+)
+def test_a_parameter_outdates_only_what_it_touches(project, old, new, stages):
+    toy.put("params.yaml", Path("params.yaml").read_text().replace(old, new))
+    assert {stage for stage in outdated() if not stage.startswith("study")} == stages
+    assert any(stage.startswith("study") for stage in outdated()) == (stages <= {"measure", "train"} and bool(stages))
+
+
+def test_a_broken_contract_stops_the_pipeline_before_training(project):
+    toy.put("data/synthetic/labels/f1_000.txt", "0 48 32 9 9")
+    done = subprocess.run(["dvc", "repro", "gap_train"], capture_output=True, text=True, check=False)
+    assert done.returncode and "f1_000.txt, line 1" in done.stdout and "gap_train.py" not in done.stdout
+
+
+def test_a_second_version_shows_in_dvc_in_history_and_on_a_real_server(project, synthetic, tmp_path, monkeypatch):
+    toy.write_yolo(Path("data/synthetic/new"), toy.scenes(8, 2))
+    run("dvc", "repro", "gap_track")
+    assert "gap/latent/bce" in run("dvc", "metrics", "diff")
+    dvc("plots", "show", "--out", tmp_path / "plots")
+    assert "Latent PCA" in (tmp_path / "plots/index.html").read_text()
+    verdict = gapguard("check", "--no-trial", "--json", settings=()).json["verdict"]
+    commit("Add renders")
+    history = gapguard("history", "--json", "--plot", tmp_path / "history.png", settings=()).json
+    assert [(each["synthetic_images"], each["verdict"], each["comparable"]) for each in history["releases"]] == [
+        (24, None, False),
+        (32, verdict, True),
+    ]
+    assert "Add renders" in gapguard("history", settings=()).stdout
+
+    uri = f"http://127.0.0.1:{free_port()}"
+    options = [
+        "--backend-store-uri",
+        f"sqlite:///{tmp_path}/server.db",
+        "--port",
+        uri.rpartition(":")[2],
+        "--workers",
+        "1",
+    ]
+    monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    server = subprocess.Popen(
+        [sys.executable, "-m", "mlflow", "server", *options], cwd=tmp_path, start_new_session=True
+    )
+    try:
+        wait_for(f"{uri}/health")
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        for _ in range(2):
+            gapguard("history", "--track", settings=())
+        versions = runs(uri=uri)
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+    assert [each.data.metrics["images/synthetic"] for each in versions] == [24, 32]
+    [logged] = [each.dataset for each in versions[0].inputs.dataset_inputs if each.dataset.name == "synthetic"]
+    script = """
+import sys, mlflow
+mlflow.data.get_source(mlflow.entities.Dataset("", "", *sys.argv[1:3])).load(sys.argv[3])
+"""
+    run(sys.executable, "-c", script, logged.source_type, logged.source, tmp_path / "restored", cwd=tmp_path)
+    assert toy.snapshot(tmp_path / "restored") == toy.snapshot(synthetic)
+
+
+def wait_for(url):
+    for _ in range(240):
+        try:
+            return requests.get(url, timeout=5)
+        except requests.ConnectionError:
+            time.sleep(0.5)
+    raise TimeoutError(url)
+
+
+def test_results_from_the_run_cache_are_tracked(project):
+    for path in ("mlflow.db", "dvc.lock", "results/gapguard/train.json", "results/gapguard/measure.json"):
+        Path(path).unlink()
+    output = run("dvc", "repro", "gap_track")
+    assert "gap_train' is cached" in output and "gap_train.py" not in output
+    assert len(runs()) == 1
+
+
+def test_a_version_loads_from_the_remote_of_a_git_url(project, synthetic, tmp_path, monkeypatch):
+    dvc("remote", "add", "--default", "store", tmp_path / "remote")
+    dvc("push", "data/synthetic.dvc")
+    commit("Add a remote")
+    shutil.rmtree(".dvc/cache")
+    source = DvcDatasetSource(
+        Path.cwd().as_uri(), "main", "data/synthetic", runs()[0].data.tags["gapguard.synthetic.dvc_hash"]
+    )
+    monkeypatch.chdir(tmp_path)
+    assert toy.snapshot(source.load("restored")) == toy.snapshot(synthetic)
+
+
+def test_the_users_own_runs_get_the_data_versions_only_inside_a_project(project, tmp_path):
+    script = """
+import json, os, sys, mlflow
+mlflow.set_tracking_uri("sqlite:///" + os.path.abspath("mlflow.db"))
+for folder in ("stages", sys.argv[1]):
+    os.chdir(folder)
+    with mlflow.start_run() as own:
+        print(json.dumps({key: value for key, value in own.data.tags.items() if key.startswith("gapguard")}))
+print(json.dumps(sorted({"torch", "dvc", "cv2"} & set(sys.modules))))
+"""
+    inside, outside, heavy = map(json.loads, run(sys.executable, "-c", script, tmp_path).splitlines())
+    assert inside["gapguard.real.dvc_hash"] in Path("data/real.dvc").read_text()
+    assert (len(inside), outside, heavy) == (2, {}, [])
+
+
+@pytest.mark.parametrize(
+    ("url", "logged"),
+    [
+        ("https://me:s3/c@r#t@example.com/a.git?token=x", "https://example.com/a.git"),
+        ("ssh://git@example.com:22/a.git", "ssh://git@example.com:22/a.git"),
+        ("git@example.com:a.git", "git@example.com:a.git"),
+    ],
+)
+def test_credentials_are_never_logged(url, logged):
+    assert DvcDatasetSource(url, None, "data", "x.dir").to_dict()["repository"] == logged
