@@ -62,14 +62,11 @@ stages:
       - gapguard.model.imgsz
       - gapguard.model.precision
       - gapguard.measures
-    outs:
-      - results/gapguard/measure.json:
-          cache: false
     metrics:
       - results/gapguard/metrics/measure.json:
           cache: false
     plots:
-      - results/gapguard/plots/pca.csv:
+      - results/gapguard/measure.json:
           cache: false
           template: stages/gap_scatter.json
           x: first
@@ -97,14 +94,11 @@ stages:
       - gapguard.train.batch
       - gapguard.train.views
       - gapguard.train.seed
-    outs:
-      - results/gapguard/train_real.json:
-          cache: false
     metrics:
       - results/gapguard/metrics/train_real.json:
           cache: false
     plots:
-      - results/gapguard/plots/train_real.csv:
+      - results/gapguard/train_real.json:
           cache: false
           x: confidence
           y: f1
@@ -135,14 +129,11 @@ stages:
       - gapguard.train.views
       - gapguard.train.seed
       - gapguard.train.real_share
-    outs:
-      - results/gapguard/train.json:
-          cache: false
     metrics:
       - results/gapguard/metrics/train.json:
           cache: false
     plots:
-      - results/gapguard/plots/train.csv:
+      - results/gapguard/train.json:
           cache: false
           x: confidence
           y: f1
@@ -171,20 +162,17 @@ stages:
       - gapguard.train.batch
       - gapguard.train.views
       - gapguard.train.seed
-    outs:
-      - results/gapguard/measure_predictions.json:
-          cache: false
     metrics:
-      - results/gapguard/metrics/measure_predictions.json:
+      - results/gapguard/metrics/predictions.json:
           cache: false
   gap_track:
     cmd: python stages/gap_track.py
     deps:
       - stages/gap_track.py
       - results/gapguard/measure.json
+      - results/gapguard/metrics/predictions.json
       - results/gapguard/train_real.json
       - results/gapguard/train.json
-      - results/gapguard/measure_predictions.json
     always_changed: true
   gap_vae:
     cmd: python stages/gap_vae.py

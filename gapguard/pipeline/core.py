@@ -6,9 +6,11 @@ from gapguard.data.load import require_readable
 from gapguard.errors import BadDataError
 from gapguard.files import write_file
 from gapguard.params import Params
-from gapguard.pipeline.outputs import DEMO, cleared, save_metrics, save_plot
+from gapguard.pipeline.outputs import DEMO, cleared, save_metrics
 from gapguard.report import terminal
 from gapguard.tracking.lock import RESULTS
+
+_HEADLINE = ("gap/latent/bce", "gap/latent/kid", "gap/latent/coverage", "gap/image/ssim")
 
 
 def load_both(params: Params) -> tuple[Dataset, Dataset]:
@@ -49,7 +51,6 @@ def measure(params: Params, part: str = "features") -> None:
     from gapguard.tracking.runs import gap_metrics
 
     real, synthetic = load_both(params)
-    name = "measure_predictions" if part == "predictions" else "measure"
     result = measure_gap(
         in_content_order(real.split("train") + synthetic.split("train")),
         measured_images(synthetic),
@@ -58,16 +59,17 @@ def measure(params: Params, part: str = "features") -> None:
         params,
     )
     terminal.show_measures(result)
-    stored = results.plain(result) | {"synthetic_digest": content_digest(synthetic.split("train"))}
-    results.save(RESULTS / f"{name}.json", stored)
-    headline = ("gap/latent/bce", "gap/latent/kid", "gap/latent/coverage", "gap/image/ssim")
-    metrics = {key: value for key, value in gap_metrics(stored) if key in headline or key.startswith("gap/prediction")}
-    save_metrics(name, metrics)
-    if part != "predictions":
-        _save_pca(real, synthetic, params)
+    stored = results.plain(result)
+    metrics = dict(gap_metrics(stored))
+    if part == "predictions":
+        save_metrics("predictions", metrics)
+    else:
+        stored |= {"synthetic_digest": content_digest(synthetic.split("train")), "pca": _pca(real, synthetic, params)}
+        results.save(RESULTS / "measure.json", stored)
+        save_metrics("measure", {key: metrics[key] for key in _HEADLINE})
 
 
-def _save_pca(real: Dataset, synthetic: Dataset, params: Params) -> None:
+def _pca(real: Dataset, synthetic: Dataset, params: Params) -> list[dict[str, object]]:
     from gapguard.measures.pca import project
     from gapguard.models.backbone import Backbone
     from gapguard.models.latents import embed
@@ -77,7 +79,7 @@ def _save_pca(real: Dataset, synthetic: Dataset, params: Params) -> None:
         embed(part, backbone).vectors for part in (real.split("train"), synthetic.split("train"), real.split("test"))
     )
     points = project({"RW train": train, "VW": added}, {"RW test": test})
-    save_plot("pca", ({"first": x, "second": y, "set": name} for name, rows in points.items() for x, y in rows))
+    return [{"first": x, "second": y, "set": name} for name, rows in points.items() for x, y in rows]
 
 
 def train(params: Params, part: str = "both") -> None:
@@ -87,4 +89,3 @@ def train(params: Params, part: str = "both") -> None:
     terminal.show_training(result)
     results.save(RESULTS / f"{name}.json", result)
     save_metrics(name, {key: getattr(result, key) for key in ("f1", "precision", "recall", "map50", "map50_95")})
-    save_plot(name, result.f1_curve)

@@ -1,6 +1,5 @@
 """The tracking stages. They run every time, so results restored from DVC's run cache are tracked too."""
 
-import csv
 from pathlib import Path
 
 from gapguard import results
@@ -9,7 +8,7 @@ from gapguard.errors import UsageError
 from gapguard.params import Params
 from gapguard.pipeline.outputs import AUGMENTED, STUDY_REPORT
 from gapguard.progress import log
-from gapguard.tracking.lock import LOCK_FILE, RESULTS, Lock
+from gapguard.tracking.lock import LOCK_FILE, Lock
 from gapguard.tracking.runs import track_study, track_version
 from gapguard.tracking.store import Store, best_effort
 from gapguard.tracking.versions import working_version
@@ -27,9 +26,8 @@ def _version(project: Path, experiment: str) -> None:
     if version is None:
         raise UsageError("The results are missing, or are of different data versions. Run `dvc repro gap_track`.")
     points: dict[str, list[tuple[float, float]]] = {}
-    with (RESULTS / "plots" / "pca.csv").open(encoding="utf-8") as file:
-        for row in csv.DictReader(file):
-            points.setdefault(row["set"], []).append((float(row["first"]), float(row["second"])))
+    for point in version.results["measure"]["pca"]:
+        points.setdefault(point["set"], []).append((point["first"], point["second"]))
     with best_effort(project, "`dvc repro gap_track` logs it later."):
         run = track_version(Store(project), project, experiment, version, {"pca.png": pca_figure(points)})
         log.info(f"MLflow has this data version as run {run}. `gapguard ui` shows it.")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, get_args
 
 from gapguard.params import Method
-from gapguard.tracking.lock import RESULTS
+from gapguard.tracking.lock import RESULTS, VERSION_FILES
 
 _REAL, _SYNTHETIC = "${gapguard.data.real}", "${gapguard.data.synthetic}"
 _OUT = RESULTS.as_posix()
@@ -36,12 +36,9 @@ def _in_git(path: str, **options: Any) -> dict[str, Any]:
     return {f"{_OUT}/{path}": {"cache": False, **options}}
 
 
-def _results(name: str) -> dict[str, Any]:
-    return {"outs": [_in_git(f"{name}.json")], "metrics": [_in_git(f"metrics/{name}.json")]}
-
-
-def _training(name: str, title: str) -> dict[str, Any]:
-    return _results(name) | {"plots": [_in_git(f"plots/{name}.csv", x="confidence", y="f1", title=title)]}
+def _results(name: str, **plot: str) -> dict[str, Any]:
+    """The full result doubles as the plot: any other kind of output in Git would turn off DVC's run cache."""
+    return {"metrics": [_in_git(f"metrics/{name}.json")], "plots": [_in_git(f"{name}.json", **plot)]}
 
 
 def demo_stages() -> dict[str, Any]:
@@ -66,41 +63,29 @@ def pipeline_stages() -> dict[str, Any]:
             "measure",
             both,
             [*_PATHS, *_READING, *_MODEL, "measures"],
-            **_results("measure"),
-            plots=[
-                _in_git(
-                    "plots/pca.csv",
-                    template="stages/gap_scatter.json",
-                    x="first",
-                    y="second",
-                    title="Latent PCA",
-                )
-            ],
+            **_results("measure", template="stages/gap_scatter.json", x="first", y="second", title="Latent PCA"),
         ),
         "gap_train_real": _stage(
             "train real",
             [_CHECKED, _REAL],
             [*_READING, *_MODEL, *_TRAINING],
-            **_training("train_real", "RW only"),
+            **_results("train_real", x="confidence", y="f1", title="RW only"),
         ),
         "gap_train": _stage(
             "train",
             both,
             [*_PATHS, *_READING, *_MODEL, *_TRAINING, "train.real_share"],
-            **_training("train", "RW + VW"),
+            **_results("train", x="confidence", y="f1", title="RW + VW"),
         ),
         "gap_measure_predictions": _stage(
             "measure predictions",
             both,
             [*_READING, *_MODEL, "measures.network", *_TRAINING],
-            **_results("measure_predictions"),
+            metrics=[_in_git("metrics/predictions.json")],
         ),
         "gap_track": _stage(
             "track",
-            [
-                f"{_OUT}/{name}"
-                for name in ("measure.json", "train_real.json", "train.json", "measure_predictions.json")
-            ],
+            [path.as_posix() for path in VERSION_FILES.values()],
             always_changed=True,
         ),
         "gap_vae": _stage("vae", both, [*_READING, "augment.size", "augment.vae"], outs=[f"{_OUT}/vae.safetensors"]),

@@ -78,7 +78,7 @@ def _measure_cells(measure: Measure | None) -> list[str]:
 def show_measures(result: GapResult) -> None:
     cross = result.cross or {}
     rows = []
-    notes: dict[str, list[str]] = {}
+    notes: dict[str, str | None] = {}
     for space in dict.fromkeys([*result.measures, *cross]):
         within, across = result.measures.get(space, {}), cross.get(space, {})
         names = dict.fromkeys([*within, *across])

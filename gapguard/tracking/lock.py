@@ -7,6 +7,12 @@ from typing import Any
 LOCK_FILE = "dvc.lock"
 RESULTS = Path("results/gapguard")
 CORE_STAGES = ("gap_validate", "gap_measure", "gap_measure_predictions", "gap_train_real", "gap_train")
+VERSION_FILES = {
+    "measure": RESULTS / "measure.json",
+    "predictions": RESULTS / "metrics" / "predictions.json",
+    "train_real": RESULTS / "train_real.json",
+    "train": RESULTS / "train.json",
+}
 
 
 @dataclass(frozen=True)

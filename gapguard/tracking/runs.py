@@ -52,7 +52,7 @@ def track_version(store: Store, project: Path, experiment: str, version: Version
         "images/real": train["real_images"],
         "images/synthetic": train["added_images"],
         **dict(gap_metrics(results["measure"])),
-        **dict(gap_metrics(results["measure_predictions"])),
+        **{name: value for name, value in results["predictions"].items() if name != "schema_version"},
     }
     commit = version.commit.sha if version.commit else None
     commit_tags = {_COMMIT_TAG: commit, _COMMITTED_TAG: str(version.committed).lower()} if commit else {}

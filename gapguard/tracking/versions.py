@@ -9,9 +9,8 @@ from typing import Any
 from gapguard.params import flatten
 from gapguard.results import digest, parse_stored
 from gapguard.tracking import git
-from gapguard.tracking.lock import CORE_STAGES, LOCK_FILE, RESULTS, DataVersion, Lock
+from gapguard.tracking.lock import CORE_STAGES, LOCK_FILE, VERSION_FILES, DataVersion, Lock
 
-_RESULT_NAMES = ("measure", "measure_predictions", "train_real", "train")
 _PATHS_AND_CHECKS = ("data.real", "data.synthetic", "data.link_roots", "contract")
 
 
@@ -36,11 +35,11 @@ class Version:
 def _read(read: Callable[[Path], bytes | None], commit: git.Commit | None, committed: bool) -> Version | None:
     lock = Lock(read(Path(LOCK_FILE)) or b"")
     inputs = lock.inputs("gap_train")
-    contents = {name: read(RESULTS / f"{name}.json") for name in _RESULT_NAMES}
+    contents = {name: read(path) for name, path in VERSION_FILES.items()}
     # Stages that saw different data do not describe one version.
     if len(inputs) < 2 or inputs != lock.inputs("gap_measure") or None in contents.values():
         return None
-    results = {name: parse_stored(content or b"", f"{RESULTS / name}.json") for name, content in contents.items()}
+    results = {name: parse_stored(content or b"", str(VERSION_FILES[name])) for name, content in contents.items()}
     settings = {
         key: value
         for key, value in flatten(lock.settings(CORE_STAGES)).items()
