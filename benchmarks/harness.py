@@ -1,0 +1,100 @@
+"""Timing, and the table that every benchmark prints."""
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+from gapguard.params import Params, parse_params
+from gapguard.progress import cores
+
+NETWORK = "timm/resnet18.a1_in1k"
+PINNED = (f"model.backbone={NETWORK}", f"measures.network={NETWORK}")
+
+
+class Row(NamedTuple):
+    what: str
+    ours: str
+    peer: str = ""
+    result: str = ""
+    target: str = ""
+
+
+class Finished(NamedTuple):
+    seconds: float
+    peak_gb: float
+    stdout: str
+    stderr: str
+
+
+def params(*overrides: str) -> Params:
+    return parse_params(b"", "the benchmark", [*PINNED, *overrides])
+
+
+def cars() -> Path:
+    if not os.environ.get("GAPGUARD_TEST_DATA"):
+        sys.exit("Set GAPGUARD_TEST_DATA to the folder of public datasets. docs/benchmarks.md says what it holds.")
+    return Path(os.environ["GAPGUARD_TEST_DATA"], "cars").resolve()
+
+
+def timed(function: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = function()
+    return time.perf_counter() - started, result
+
+
+def fastest(*functions: Callable[[], Any], rounds: int = 3) -> list[tuple[float, Any]]:
+    """Each function's best time and its result. They take turns, so that a slow spell hits them all."""
+    runs = [[timed(function) for function in functions] for _ in range(rounds)]
+    return [min(column, key=lambda run: run[0]) for column in zip(*runs, strict=True)]
+
+
+@contextmanager
+def empty_cache() -> Iterator[Path]:
+    """Yields a scratch folder, which also holds the cache."""
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, GAPGUARD_CACHE_DIR=f"{folder}/cache"):
+        yield Path(folder)
+
+
+def gapguard(*arguments: object) -> Finished:
+    """Run a command as a user does, start-up included."""
+    settings = [word for each in PINNED for word in ("--set", each)] if len(arguments) > 1 else []
+    command = [sys.executable, "-m", "gapguard", *map(str, arguments), *settings]
+    with tempfile.TemporaryDirectory() as folder:
+        out, err = Path(folder, "out"), Path(folder, "err")
+        with out.open("wb") as stdout, err.open("wb") as stderr:
+            started = time.perf_counter()
+            process = subprocess.Popen(command, cwd=folder, stdout=stdout, stderr=stderr)
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in (0, 1):
+            sys.exit(err.read_text())
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return Finished(time.perf_counter() - started, peak / 1e9, out.read_text(), err.read_text())
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:,.{1 if seconds < 100 else 0}f} s"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:,.{1 if ratio < 100 else 0}f}×"
+
+
+def report(*benchmarks: Callable[[], Iterable[Row]]) -> None:
+    """Print a Markdown table of the benchmarks that the command line names, or of all."""
+    by_name = {benchmark.__name__: benchmark for benchmark in benchmarks}
+    if unknown := set(sys.argv[1:]) - set(by_name):
+        sys.exit(f"There is no benchmark '{unknown.pop()}'. Choose from {', '.join(by_name)}.")
+    print(f"{platform.machine()}, {cores()} cores, Python {platform.python_version()}\n")
+    print("| What | gapguard | Beside | Result | Target |\n|---|---|---|---|---|")
+    for name in sys.argv[1:] or by_name:
+        for row in by_name[name]():
+            print(f"| {' | '.join(row)} |", flush=True)
