@@ -129,7 +129,7 @@ class TrainParams(Section):
 class GateParams(Section):
     rule: Literal["trial", "paper"] = "trial"
     max_f1_drop: OpenShare = 0.03
-    trial_steps: PositiveInt = 300
+    trial_steps: PositiveInt = 600
     min_class_boxes: PositiveInt = 30
     seed: NonNegativeInt = 0
 

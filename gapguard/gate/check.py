@@ -55,11 +55,11 @@ def check_release(real: Dataset, release: Release, params: Params, with_trial: b
         notes.append(f"No trial ran: it needs a train split and a labelled val split in {real.name}.")
     else:
         runner = TrialRunner(real, release, _groups(real.split("val"), params), params.gate, params.train, backbone)
-        audit = _audit(runner, real, release)
         if errors(findings) or (params.gate.rule == "paper" and trend and trend.flagged):
             notes.append("No trial ran, since the release is blocked already.")
         else:
             trial = runner.run()
+        audit = _audit(runner, real, release)
 
     explanation = explain(members[0], release, roles, trend, audit, findings)
     return CheckResult(

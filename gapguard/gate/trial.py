@@ -14,6 +14,7 @@ from gapguard.models.backbone import Backbone
 from gapguard.models.comparison import SOFTNESS, Change, compare
 from gapguard.models.evaluation import trainer_for
 from gapguard.models.mix import Mix
+from gapguard.models.runtime import side_by_side
 from gapguard.models.scoring import match
 from gapguard.params import GateParams, TrainParams
 
@@ -108,7 +109,7 @@ class TrialRunner:
         return self._trainer.classes
 
     def baseline_detections(self, *image_sets: Sequence[Sample]) -> list[list[np.ndarray]]:
-        return self._trainer.detect(self._baseline, self._params(0), image_sets, "the baseline", self._start)
+        return self._detect(self._baseline, "the baseline", [0], image_sets)[0]
 
     def run(self) -> Trial:
         candidate = Mix.of(self._real, self._release.after, self._train.real_share)
@@ -145,16 +146,20 @@ class TrialRunner:
             stress_test=self._stress_test() if outcome != "harm" and not blindness else None,
         )
 
-    def _params(self, number: int) -> TrainParams:
-        settings = {"engine": "cached", "steps": self._gate.trial_steps, "seed": self._gate.seed + number}
-        return self._train.model_copy(update=settings)
+    def _detect(
+        self, mix: Mix, title: str, numbers: Sequence[int], image_sets: Sequence[Sequence[Sample]]
+    ) -> list[list[list[np.ndarray]]]:
+        def detect(number: int) -> list[list[np.ndarray]]:
+            settings = {"engine": "cached", "steps": self._gate.trial_steps, "seed": self._gate.seed + number}
+            return self._trainer.detect(mix, self._train.model_copy(update=settings), image_sets, title, self._start)
+
+        return side_by_side(detect, numbers, self._trainer.backbone.device)
 
     def _score(self, mix: Mix, title: str, seeds: int) -> list[np.ndarray]:
         name = mix.digest
-        for number in range(seeds):
-            if (name, number) not in self._counts:
-                [detections] = self._trainer.detect(mix, self._params(number), [self._val], title, self._start)
-                self._counts[name, number] = match(detections, self._val, self.classes).counts(SOFTNESS)
+        new = [number for number in range(seeds) if (name, number) not in self._counts]
+        for number, [detections] in zip(new, self._detect(mix, title, new, [self._val]), strict=True):
+            self._counts[name, number] = match(detections, self._val, self.classes).counts(SOFTNESS)
         return [self._counts[name, number] for number in range(seeds)]
 
     def _judge(self, change: Change, tail: float = TAIL) -> Comparison:

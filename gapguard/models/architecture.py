@@ -11,6 +11,7 @@ from torch import nn
 from gapguard.cache import Arrays
 from gapguard.errors import UsageError
 from gapguard.models import yolo
+from gapguard.models.runtime import GENERATOR_LOCK
 from gapguard.models.weights import Weights
 
 
@@ -65,7 +66,7 @@ def new_model(weights: Weights, classes: Sequence[str], channels: Sequence[int],
     checkpoint = load_checkpoint(weights) if weights.kind == "ultralytics" else None
     config = deepcopy(checkpoint.yaml) if checkpoint else _yolov8_on(channels)
     config["end2end"], config["head"][-1][2] = False, "Detect"  # one kind of head, so one loss and one NMS
-    with torch.random.fork_rng(devices=[]):
+    with GENERATOR_LOCK, torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = yolo.DetectionModel(config, nc=len(classes), verbose=False)
         model.names = dict(enumerate(classes))

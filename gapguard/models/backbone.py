@@ -55,12 +55,13 @@ class Backbone:
 
     @cached_property
     def _network(self) -> nn.Module:
-        if self.weights.kind == "timm":
-            network = timm_backbone(self.weights, fused=True)
-        else:
-            from gapguard.models.architecture import CheckpointBackbone
+        with runtime.GENERATOR_LOCK:
+            if self.weights.kind == "timm":
+                network = timm_backbone(self.weights, fused=True)
+            else:
+                from gapguard.models.architecture import CheckpointBackbone
 
-            network = CheckpointBackbone(self.weights)
+                network = CheckpointBackbone(self.weights)
         return runtime.for_inference(network, self.device, self.dtype)
 
     @torch.no_grad()

@@ -1,5 +1,6 @@
 """Feature maps of views: in memory up to a limit, then in the disk cache, else computed again."""
 
+import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -9,8 +10,9 @@ import torch
 
 from gapguard.data.dataset import Sample
 from gapguard.models.backbone import Backbone
+from gapguard.models.runtime import torch_threads
 from gapguard.models.views import BATCH, View
-from gapguard.progress import in_threads, track
+from gapguard.progress import cores, in_threads, track
 
 Maps = list[torch.Tensor]  # each height × width × channels
 
@@ -18,24 +20,27 @@ MEMORY_BYTES = 1_000_000_000
 
 
 class FeatureMaps:
-    """The views of one call share a canvas."""
+    """The views of one call share a canvas. Trainings that run side by side can share one of these."""
 
     def __init__(self, backbone: Backbone, memory_bytes: int = MEMORY_BYTES) -> None:
         self._backbone = backbone
         self._memory_bytes = memory_bytes
         self._held: OrderedDict[tuple[object, ...], Maps] = OrderedDict()
         self.held_bytes = 0
+        self._lock = threading.Lock()
 
     def prepare(self, views: Iterable[View]) -> None:
         """Compute what is not stored yet, decoding each image once."""
-        missing = [view for view in dict.fromkeys(views) if self._stored(view) is None]
-        for _ in track(self._compute(missing), "Computing features", len(missing)):
-            pass
+        with self._lock, torch_threads(cores()):
+            missing = [view for view in dict.fromkeys(views) if self._stored(view) is None]
+            for _ in track(self._compute(missing), "Computing features", len(missing)):
+                pass
 
     def batch(self, views: Sequence[View]) -> list[torch.Tensor]:
         """One channels-last tensor a level, on the backbone's device."""
-        found = {view: maps for view in views if (maps := self._stored(view))}
-        found.update(self._compute([view for view in views if view not in found]))
+        with self._lock:
+            found = {view: maps for view in views if (maps := self._stored(view))}
+            found.update(self._compute([view for view in views if view not in found]))
         levels = zip(*(found[view] for view in views), strict=True)
         return [torch.stack(level).to(self._backbone.device).permute(0, 3, 1, 2) for level in levels]
 

@@ -90,10 +90,11 @@ def _run_job(
     return function(job, _worker_backbone(params, cache_gb))
 
 
-def map_on_ray(function: Callable[[Job, Backbone], Result], jobs: Sequence[Job], backbone: Backbone) -> list[Result]:
-    """One task a job, with as many threads as here: their number decides how gradients are rounded."""
+def map_on_ray(
+    function: Callable[[Job, Backbone], Result], jobs: Sequence[Job], backbone: Backbone, threads: int
+) -> list[Result]:
+    """One task a job, with the local engine's `threads`: their number decides how gradients are rounded."""
     _connect()
-    threads = torch.get_num_threads()
     largest_node = max(node["Resources"].get("CPU", 0) for node in ray.nodes())
     task = ray.remote(_run_job).options(
         num_cpus=min(threads, largest_node), num_gpus=int(backbone.device.type == "cuda")

@@ -1,16 +1,26 @@
 """Where networks run, in what precision, and how they are made fast for inference."""
 
-from typing import Any, Literal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch import nn
 
 from gapguard.errors import UsageError
 from gapguard.models.weights import Weights
-from gapguard.progress import log
+from gapguard.progress import cores, log
 
 Precision = Literal["bf16", "fp32"]
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
 DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
+
+GENERATOR_LOCK = threading.Lock()  # building a network draws from the one generator that all threads share
+_MOST_AT_ONCE = 4  # more would only queue for the interpreter
 
 
 def choose_device(name: str) -> torch.device:
@@ -33,6 +43,30 @@ def choose_precision(name: Literal["auto", "bf16", "fp32"], device: torch.device
     if name == "bf16" and not has_bf16(device):
         log.warning("model.precision is bf16, which this processor emulates slowly. fp32 is faster here.")
     return name
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def side_by_side(train: Callable[[Job], Result], jobs: Sequence[Job], device: torch.device) -> list[Result]:
+    """One thread a training. A small head uses the cores better so, and its result does not depend on their number."""
+    if device.type != "cpu":
+        return list(map(train, jobs))
+
+    def alone(job: Job) -> Result:
+        with torch_threads(1):
+            return train(job)
+
+    # One more than the cores, so that three seeds on two cores leave none idle.
+    with torch_threads(1), ThreadPoolExecutor(min(cores() + 1, _MOST_AT_ONCE)) as pool:
+        return list(pool.map(alone, jobs))
 
 
 def load_timm(weights: Weights, **options: Any) -> Any:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,9 @@ class Trainer:
         self.classes = tuple(classes)
         self._canvas = canvas
         self._features = FeatureMaps(backbone)
+        # Too slow for every command, and too late in training threads, whose imports could deadlock.
+        for module in ("torchvision.ops", "gapguard.models.cached_engine", "gapguard.models.stock_engine"):
+            import_module(module)
 
     def detect(
         self,
@@ -55,18 +59,20 @@ class Trainer:
     ) -> list[list[np.ndarray]]:
         """Train, then detect in each set: for each image, rows of x1 y1 x2 y2 (fractions), confidence, class.
 
-        With `after`, the cached engine goes on from a head that was trained on that mix first.
+        With `after`, the cached engine goes on from a head that was trained on that mix for half as long.
         """
         head = self._restore(self.weights(mix, params, title, after))
         return [self._predict(head, samples) for samples in image_sets]
 
     def weights(self, mix: Mix, params: TrainParams, title: str, after: Mix | None = None) -> Arrays:
         steps = steps_for(mix, params)
-        recipe = params.engine, steps, batch_for(params), params.views, params.seed
+        # The number of threads decides how gradients are rounded.
+        recipe = params.engine, steps, batch_for(params), params.views, params.seed, torch.get_num_threads()
         key = self.backbone.key("head", mix.digest, after and after.digest, self.classes, self._canvas, recipe)
 
         def train() -> Arrays:
-            start = self.weights(after, params, "the shared start") if after else None
+            shorter = params.model_copy(update={"steps": math.ceil(steps / 2)})
+            start = self.weights(after, shorter, "the shared start") if after else None
             log.info(f"Training {title}: {len(mix.samples):,} images, {steps:,} steps, seed {params.seed}")
             return self._train(mix, steps, params, start)
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from gapguard.data.dataset import Dataset, Sample, in_content_order
 from gapguard.errors import UsageError
@@ -21,7 +22,9 @@ from gapguard.models.evaluation import has_objects, trainer_for
 from gapguard.models.gap import Gauge, ImageRows
 from gapguard.models.latents import embed
 from gapguard.models.mix import Mix
+from gapguard.models.runtime import side_by_side
 from gapguard.models.scoring import match, score
+from gapguard.models.training import Trainer
 from gapguard.params import Params, TrainParams
 from gapguard.progress import log
 from gapguard.results import digest, plain
@@ -58,8 +61,11 @@ class _Job:
     title: str
 
 
-def _train(job: _Job, backbone: Backbone) -> tuple[np.ndarray, float | None]:
-    trainer = trainer_for(job.real, backbone)
+def _train_on_worker(job: _Job, backbone: Backbone) -> tuple[np.ndarray, float | None]:
+    return _train(trainer_for(job.real, backbone), job)
+
+
+def _train(trainer: Trainer, job: _Job) -> tuple[np.ndarray, float | None]:
     val, test = job.real.split("val"), job.real.split("test")
     on_val, on_test = trainer.detect(job.mix, job.params, [val, test], job.title)
     test_f1 = score(match(on_test, test, trainer.classes)).f1 if has_objects(test) else None
@@ -135,12 +141,14 @@ class Grid:
         return {name: MeasureProfile(**values) for name, values in stored.items()}
 
     def _train_all(self, jobs: list[_Job]) -> list[tuple[np.ndarray, float | None]]:
-        backbone = self._gauge.backbone
+        backbone, is_cached = self._gauge.backbone, self._train.engine == "cached"
         if backbone.on_ray:
             from gapguard.models.on_ray import map_on_ray
 
-            return map_on_ray(_train, jobs, backbone)
-        return [_train(job, backbone) for job in jobs]
+            return map_on_ray(_train_on_worker, jobs, backbone, threads=1 if is_cached else torch.get_num_threads())
+        train = partial(_train, trainer_for(self._real, backbone))
+        # The stock trainer seeds global state, so two cannot share a process.
+        return side_by_side(train, jobs, backbone.device) if is_cached else list(map(train, jobs))
 
     def _stored(self, kind: str, added: list[Sample], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         def encoded() -> dict[str, np.ndarray]:

@@ -37,7 +37,7 @@ gapguard:
   gate:
     rule: trial
     max_f1_drop: 0.03
-    trial_steps: 300
+    trial_steps: 600
     min_class_boxes: 30
     seed: 0
   augment:
