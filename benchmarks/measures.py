@@ -74,11 +74,12 @@ def growth() -> Iterator[Row]:
 
 def ssim() -> Iterator[Row]:
     files = sorted((cars() / "synthetic/town3/images").iterdir())[:100]
-    images = np.stack([resize(read_rgb(file), 256, 256) for file in files]) / np.float32(255)
+    pixels = np.stack([resize(read_rgb(file), 256, 256) for file in files])
+    images = pixels / np.float32(255)
 
-    def scikit_image() -> float:
+    def scikit_image(rgb: np.ndarray) -> float:
         options = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1}
-        return np.mean([structural_similarity(x, y, **options) for x, y in combinations(rgb2gray(images), 2)])
+        return np.mean([structural_similarity(x, y, **options) for x, y in combinations(rgb2gray(rgb), 2)])
 
     def torchmetrics() -> float:
         grey = torch.from_numpy(rgb2gray(images))[:, None]
@@ -88,9 +89,10 @@ def ssim() -> Iterator[Row]:
             total += maps[..., 5:-5, 5:-5].mean(dim=(1, 2, 3)).sum().item()  # it pads where scikit-image crops
         return total / (len(grey) * (len(grey) - 1) / 2)
 
-    [ours] = fastest(lambda: PAIRWISE["image"]["ssim"](images, None, ALL_PAIRS).mean)
+    [ours] = fastest(lambda: PAIRWISE["image"]["ssim"](images, None, ALL_PAIRS).mean, rounds=5)
     what = f"SSIM, all pairs of {len(images)} images at 256 px"
-    yield beside(what, ours, "scikit-image", timed(scikit_image), "30×", 1e-5)
+    for name, rgb in (("8-bit", pixels), ("float32", images)):  # it takes 8-bit images to float64
+        yield beside(what, ours, f"scikit-image on {name}", timed(partial(scikit_image, rgb)), "30×", 1e-5)
     yield beside(what, ours, "torchmetrics", timed(torchmetrics), "1×", 1e-4)
 
 

@@ -142,3 +142,16 @@ def test_inception_matches_pytorch_fid_on_the_same_seeded_weights(samples, monke
         assert logits == pytest.approx(seeded.fc(last_pool.flatten(1)).numpy(), abs=1e-3)
     assert features.shape == (3, 192)
     assert classifier.label.startswith("inception_")  # these are not the published weights
+
+
+@pytest.mark.parametrize("size", [(32, 48), (31, 17)])
+def test_the_fast_bf16_layers_match_torchs_own(size):
+    from copy import deepcopy
+
+    from gapguard.models.inference import for_inference
+
+    torch.manual_seed(0)
+    plain = torch.nn.Sequential(torch.nn.Conv2d(4, 8, 3, padding=1, groups=2), torch.nn.MaxPool2d(3, 2, 1))
+    maps = torch.randn(2, 4, *size)
+    fast = for_inference(deepcopy(plain), torch.device("cpu"), torch.bfloat16)
+    assert torch.allclose(fast(maps.bfloat16()).float(), plain(maps), atol=0.03)

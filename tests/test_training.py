@@ -17,6 +17,7 @@ from gapguard.models.backbone import Backbone
 from gapguard.models.evaluation import trainer_for
 from gapguard.models.feature_maps import FeatureMaps
 from gapguard.models.mix import Mix
+from gapguard.models.runtime import side_by_side
 from gapguard.models.scoring import match, score
 from gapguard.models.soft_labels import encode_targets, weighted_loss
 from gapguard.models.views import View
@@ -196,3 +197,21 @@ def test_added_data_with_no_class_in_common_is_refused(real, tmp_path, params):
     toy.put(toy.write_yolo(tmp_path, toy.scenes(2, 0)) / "classes.txt", "vehicle")
     with pytest.raises(BadDataError, match=r"vehicle.*data\.classes"):
         api.train(real, params, add=[tmp_path])
+
+
+def test_seeds_trained_side_by_side_equal_those_trained_alone(real, monkeypatch, tmp_path):
+    dataset = api.load_dataset(real)
+    mix, threads = Mix.of(dataset.split("train"), (), None), torch.get_num_threads()
+
+    def train(cache, *batches):
+        monkeypatch.setenv("GAPGUARD_CACHE_DIR", str(tmp_path / cache))
+        trainer = trainer_for(dataset, Backbone.of(quick()))
+
+        def weights(seed):
+            state = trainer.weights(mix, quick("train.steps=6", f"train.seed={seed}").train, "")
+            return np.concatenate([array.ravel() for array in state.values()])
+
+        return [each for seeds in batches for each in side_by_side(weights, seeds, torch.device("cpu"))]
+
+    assert np.array_equal(train("together", [0, 1, 2]), train("alone", [0], [1], [2]))
+    assert torch.get_num_threads() == threads

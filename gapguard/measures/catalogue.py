@@ -33,7 +33,7 @@ def _mahalanobis(rows: Rows, against: Rows | None = None, max_pairs: int = 50_00
 PAIRWISE: dict[str, dict[str, Callable[..., Measure]]] = {
     "image": {
         "mse": partial(over_pairs, Bilinear(mse_factors, "lower")),
-        "ssim": partial(over_pairs, PairByPair(ssim.prepare, ssim.compare, "higher")),
+        "ssim": partial(over_pairs, PairByPair(ssim.prepare, ssim.compare, "higher", at_once=6)),
         "bce": partial(
             over_pairs,
             Bilinear(lambda rows: bce.factors(bce.logits_of_probabilities(as_vectors(rows))), "lower"),

@@ -45,9 +45,16 @@ class PairByPair:
     prepare: Callable[[np.ndarray], Sequence[Any] | np.ndarray]
     compare: Callable[[Any, Any], np.ndarray]
     closer: Closer
+    at_once: int = 256  # so many others meet every row before the next do, and stay in the processor's cache
 
     def tile(self, first: Any, second: Any | None) -> np.ndarray:
-        values = [self.compare(row, first[i + 1 :] if second is None else second) for i, row in enumerate(first)]
+        values = []
+        for start in range(0, len(first if second is None else second), self.at_once):
+            end = start + self.at_once
+            if second is None:
+                values += [self.compare(row, first[max(start, i + 1) : end]) for i, row in enumerate(first[:end])]
+            else:
+                values += [self.compare(row, second[start:end]) for row in first]
         return np.concatenate(values)
 
 

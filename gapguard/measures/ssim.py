@@ -25,8 +25,8 @@ class Moments(NamedTuple):
     contrast_term: np.ndarray  # variance + C2/2
 
 
-def _local_mean(values: np.ndarray, plus: float = 0.0) -> np.ndarray:
-    return cv2.sepFilter2D(values, -1, _WINDOW, _WINDOW, delta=plus)[_RADIUS:-_RADIUS]
+def _local_mean(values: np.ndarray, plus: float = 0.0, out: np.ndarray | None = None) -> np.ndarray:
+    return cv2.sepFilter2D(values, -1, _WINDOW, _WINDOW, out, delta=plus)[_RADIUS:-_RADIUS]
 
 
 def prepare(images: np.ndarray) -> list[Moments]:
@@ -44,15 +44,15 @@ def prepare(images: np.ndarray) -> list[Moments]:
 
 def compare(x: Moments, others: Sequence[Moments]) -> np.ndarray:
     values = np.empty(len(others))
-    product, first, second = np.empty_like(x.centred), np.empty_like(x.mean), np.empty_like(x.mean)
+    # Two arrays serve every step, so that they stay in the processor's cache.
+    product, filtered = np.empty_like(x.centred), np.empty_like(x.centred)
+    term = product[: len(x.mean)]
     for index, y in enumerate(others):
-        ratio = _local_mean(np.multiply(x.centred, y.centred, out=product), _C2 / 2)
-        ratio -= np.multiply(x.centred_mean, y.centred_mean, out=first)
-        np.multiply(x.mean, y.mean, out=first)
-        first += np.float32(_C1 / 2)
-        ratio *= first
-        np.add(x.luminance_term, y.luminance_term, out=first)
-        first *= np.add(x.contrast_term, y.contrast_term, out=second)
-        ratio /= first
-        values[index] = 4 * cv2.mean(ratio[:, _RADIUS:-_RADIUS])[0]
-    return values
+        ratio = _local_mean(np.multiply(x.centred, y.centred, out=product), _C2 / 2, filtered)
+        ratio -= np.multiply(x.centred_mean, y.centred_mean, out=term)
+        ratio /= np.add(x.contrast_term, y.contrast_term, out=term)
+        ratio /= np.add(x.luminance_term, y.luminance_term, out=term)
+        np.multiply(x.mean, y.mean, out=term)
+        term += np.float32(_C1 / 2)
+        values[index] = np.vecdot(ratio[:, _RADIUS:-_RADIUS], term[:, _RADIUS:-_RADIUS]).sum(dtype=np.float64)
+    return 4 * values / x.mean[:, _RADIUS:-_RADIUS].size

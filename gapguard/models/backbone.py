@@ -10,7 +10,7 @@ from torch import nn
 
 from gapguard.cache import Cache
 from gapguard.errors import UsageError
-from gapguard.models import runtime
+from gapguard.models import inference, runtime
 from gapguard.models.weights import Weights, backbone_weights
 from gapguard.params import ModelParams, Params
 from gapguard.results import digest
@@ -61,8 +61,9 @@ class Backbone:
             else:
                 from gapguard.models.architecture import CheckpointBackbone
 
-                network = CheckpointBackbone(self.weights)
-        return runtime.for_inference(network, self.device, self.dtype)
+                unchanged = inference.Normalise({"mean": [0.0] * 3, "std": [1.0] * 3})
+                network = nn.Sequential(unchanged, CheckpointBackbone(self.weights))
+        return inference.for_inference(network, self.device, self.dtype)
 
     @torch.no_grad()
     def __call__(self, pixels: np.ndarray) -> list[torch.Tensor]:
@@ -70,7 +71,7 @@ class Backbone:
         # torch picks other kernels for a lone image, and features must not depend on an image's company.
         batch = torch.from_numpy(pixels if len(pixels) > 1 else pixels.repeat(2, axis=0))
         batch = batch.to(self.device).permute(0, 3, 1, 2)  # already channels-last
-        return [level[: len(pixels)] for level in self._network(batch.to(self.dtype).div_(255))]
+        return [level[: len(pixels)] for level in self._network(batch.float().div_(255))]
 
     @cached_property
     def channels(self) -> list[int]:
@@ -104,7 +105,7 @@ def timm_backbone(weights: Weights, fused: bool) -> nn.Module:
     if not {8, 16, 32} <= set(strides) or network.pretrained_cfg.get("fixed_input_size"):
         raise unfit
     return nn.Sequential(
-        runtime.Normalise(network.pretrained_cfg),
-        runtime.fold_batch_norms(network) if fused else network,
+        inference.Normalise(network.pretrained_cfg),
+        inference.fold_batch_norms(network) if fused else network,
         _Levels([strides.index(stride) for stride in (8, 16, 32)]),
     )

@@ -12,7 +12,7 @@ from torch import nn
 from gapguard.cache import Cache
 from gapguard.data.dataset import Sample
 from gapguard.errors import UsageError
-from gapguard.models import runtime
+from gapguard.models import inference, runtime
 from gapguard.models.weights import Weights
 from gapguard.progress import in_threads, track
 from gapguard.results import digest
@@ -71,7 +71,7 @@ class Classifier:
     @cached_property
     def _network(self) -> tuple[int, nn.Module, nn.Module]:
         side, *parts = _inception(self.weights) if self.weights.kind == "inception" else _resnet(self.weights)
-        early, late = (runtime.for_inference(part, self._device, torch.float32) for part in parts)
+        early, late = (inference.for_inference(part, self._device, torch.float32) for part in parts)
         return side, early, late
 
 
@@ -94,8 +94,8 @@ def _inception(weights: Weights) -> tuple[int, nn.Module, nn.Module]:
         ) from None
     names, layers = zip(*network.named_children(), strict=True)
     cut = names.index("maxpool2") + 1
-    to_signed = runtime.Normalise({"mean": [0.5] * 3, "std": [0.5] * 3})
-    early = nn.Sequential(to_signed, runtime.fold_batch_norms(nn.Sequential(*layers[:cut])))
+    to_signed = inference.Normalise({"mean": [0.5] * 3, "std": [0.5] * 3})
+    early = nn.Sequential(to_signed, inference.fold_batch_norms(nn.Sequential(*layers[:cut])))
     return 299, early, nn.Sequential(*layers[cut : names.index("avgpool") + 1], nn.Flatten(), network.fc)
 
 
@@ -106,5 +106,5 @@ def _resnet(weights: Weights) -> tuple[int, nn.Module, nn.Module]:
         raise UsageError(f"measures.network: {weights.name} is not a ResNet. Name one, or 'inception'.")
     names, layers = zip(*network.named_children(), strict=True)
     cut = names.index("layer2") + 1
-    early = runtime.fold_batch_norms(nn.Sequential(*layers[:cut]))
-    return 224, nn.Sequential(runtime.Normalise(network.pretrained_cfg), early), nn.Sequential(*layers[cut:])
+    early = inference.fold_batch_norms(nn.Sequential(*layers[:cut]))
+    return 224, nn.Sequential(inference.Normalise(network.pretrained_cfg), early), nn.Sequential(*layers[cut:])

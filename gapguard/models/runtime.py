@@ -1,4 +1,4 @@
-"""Where networks run, in what precision, and how they are made fast for inference."""
+"""Where networks run, in what precision, and on how many threads."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
 
 import torch
-from torch import nn
 
 from gapguard.errors import UsageError
 from gapguard.models.weights import Weights
@@ -73,33 +72,3 @@ def load_timm(weights: Weights, **options: Any) -> Any:
     import timm
 
     return timm.create_model(f"local-dir:{weights.path.parent}", pretrained=True, **options).eval()
-
-
-def fold_batch_norms(network: nn.Module) -> nn.Module:
-    from torch.fx.experimental.optimization import fuse
-    from torch.fx.proxy import TraceError
-
-    try:
-        return fuse(network.eval())
-    except TraceError:  # a network that branches on its input runs as it is
-        return network
-
-
-def for_inference(network: Any, device: torch.device, dtype: torch.dtype) -> nn.Module:
-    return network.eval().requires_grad_(False).to(device, dtype, memory_format=torch.channels_last)
-
-
-class Normalise(nn.Module):
-    """Takes pixels in [0, 1] to the range that a timm model was trained on."""
-
-    def __init__(self, config: dict[str, Any]) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.tensor(config["mean"]))
-        self.register_buffer("std", torch.tensor(config["std"]))
-
-    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        # Along whole rows: broadcasting over three channels-last values cannot use vector instructions.
-        count, _, height, width = pixels.shape
-        rows = pixels.permute(0, 2, 3, 1).reshape(count, height, width * 3)
-        rows = (rows - self.get_buffer("mean").repeat(width)).div_(self.get_buffer("std").repeat(width))
-        return rows.view(count, height, width, 3).permute(0, 3, 1, 2)

@@ -1,0 +1,85 @@
+"""The gate on cars, with town1 as the baseline: its time, and its verdict on town3, clean and with broken labels."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import Finished, Row, cars, duration, empty_cache, gapguard, params, report, timed, times
+from gapguard import api
+from gapguard.data.dataset import Box
+from gapguard.data.write import YoloWriter
+from gapguard.models.training import DEFAULT_BATCH
+from gapguard.params import TrainParams
+
+
+def moved(box: Box, shift: float = 0.0, scale: float = 1.0) -> Box:
+    left, top, right, bottom = box.xyxyn
+    width, height = right - left, bottom - top
+    x, y = left + width * (0.5 + shift), top + height * (0.5 + shift)
+    corners = x - width * scale / 2, y - height * scale / 2, x + width * scale / 2, y + height * scale / 2
+    return box._replace(xyxyn=tuple(min(max(value, 0.0), 1.0) for value in corners))
+
+
+RELABELLINGS = {
+    "saved again": list,  # new bytes, so nothing of its side is cached
+    "boxes shifted by half": lambda boxes: [moved(box, shift=0.5) for box in boxes],
+    "boxes 1.8 times too large": lambda boxes: [moved(box, scale=1.8) for box in boxes],
+    "labels emptied": lambda _: [],
+}
+
+
+def write_town3(out: Path, name: str) -> Path:
+    writer = YoloWriter(out, ["car"])
+    for sample in api.load_dataset(cars() / "synthetic/town3").samples:
+        writer.add(Path(sample.name).stem, sample.pixels(), RELABELLINGS[name](sample.boxes))
+    return out
+
+
+def check(release: Path, *options: str) -> Finished:
+    folders = "--real", cars() / "real", "--baseline", cars() / "synthetic/town1", "--release", release
+    return gapguard("check", "--json", *folders, *options)
+
+
+def verdict(finished: Finished) -> str:
+    result = json.loads(finished.stdout)
+    words = [result["verdict"]]
+    if trial := result["trial"]:
+        low, high = trial["interval"]
+        words.append(f"F1 {trial['delta']:+.3f} ({low:+.3f} to {high:+.3f}), {trial['seeds']} seeds")
+    words += [f"names {fault} boxes" for fault in (result["explanation"]["labels"] or {}).get("widespread", [])]
+    return "; ".join(words)
+
+
+def retraining_seconds() -> float:
+    """The stock trainer's 90 epochs on both sides, worked out from its time for a step."""
+    real, accepted, release = (
+        api.load_dataset(cars() / part) for part in ("real", "synthetic/town1", "synthetic/town3")
+    )
+    stock = [params("train.engine=ultralytics", f"train.steps={steps}") for steps in (1, 5, 45)]
+    _, short, long = (timed(partial(api.train, real, each, add=[accepted]))[0] for each in stock)
+    images = 2 * (len(real.split("train")) + len(accepted)) + len(release)
+    return (long - short) / (45 - 5) * TrainParams().epochs * images / DEFAULT_BATCH["ultralytics"]
+
+
+def without_trial() -> Iterator[Row]:
+    with empty_cache():
+        check(cars() / "synthetic/town4", "--no-trial")
+        finished = check(cars() / "synthetic/town3", "--no-trial")
+    yield Row("town3, `--no-trial`", duration(finished.seconds), "", verdict(finished), "20 s")
+
+
+def with_trial() -> Iterator[Row]:
+    with empty_cache() as scratch:
+        retraining = retraining_seconds()
+        cold = check(cars() / "synthetic/town3")
+        yield Row("town3, baseline not cached", duration(cold.seconds), "", verdict(cold), "not blocked")
+        for name, relabel in RELABELLINGS.items():
+            finished = check(write_town3(scratch / name, name))
+            peer = f"retraining, {duration(retraining)}: {times(retraining / finished.seconds)}"
+            target = "not blocked, 10×" if relabel is list else "blocked"
+            yield Row(f"town3, {name}", duration(finished.seconds), peer, verdict(finished), target)
+
+
+if __name__ == "__main__":
+    report(without_trial, with_trial)
