@@ -13,8 +13,9 @@ install: .venv/installed
 repro: install
 	.venv/bin/dvc repro
 
+# Two files at a time. Idle OpenMP threads must sleep, or they take the other file's core.
 test: install
-	.venv/bin/pytest
+	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	.venv/bin/ruff check .
