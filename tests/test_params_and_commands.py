@@ -35,6 +35,12 @@ def test_a_wrong_parameter_names_the_file_and_the_mend(content, message):
         load_params(put("params.yaml", content))
 
 
+def test_a_name_outside_the_encoding_of_stdout_is_escaped(monkeypatch):
+    toy.write_yolo(Path("good"), toy.scenes(3, 0, classes=("车",)), classes=("车",))
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "\\u8f66" in run(sys.executable, "-m", "gapguard", "validate", "good")
+
+
 def test_help_imports_nothing_heavy():
     script = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from gapguard.cli import main; main()"
     words = set(run(sys.executable, "-c", script, "--help").split())

@@ -1,5 +1,6 @@
 """How a command or a stage ends on an error: a message and an exit code, not a traceback."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from gapguard.results import to_json
 @contextmanager
 def ending_cleanly(as_json: bool = False) -> Iterator[None]:
     show_notices()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that a pipe cannot encode must not cost the result
     try:
         yield
     except Exception as error:
