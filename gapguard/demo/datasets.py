@@ -19,7 +19,6 @@ _VARIED = DemoParams(
     light=(0.45, 1.0),
     sea_state=(0.2, 1.0),
 )
-_STUCK = DemoParams(ship_types=("container",), scale=(0.3, 0.4), light=(1.0, 1.0), sea_state=(0.0, 0.0))
 
 
 def write_real(out: Path, seed: int) -> None:
@@ -35,10 +34,11 @@ def write_synthetic(out: Path, params: DemoParams) -> None:
 
 
 def write_releases(out: Path, seed: int) -> None:
-    """`helpful` adds the missing ships and weather. `harmful` has stuck randomisers and a broken exporter."""
+    """`helpful` adds the missing ships and weather. `harmful` looks just like RW, but its exporter is broken."""
     _write(out / "helpful", "varied", _renders(_VARIED, seed, stream=4))
-    stuck = _renders(_STUCK, seed, stream=5)
-    _write(out / "harmful", "stuck", ((pixels, list(map(_corner_as_centre, boxes))) for pixels, boxes in stuck))
+    lifelike = scenes(real_scene, _SYNTHETIC_COUNT, seed, 5)
+    shifted = ((pixels, list(map(_corner_as_centre, boxes))) for pixels, boxes in lifelike)
+    _write(out / "harmful", "lifelike", shifted)
 
 
 def _renders(controls: DemoParams, seed: int, stream: int) -> Iterable[Scene]:
