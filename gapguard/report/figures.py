@@ -82,7 +82,7 @@ def trend_figure(trend: Trend) -> bytes:
     panel.vlines(100, *(trend.baseline + end for end in trend.interval), color=colour, linewidth=6, alpha=0.3)
     panel.axhline(trend.baseline, color=GREY, linewidth=0.6)
     panel.set(xlabel="Share of the release applied (%)", ylabel="Latent BCE", xticks=shares)
-    panel.legend(frameon=False, fontsize=9)
+    figure.legend(frameon=False, fontsize=9, loc="outside upper center", ncols=2, columnspacing=1)
     return _png(figure)
 
 
