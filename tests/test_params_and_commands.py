@@ -36,7 +36,8 @@ def test_a_wrong_parameter_names_the_file_and_the_mend(content, message):
 
 
 def test_a_name_outside_the_encoding_of_stdout_is_escaped(monkeypatch):
-    toy.write_yolo(Path("good"), toy.scenes(3, 0, classes=("车",)), classes=("车",))
+    toy.write_yolo(Path("good"), toy.scenes(3, 0))
+    put("good/classes.txt", "车")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert "\\u8f66" in run(sys.executable, "-m", "gapguard", "validate", "good")
 

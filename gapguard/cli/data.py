@@ -126,10 +126,12 @@ def study(
     if report:
         require_outside(report, folders)
     result = api.study(folders[0], folders[1], params, methods=cast(Any, method))
-    emit(result, as_json, show_study)
     files = study_files(result)
-    if report:
-        write_files(report, files)
+    try:
+        emit(result, as_json, show_study)
+    finally:  # a closed pipe, as after `| head`, must not cost the report
+        if report:
+            write_files(report, files)
     if track and may_track_here(folders):
         with best_effort(Path.cwd(), "run this again to log it; the trainings are cached."):
             track_study(Store(Path.cwd()), Path.cwd(), params.tracking.experiment, plain(result), files, {})

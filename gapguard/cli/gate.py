@@ -66,8 +66,10 @@ def check(
         result = api.check_base(base or "HEAD", params_file, with_format(overrides, format), trial=trial)
     result = _with_waiver(result, accept)
     failed = result.waiver is None and (result.verdict == "block" or (strict and result.verdict == "warn"))
-    emit(result, as_json, show_check)
-    _publish(result, failed, report, params.tracking.experiment if track and may_track_here(folders) else None)
+    try:
+        emit(result, as_json, show_check)
+    finally:  # a closed pipe, as after `| head`, must not cost the report
+        _publish(result, failed, report, params.tracking.experiment if track and may_track_here(folders) else None)
     sys.exit(int(failed))
 
 
