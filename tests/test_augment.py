@@ -140,6 +140,7 @@ def test_a_method_is_recommended_only_if_it_beats_the_control(gain, recommended)
         )
 
     cells = [
+        cell("rw-only", 0, 0.68, 0.5),
         cell("rw+vw", 0, 0.6, 0.5),
         cell("control", 10, 0.6, 0.5),
         cell("noise", 10, 0.5, 0.99),
@@ -147,6 +148,7 @@ def test_a_method_is_recommended_only_if_it_beats_the_control(gain, recommended)
     ]
     ranking, _, recommendation = rank(cells, np.arange(50))
     assert ([row.arm for row in ranking], recommendation.method) == (["mixup", "noise"], recommended)
+    assert ("RW alone scores higher" in recommendation.reason) == (recommended is None)
 
 
 def test_the_demo_is_seeded_and_its_boxes_are_exact():

@@ -1,7 +1,7 @@
 """Ranking the methods on RW val, and scoring the gap measures by the paper's criteria."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -10,7 +10,7 @@ from gapguard.measures.values import Interval
 from gapguard.models.backbone import ModelIdentity
 from gapguard.models.comparison import Change, compare
 from gapguard.results import NOT_IN_JSON
-from gapguard.study.grid import BASELINE, CONTROL, REFERENCE_ARMS, Cell, MeasureProfile
+from gapguard.study.grid import BASELINE, CONTROL, REFERENCE_ARMS, RW_ONLY, Cell, MeasureProfile
 
 _TAIL = 0.025
 _MIN_CELLS = 4
@@ -84,7 +84,12 @@ def rank(cells: Sequence[Cell], val_groups: np.ndarray) -> tuple[list[Row], list
             )
         )
     ranking = sorted((row for row in rows if row.arm not in REFERENCE_ARMS), key=lambda row: -row.val_f1)
-    return ranking, [row for row in rows if row.arm in REFERENCE_ARMS], _recommend(ranking, changes)
+    recommendation = _recommend(ranking, changes)
+    alone = next(row for row in rows if row.arm == RW_ONLY)
+    if alone.val_f1 > ranking[0].val_f1:
+        caveat = f"RW alone scores higher than every method ({alone.val_f1:.3f}): try raising train.real_share."
+        recommendation = replace(recommendation, reason=f"{recommendation.reason} {caveat}")
+    return ranking, [row for row in rows if row.arm in REFERENCE_ARMS], recommendation
 
 
 def _spread(values: Sequence[float]) -> float | None:
