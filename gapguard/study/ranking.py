@@ -106,7 +106,8 @@ def _recommend(ranking: Sequence[Row], changes: dict[tuple[str, int], Change]) -
         low = changes[row.arm, row.amount].interval(2 * _TAIL / len(ranking))[0]
         if low > 0:
             gain = f"{row.delta:+.3f} F1 on RW val over the control, and at least {low:+.3f}"
-            return Recommendation(row.arm, row.amount, f"Use {row.arm} with {row.amount} images: {gain}.")
+            doubt = "" if row is best else f" {leader}, but that may be chance: more seeds would tell."
+            return Recommendation(row.arm, row.amount, f"Use {row.arm} with {row.amount} images: {gain}.{doubt}")
     return Recommendation(None, None, f"No method beats the control by more than chance. {leader}.")
 
 
