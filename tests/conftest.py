@@ -89,13 +89,13 @@ def params():
     return quick()
 
 
+def set_options(settings=toy.QUICK):
+    return [word for each in settings for word in ("--set", each)]
+
+
 def gapguard(*arguments, settings=toy.QUICK):
     """Run a command in this process. With --json, the result has `.json`."""
-    words = [
-        *map(str, arguments[:1]),
-        *(word for each in settings for word in ("--set", each)),
-        *map(str, arguments[1:]),
-    ]
+    words = [*map(str, arguments[:1]), *set_options(settings), *map(str, arguments[1:])]
     result = CliRunner().invoke(app, words, catch_exceptions=False)
     if "--json" in words:
         result.json = json.loads(result.stdout)

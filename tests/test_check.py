@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 import toy
-from conftest import gapguard, quick, run
+from conftest import gapguard, quick, run, set_options
 from toy import codes, put, scenes, write_yolo
 
 from gapguard import api
@@ -143,9 +143,8 @@ def test_without_labelled_val_there_is_no_trial(real, synthetic, params):
 
 def test_a_closed_pipe_does_not_cost_the_report(real, synthetic):
     write_yolo(Path("release"), scenes(8, 2))
-    settings = [word for each in toy.QUICK for word in ("--set", each)]
     options = ["--real", real, "--baseline", synthetic, "--release", "release", "--no-trial", "--no-track"]
-    command = [sys.executable, "-m", "gapguard", "check", *settings, *options, "--report", "out"]
+    command = [sys.executable, "-m", "gapguard", "check", *set_options(), *options, "--report", "out"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.close()
     assert "Latent BCE" in Path("out/comment.md").read_text()

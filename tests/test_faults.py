@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy
-from conftest import free_port, gapguard
+from conftest import free_port, gapguard, set_options
 
 from gapguard.cache import Cache
 
 
 def start(*arguments, **options):
-    settings = [word for each in toy.QUICK for word in ("--set", each)]
-    command = [sys.executable, "-m", "gapguard", *map(str, arguments), *settings]
+    command = [sys.executable, "-m", "gapguard", *map(str, arguments), *set_options()]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
