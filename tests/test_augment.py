@@ -1,11 +1,13 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import exporters
 import numpy as np
 import pytest
 import toy
-from conftest import gapguard, quick
+from conftest import gapguard, quick, set_options
 
 from gapguard import api
 from gapguard.augment.methods import METHODS
@@ -126,29 +128,49 @@ def test_the_study_ranks_on_val_resumes_and_draws_the_figures(real, synthetic):
     assert [each.step for each in client.get_metric_history(runs["mixup"].info.run_id, "gap/latent/bce")] == [0, 10, 20]
 
 
-@pytest.mark.parametrize(("gain", "recommended"), [(0.15, "mixup"), (0.0, None)])
-def test_a_method_is_recommended_only_if_it_beats_the_control(gain, recommended):
+def test_a_closed_pipe_costs_the_study_neither_its_report_nor_its_runs(real, synthetic):
+    import mlflow
+
+    options = ["--real", real, "--synthetic", synthetic, "--method", "mixup", "--report", "out"]
+    settings = set_options([*toy.QUICK, "study.amounts=[10]", "study.seeds=1", "study.steps=12"])
+    command = [sys.executable, "-m", "gapguard", "study", *settings, *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert "mixup" in Path("out/report.html").read_text()
+    assert mlflow.MlflowClient(f"sqlite:///{Path('mlflow.db').absolute()}").get_experiment_by_name("gapguard-study")
+
+
+def ranked(**methods):
+    """Rank methods, each given as its recall (one value, or one a seed) and its test F1, beside a control of 0.6."""
     from gapguard.study.grid import Cell
     from gapguard.study.ranking import rank
 
     random = np.random.default_rng(0)
 
     def cell(arm, amount, recall, test_f1):
-        found = recall + random.normal(0, 0.1, (3, 50))
+        found = np.reshape(recall, (-1, 1)) + random.normal(0, 0.1, (3, 50))
         return Cell(
             arm, amount, 0, np.stack([found, found, found * 0 + 1], -1)[:, :, None].tolist(), [test_f1] * 3, {}, {}
         )
 
-    cells = [
-        cell("rw-only", 0, 0.68, 0.5),
-        cell("rw+vw", 0, 0.6, 0.5),
-        cell("control", 10, 0.6, 0.5),
-        cell("noise", 10, 0.5, 0.99),
-        cell("mixup", 10, 0.6 + gain, 0.1),
-    ]
+    references = [cell("rw-only", 0, 0.68, 0.5), cell("rw+vw", 0, 0.6, 0.5), cell("control", 10, 0.6, 0.5)]
+    cells = [*references, *(cell(arm, 10, *scores) for arm, scores in methods.items())]
     ranking, _, recommendation = rank(cells, np.arange(50))
-    assert ([row.arm for row in ranking], recommendation.method) == (["mixup", "noise"], recommended)
+    return [row.arm for row in ranking], recommendation
+
+
+@pytest.mark.parametrize(("gain", "recommended"), [(0.15, "mixup"), (0.0, None)])
+def test_a_method_is_recommended_only_if_it_beats_the_control(gain, recommended):
+    order, recommendation = ranked(noise=(0.5, 0.99), mixup=(0.6 + gain, 0.1))
+    assert (order, recommendation.method) == (["mixup", "noise"], recommended)
     assert ("RW alone scores higher" in recommendation.reason) == (recommended is None)
+    assert "may be chance" not in recommendation.reason
+
+
+def test_a_steady_gain_is_recommended_over_a_leader_that_varies_between_seeds():
+    order, recommendation = ranked(noise=([0.55, 0.9, 0.95], 0.5), mixup=(0.72, 0.5))
+    assert (order, recommendation.method) == (["noise", "mixup"], "mixup")
+    assert "noise at 10 images leads" in recommendation.reason and "may be chance" in recommendation.reason
 
 
 def test_the_demo_is_seeded_and_its_boxes_are_exact():

@@ -129,9 +129,9 @@ def study(
     files = study_files(result)
     try:
         emit(result, as_json, show_study)
-    finally:  # a closed pipe, as after `| head`, must not cost the report
+    finally:  # a closed pipe, as after `| head`, must not cost the report or the runs
         if report:
             write_files(report, files)
-    if track and may_track_here(folders):
-        with best_effort(Path.cwd(), "run this again to log it; the trainings are cached."):
-            track_study(Store(Path.cwd()), Path.cwd(), params.tracking.experiment, plain(result), files, {})
+        if track and may_track_here(folders):
+            with best_effort(Path.cwd(), "run this again to log it; the trainings are cached."):
+                track_study(Store(Path.cwd()), Path.cwd(), params.tracking.experiment, plain(result), files, {})
