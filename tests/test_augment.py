@@ -1,13 +1,11 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import exporters
 import numpy as np
 import pytest
 import toy
-from conftest import gapguard, quick, set_options
+from conftest import gapguard, quick
 
 from gapguard import api
 from gapguard.augment.methods import METHODS
@@ -126,18 +124,6 @@ def test_the_study_ranks_on_val_resumes_and_draws_the_figures(real, synthetic):
     }
     assert len(runs) == 6
     assert [each.step for each in client.get_metric_history(runs["mixup"].info.run_id, "gap/latent/bce")] == [0, 10, 20]
-
-
-def test_a_closed_pipe_costs_the_study_neither_its_report_nor_its_runs(real, synthetic):
-    import mlflow
-
-    options = ["--real", real, "--synthetic", synthetic, "--method", "mixup", "--report", "out"]
-    settings = set_options([*toy.QUICK, "study.amounts=[10]", "study.seeds=1", "study.steps=12"])
-    command = [sys.executable, "-m", "gapguard", "study", *settings, *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        process.stdout.close()
-    assert "mixup" in Path("out/report.html").read_text()
-    assert mlflow.MlflowClient(f"sqlite:///{Path('mlflow.db').absolute()}").get_experiment_by_name("gapguard-study")
 
 
 def ranked(**methods):

@@ -2,14 +2,12 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import toy
-from conftest import gapguard, quick, run, set_options
+from conftest import gapguard, quick, run
 from toy import codes, put, scenes, write_yolo
 
 from gapguard import api
@@ -139,15 +137,6 @@ def test_without_labelled_val_there_is_no_trial(real, synthetic, params):
     shutil.copytree(real, "real", ignore=lambda folder, _: ["labels"] if folder.endswith("val") else [])
     result = api.check("real", write_yolo(Path("release"), scenes(8, 2)), params, baseline=[synthetic])
     assert result.trial is None and "labelled val split" in result.reasons[-1]
-
-
-def test_a_closed_pipe_does_not_cost_the_report(real, synthetic):
-    write_yolo(Path("release"), scenes(8, 2))
-    options = ["--real", real, "--baseline", synthetic, "--release", "release", "--no-trial", "--no-track"]
-    command = [sys.executable, "-m", "gapguard", "check", *set_options(), *options, "--report", "out"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        process.stdout.close()
-    assert "Latent BCE" in Path("out/comment.md").read_text()
 
 
 def test_the_report_keeps_names_as_text_and_opens_in_chromium(real, synthetic, tmp_path, monkeypatch):

@@ -107,3 +107,25 @@ def test_a_run_that_was_cut_short_is_completed(monkeypatch):
     store.write("e", run)
     [found] = store.client.search_runs([store.experiment("e")])
     assert (found.info.status, list(found.data.metrics.values())) == ("FINISHED", [0.5])
+
+
+def run_into_a_closed_pipe(*arguments):
+    with start(*arguments) as process:
+        process.stdout.close()
+        process.stderr.read()
+
+
+def test_a_closed_pipe_does_not_cost_the_report(real, synthetic):
+    toy.write_yolo(Path("release"), toy.scenes(8, 2))
+    options = ["--real", real, "--baseline", synthetic, "--release", "release", "--no-trial", "--no-track"]
+    run_into_a_closed_pipe("check", *options, "--report", "out")
+    assert "Latent BCE" in Path("out/comment.md").read_text()
+
+
+def test_a_closed_pipe_costs_the_study_neither_its_report_nor_its_runs(real, synthetic):
+    import mlflow
+
+    options = ["--real", real, "--synthetic", synthetic, "--method", "mixup", "--report", "out"]
+    run_into_a_closed_pipe("study", *options, *set_options(["study.amounts=[10]", "study.seeds=1", "study.steps=12"]))
+    assert "mixup" in Path("out/report.html").read_text()
+    assert mlflow.MlflowClient(f"sqlite:///{Path('mlflow.db').absolute()}").get_experiment_by_name("gapguard-study")
