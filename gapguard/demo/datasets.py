@@ -13,7 +13,7 @@ from gapguard.params import DemoParams
 _REAL_COUNTS = (45, 120, 150)
 _SYNTHETIC_COUNT = 180
 
-_VARIED = DemoParams(
+VARIED = DemoParams(
     ship_types=("container", "tanker", "ferry", "tug", "sailboat"),
     scale=(0.12, 0.5),
     light=(0.45, 1.0),
@@ -30,15 +30,15 @@ def write_real(out: Path, seed: int) -> None:
 
 
 def write_synthetic(out: Path, params: DemoParams) -> None:
-    _write(out, "render", _renders(params, params.seed, stream=3))
+    write_scenes(out, "render", _renders(params, params.seed, stream=3))
 
 
 def write_releases(out: Path, seed: int) -> None:
     """`helpful` adds the missing ships and weather. `harmful` looks just like RW, but its exporter is broken."""
-    _write(out / "helpful", "varied", _renders(_VARIED, seed, stream=4))
+    write_scenes(out / "helpful", "varied", _renders(VARIED, seed, stream=4))
     lifelike = scenes(real_scene, _SYNTHETIC_COUNT, seed, 5)
     shifted = ((pixels, list(map(_corner_as_centre, boxes))) for pixels, boxes in lifelike)
-    _write(out / "harmful", "lifelike", shifted)
+    write_scenes(out / "harmful", "lifelike", shifted)
 
 
 def _renders(controls: DemoParams, seed: int, stream: int) -> Iterable[Scene]:
@@ -52,7 +52,7 @@ def _corner_as_centre(box: Box) -> Box:
     return box._replace(xyxyn=shifted)
 
 
-def _write(out: Path, prefix: str, drawn: Iterable[Scene]) -> None:
+def write_scenes(out: Path, prefix: str, drawn: Iterable[Scene]) -> None:
     with new_folder(out) as folder:
         writer = YoloWriter(folder, [CLASS])
         for index, scene in enumerate(drawn):
