@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from gapguard.data.findings import Finding
-from gapguard.gate.trial import TAIL, images_needed, outcome_of
+from gapguard.gate.looks import TAIL, outcome_of
+from gapguard.gate.trial import images_needed
 from gapguard.gate.verdict import decide
 from gapguard.models.comparison import Change, compare
 from gapguard.models.scoring import f1_of

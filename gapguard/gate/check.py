@@ -13,12 +13,12 @@ from gapguard.gate.explanation import explain
 from gapguard.gate.label_audit import LabelAudit, audit_labels
 from gapguard.gate.release import Release
 from gapguard.gate.result import CheckResult, Evidence
-from gapguard.gate.trend import bce_trend
+from gapguard.gate.trend import Trend, bce_trend
 from gapguard.gate.trial import TrialRunner
 from gapguard.gate.verdict import decide, reasons
 from gapguard.models.backbone import Backbone
 from gapguard.models.evaluation import has_objects
-from gapguard.models.latents import embed
+from gapguard.models.latents import Embedding, embed
 from gapguard.params import ContractParams, Params
 
 _MAX_AUDITED_IMAGES = 2000
@@ -26,7 +26,7 @@ _MAX_ACCEPTED_IMAGES = 200  # only for the detector's own error rate
 
 
 def check_release(real: Dataset, release: Release, params: Params, with_trial: bool) -> CheckResult:
-    findings = _contract_findings(real, release, params.contract)
+    findings = contract_findings(real, release, params.contract)
     if release.is_empty and not errors(findings):
         return CheckResult(
             "pass",
@@ -38,13 +38,12 @@ def check_release(real: Dataset, release: Release, params: Params, with_trial: b
     # From here on the test split is gone, so that nothing can decide on it.
     real = real.with_samples(sample for sample in real.samples if sample.split != "test")
     backbone = Backbone.of(params)
-    members = [real.split("train"), release.unchanged + release.relabelled, release.removed, release.added]
+    members = members_of_roles(real, release)
     roles = [embed(samples, backbone) for samples in members]
     notes = []
     trend = None
     if len(members[0]) + min(len(release.before), len(release.after)) >= 2:
-        groups = _groups([sample for samples in members for sample in samples], params)
-        trend = bce_trend(roles, np.split(groups, np.cumsum(list(map(len, members)))[:-1]), params.gate.seed)
+        trend = trend_of(members, roles, params)
     else:
         notes.append("There is no latent BCE trend: it needs 2 training images on each side.")
 
@@ -54,7 +53,7 @@ def check_release(real: Dataset, release: Release, params: Params, with_trial: b
     elif not has_objects(real.split("val")) or not real.split("train"):
         notes.append(f"No trial ran: it needs a train split and a labelled val split in {real.name}.")
     else:
-        runner = TrialRunner(real, release, _groups(real.split("val"), params), params.gate, params.train, backbone)
+        runner = TrialRunner(real, release, groups_of(real.split("val"), params), params.gate, params.train, backbone)
         if errors(findings) or (params.gate.rule == "paper" and trend and trend.flagged):
             notes.append("No trial ran, since the release is blocked already.")
         else:
@@ -75,7 +74,16 @@ def check_release(real: Dataset, release: Release, params: Params, with_trial: b
     )
 
 
-def _groups(samples: Sequence[Sample], params: Params) -> np.ndarray:
+def members_of_roles(real: Dataset, release: Release) -> list[Sequence[Sample]]:
+    return [real.split("train"), release.unchanged + release.relabelled, release.removed, release.added]
+
+
+def trend_of(members: Sequence[Sequence[Sample]], roles: Sequence[Embedding], params: Params) -> Trend:
+    groups = groups_of([sample for samples in members for sample in samples], params)
+    return bce_trend(roles, np.split(groups, np.cumsum(list(map(len, members)))[:-1]), params.gate.seed)
+
+
+def groups_of(samples: Sequence[Sample], params: Params) -> np.ndarray:
     return group_images(samples, params.data.group_by, params.contract.duplicate_tolerance)
 
 
@@ -88,7 +96,7 @@ def _audit(runner: TrialRunner, real: Dataset, release: Release) -> LabelAudit |
     return audit_labels((changed, in_changed), (accepted, in_accepted), runner.classes)
 
 
-def _contract_findings(real: Dataset, release: Release, params: ContractParams) -> list[Finding]:
+def contract_findings(real: Dataset, release: Release, params: ContractParams) -> list[Finding]:
     """The candidate's findings. Errors that the baseline had too, in files left alone, only warn."""
     changed = set(release.changed)
     parts = [real]

@@ -8,37 +8,21 @@ from typing import Literal
 import numpy as np
 
 from gapguard.data.dataset import Dataset, Sample
+from gapguard.gate.looks import LOOKS, TAIL, Comparison, Look, Side, TrialRule
 from gapguard.gate.release import Release
-from gapguard.measures.values import Interval
 from gapguard.models.backbone import Backbone
-from gapguard.models.comparison import SOFTNESS, Change, compare
+from gapguard.models.comparison import Change
 from gapguard.models.evaluation import trainer_for
 from gapguard.models.mix import Mix
 from gapguard.models.runtime import side_by_side
-from gapguard.models.scoring import match
+from gapguard.models.scoring import Matches, match
 from gapguard.params import GateParams, TrainParams
 
-Outcome = Literal["harm", "clear", "inconclusive"]
 Cause = Literal["content", "amount", "both", "removal"]
 
-LOOKS = (3, 6)
-TAIL = 0.0304  # Pocock's level for each of two looks, so that a one-sided claim errs at most 5% of the time
-
-_MIN_BASELINE_F1 = 0.2
 _MIN_BOX_PX = 8
 _MIN_VISIBLE_SHARE = 0.1  # a release with less of the draws is also tried oversampled
 _STRESS_SHARE = 0.5  # of the VW draws
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """F1 is smoothed around confidence 0.5, and averaged over seeds."""
-
-    f1_baseline: float
-    f1_candidate: float
-    delta: float
-    interval: Interval
-    outcome: Outcome
 
 
 @dataclass(frozen=True)
@@ -64,10 +48,17 @@ class Trial(Comparison):
     stress_test: Comparison | None
 
 
-def outcome_of(delta: float, interval: Interval, max_drop: float) -> Outcome:
-    if delta < -max_drop and interval[1] < 0:
-        return "harm"
-    return "clear" if interval[0] > -max_drop else "inconclusive"
+def too_small_to_see(val: Sequence[Sample], imgsz: int) -> str | None:
+    sides = [
+        math.sqrt((x2 - x1) * sample.facts.width * (y2 - y1) * sample.facts.height)
+        * (imgsz / max(sample.facts.width, sample.facts.height))
+        for sample in val
+        for x1, y1, x2, y2 in (box.xyxyn for box in sample.objects)
+    ]
+    if (side := float(np.median(sides))) >= _MIN_BOX_PX:
+        return None
+    enough = 32 * math.ceil(imgsz * 1.5 * _MIN_BOX_PX / side / 32)
+    return f"The trial is blind: the median RW box is {side:.1f} px. Raise model.imgsz to {enough}."
 
 
 def images_needed(change: Change, val_images: int, max_drop: float) -> int | None:
@@ -102,7 +93,9 @@ class TrialRunner:
         # seldom that any large release looks harmful, which a full training does not bear out.
         self._start = Mix.of(self._real, (), None)
         self._baseline = Mix.of(self._real, release.before, train.real_share)
-        self._counts: dict[tuple[str, int], np.ndarray] = {}
+        self._candidate = Mix.of(self._real, release.after, train.real_share)
+        self._rule = TrialRule(val_groups, self.classes, gate)
+        self._matches: dict[tuple[str, int], Matches] = {}
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -111,40 +104,34 @@ class TrialRunner:
     def baseline_detections(self, *image_sets: Sequence[Sample]) -> list[list[np.ndarray]]:
         return self._detect(self._baseline, "the baseline", [0], image_sets)[0]
 
+    def candidate_matches(self, number: int) -> Matches:
+        [[detections]] = self._detect(self._candidate, "the candidate", [number], [self._val])
+        return match(detections, self._val, self.classes)
+
     def run(self) -> Trial:
-        candidate = Mix.of(self._real, self._release.after, self._train.real_share)
-        for seeds in LOOKS:
-            sides = (
-                self._score(self._baseline, "the baseline", seeds),
-                self._score(candidate, "the candidate", seeds),
-            )
-            change = compare(*sides, self._groups)
-            overall, classes = self._judge(change), self._by_class(*sides)
-            blindness = self._blindness(change)
-            harmed = [label for label, each in classes.items() if each.outcome == "harm"]
-            outcome: Outcome = "inconclusive" if blindness else "harm" if harmed else overall.outcome
-            if blindness or outcome != "inconclusive":
-                break
-        unsure = outcome == "inconclusive" and not blindness
-        needed = images_needed(change, len(self._val), self._gate.max_f1_drop) if unsure else None
-        at_fault = None if overall.outcome == "harm" or not harmed else self.classes.index(harmed[0])
+        look = self._rule.last_look(self._sides, too_small_to_see(self._val, self._trainer.backbone.imgsz))
+        unsure = look.outcome == "inconclusive" and not look.blindness
+        needed = images_needed(look.change, len(self._val), self._gate.max_f1_drop) if unsure else None
         return Trial(
-            overall.f1_baseline,
-            overall.f1_candidate,
-            overall.delta,
-            overall.interval,
-            outcome,
-            classes=classes,
-            seeds=seeds,
+            look.overall.f1_baseline,
+            look.overall.f1_candidate,
+            look.overall.delta,
+            look.overall.interval,
+            look.outcome,
+            classes=look.classes,
+            seeds=look.seeds,
             steps=self._gate.trial_steps,
-            f1_by_seed=change.by_seed.tolist(),
+            f1_by_seed=look.change.by_seed.tolist(),
             val_images=len(self._val),
             val_images_needed=needed,
-            blind=blindness is not None,
-            advice=blindness or (self._why_unsure(needed) if unsure else None),
-            control=self._control(*sides, at_fault) if outcome == "harm" else None,
-            stress_test=self._stress_test() if outcome != "harm" and not blindness else None,
+            blind=look.blindness is not None,
+            advice=look.blindness or (self._why_unsure(needed) if unsure else None),
+            control=self._control(look) if look.outcome == "harm" else None,
+            stress_test=self._stress_test() if look.outcome != "harm" and not look.blindness else None,
         )
+
+    def _sides(self, seeds: int) -> tuple[Side, Side]:
+        return self._score(self._baseline, "the baseline", seeds), self._score(self._candidate, "the candidate", seeds)
 
     def _detect(
         self, mix: Mix, title: str, numbers: Sequence[int], image_sets: Sequence[Sequence[Sample]]
@@ -155,46 +142,12 @@ class TrialRunner:
 
         return side_by_side(detect, numbers, self._trainer.backbone.device)
 
-    def _score(self, mix: Mix, title: str, seeds: int) -> list[np.ndarray]:
+    def _score(self, mix: Mix, title: str, seeds: int) -> Side:
         name = mix.digest
-        new = [number for number in range(seeds) if (name, number) not in self._counts]
+        new = [number for number in range(seeds) if (name, number) not in self._matches]
         for number, [detections] in zip(new, self._detect(mix, title, new, [self._val]), strict=True):
-            self._counts[name, number] = match(detections, self._val, self.classes).counts(SOFTNESS)
-        return [self._counts[name, number] for number in range(seeds)]
-
-    def _judge(self, change: Change, tail: float = TAIL) -> Comparison:
-        interval = change.interval(tail)
-        outcome = outcome_of(change.delta, interval, self._gate.max_f1_drop)
-        return Comparison(change.f1_before, change.f1_after, change.delta, interval, outcome)
-
-    def _by_class(self, before: list[np.ndarray], after: list[np.ndarray]) -> dict[str, Comparison]:
-        """The classes share one error rate, so that many classes do not make for many false alarms."""
-        boxes = before[0][..., 2].sum(axis=0)
-        if np.count_nonzero(boxes) < 2:
-            return {}
-        judged = np.flatnonzero(boxes >= self._gate.min_class_boxes).tolist()
-        return {
-            self.classes[label]: self._judge(compare(before, after, self._groups, label), TAIL / len(judged))
-            for label in judged
-        }
-
-    def _blindness(self, change: Change) -> str | None:
-        imgsz = self._trainer.backbone.imgsz
-        sides = [
-            math.sqrt((x2 - x1) * sample.facts.width * (y2 - y1) * sample.facts.height)
-            * (imgsz / max(sample.facts.width, sample.facts.height))
-            for sample in self._val
-            for x1, y1, x2, y2 in (box.xyxyn for box in sample.objects)
-        ]
-        if (side := float(np.median(sides))) < _MIN_BOX_PX:
-            enough = 32 * math.ceil(imgsz * 1.5 * _MIN_BOX_PX / side / 32)
-            return f"The trial is blind: the median RW box is {side:.1f} px. Raise model.imgsz to {enough}."
-        if change.f1_before < _MIN_BASELINE_F1:
-            return (
-                f"The trial is blind: the baseline reaches an F1 of only {change.f1_before:.2f}. "
-                "Raise gate.trial_steps or model.imgsz."
-            )
-        return None
+            self._matches[name, number] = match(detections, self._val, self.classes)
+        return [self._matches[name, number] for number in range(seeds)]
 
     def _why_unsure(self, needed: int | None) -> str:
         if needed:
@@ -206,7 +159,7 @@ class TrialRunner:
             "images would not be enough alone. Raise gate.trial_steps too."
         )
 
-    def _control(self, baseline: list[np.ndarray], candidate: list[np.ndarray], label: int | None) -> Control:
+    def _control(self, look: Look) -> Control:
         release, drop = self._release, self._gate.max_f1_drop
         mend = "Mend the release, or drop the files that the report lists."
         if not release.changed:
@@ -218,8 +171,10 @@ class TrialRunner:
             return Control(None, "both", advice)
         mix = Mix.of_pools((self._real, len(self._real)), (release.before, len(release.after)))
         control = self._score(mix, "the control", LOOKS[0])
-        amount = compare(baseline[: LOOKS[0]], control, self._groups, label)
-        content = compare(control, candidate[: LOOKS[0]], self._groups, label)
+        harmed = [self.classes.index(label) for label, each in look.classes.items() if each.outcome == "harm"]
+        label = None if look.overall.outcome == "harm" else harmed[0]
+        baseline, candidate = self._sides(LOOKS[0])
+        amount, content = self._rule.change(baseline, control, label), self._rule.change(control, candidate, label)
         same_amount = f"As much accepted VW data gives an F1 of {amount.f1_after:.2f}"
         share = len(self._real) / (len(self._real) + len(release.before))
         keep_share = f"Set train.real_share to {share:.2f}, which keeps RW's share as it is."
@@ -244,4 +199,4 @@ class TrialRunner:
             (release.changed, (1 - real_share) * _STRESS_SHARE),
         )
         baseline = self._score(self._baseline, "the baseline", LOOKS[0])
-        return self._judge(compare(baseline, self._score(mix, "the stress test", LOOKS[0]), self._groups))
+        return self._rule.judge(self._rule.change(baseline, self._score(mix, "the stress test", LOOKS[0])))

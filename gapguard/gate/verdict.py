@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from gapguard.data.findings import Finding, errors, name_some
+from gapguard.gate.looks import Comparison
 from gapguard.gate.trend import Trend
-from gapguard.gate.trial import Comparison, Trial
+from gapguard.gate.trial import Trial
 
 Verdict = Literal["pass", "warn", "block"]
 
