@@ -6,20 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Finished, Row, cars, duration, empty_cache, gapguard, params, report, timed, times
+from benchmarks.releases.faults import moved
 from gapguard import api
-from gapguard.data.dataset import Box
 from gapguard.data.write import YoloWriter
 from gapguard.models.training import DEFAULT_BATCH
 from gapguard.params import TrainParams
-
-
-def moved(box: Box, shift: float = 0.0, scale: float = 1.0) -> Box:
-    left, top, right, bottom = box.xyxyn
-    width, height = right - left, bottom - top
-    x, y = left + width * (0.5 + shift), top + height * (0.5 + shift)
-    corners = x - width * scale / 2, y - height * scale / 2, x + width * scale / 2, y + height * scale / 2
-    return box._replace(xyxyn=tuple(min(max(value, 0.0), 1.0) for value in corners))
-
 
 RELABELLINGS = {
     "saved again": list,  # new bytes, so nothing of its side is cached

@@ -8,12 +8,16 @@ import numpy as np
 
 from benchmarks.releases import faults
 from gapguard import api
-from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.dataset import SPLITS, Dataset, Sample
+from gapguard.data.load import require_readable
 from gapguard.data.write import YoloWriter
 from gapguard.errors import UsageError
 from gapguard.files import new_folder
 from gapguard.gate.release import Release
+from gapguard.gate.trial import too_small_to_see
+from gapguard.models.evaluation import has_objects, require_shared_classes
 from gapguard.params import Method, Params
+from gapguard.results import digest
 
 BASELINE = "baseline"
 MOST_ACCEPTED = 90  # a third of the VW images; twice as many make an addition
@@ -25,7 +29,7 @@ _FEWEST_IMAGES = 36
 class Recipe:
     """By default, a clean addition of VW images that the baseline lacks."""
 
-    source: Literal["fresh", "accepted"] | Method | Path = "fresh"
+    source: Literal["fresh", "accepted"] | Method | Dataset = "fresh"
     fault: faults.Fault | None = None
     faulty_share: float = 1.0
     share: float = 1.0  # of the source's images
@@ -59,14 +63,15 @@ RECIPES = {
 class Family:
     """An RW and a VW dataset, and the releases made from them. Each of `others` is one more addition, as it is."""
 
-    def __init__(self, real: Path, synthetic: Path, others: list[Path], folder: Path, params: Params) -> None:
-        self.params, self._folder = params, folder
+    def __init__(self, real: Path, synthetic: Path, others: list[Path], scratch: Path, params: Params) -> None:
+        self.params = params
         self.real = api.load_dataset(real, params, real=True)
-        self.synthetic = api.load_dataset(synthetic, params)
-        self.recipes = RECIPES | {f"other: {other.name}": Recipe(other) for other in others}
+        self.synthetic, *as_they_are = (api.load_dataset(source, params) for source in (synthetic, *others))
+        self.inputs = self.real, self.synthetic, *as_they_are
+        self.recipes = RECIPES | {f"other: {each.root.name}": Recipe(each) for each in as_they_are}
+        self._require_fit()
+        self._folder = scratch / digest([each.digest for each in self.inputs], params.augment)
         images = _shuffled(self.synthetic)
-        if len(images) < _FEWEST_IMAGES:
-            raise UsageError(f"{synthetic} has {len(images)} training images. Give at least {_FEWEST_IMAGES}.")
         accepted = min(MOST_ACCEPTED, len(images) // 3)
         self._pools = {"accepted": images[:accepted], "fresh": images[accepted : 3 * accepted]}
         self._accepted = self._dataset(BASELINE, Recipe("accepted"))
@@ -77,18 +82,30 @@ class Family:
         dataset = self._dataset(name, self.recipes[name])
         return Release([self._accepted], [dataset] if self.recipes[name].replaces else [self._accepted, dataset])
 
+    def _require_fit(self) -> None:
+        require_readable(self.inputs)
+        require_shared_classes(self.real, self.inputs[1:])
+        if not all(has_objects(self.real.split(split)) for split in SPLITS):
+            raise UsageError(f"{self.real.name} needs labelled train, val and test splits. Add the missing one.")
+        if blindness := too_small_to_see(self.real.split("val"), self.params.model.imgsz):
+            raise UsageError(blindness)
+        if (count := len(self.synthetic.split("train"))) < _FEWEST_IMAGES:
+            raise UsageError(f"{self.synthetic.name} has {count} training images. Give at least {_FEWEST_IMAGES}.")
+        if len(self.recipes) < len(RECIPES) + len(self.inputs[2:]):
+            raise UsageError("Two folders given with --other have the same name. Rename one.")
+
     def _dataset(self, name: str, recipe: Recipe) -> Dataset:
         out = self._folder / "-".join(name.replace(",", "").replace(":", "").split())
         if not out.exists():
             count = len(self._pools["fresh"])
-            if isinstance(recipe.source, Path):
-                self._write(out, _shuffled(api.load_dataset(recipe.source, self.params))[:count], recipe)
+            if isinstance(recipe.source, Dataset):
+                self._write(out, _shuffled(recipe.source)[:count], recipe)
             elif recipe.source in self._pools:
                 self._write(out, self._pools[recipe.source], recipe)
             else:
                 fresh = self.synthetic.with_samples(self._pools["fresh"])
                 api.augment(recipe.source, self.real, fresh, self.params, count=count, out=out)
-        return api.load_dataset(out, self.params)
+        return api.load_dataset(out)  # by the defaults, since the user's format and class names are applied already
 
     def _write(self, out: Path, images: list[Sample], recipe: Recipe) -> None:
         images = images[: round(len(images) * recipe.share)] * recipe.copies
