@@ -17,7 +17,8 @@ from gapguard.params import parse_params
 
 SETTINGS = [*toy.QUICK, "train.steps=40", "model.precision=fp32"]
 PARAMS = parse_params(b"", "test", SETTINGS)
-CLEAN, BROKEN = "more of the same", "boxes missing"
+CLEAN, BROKEN = "more of the same", "replaced, boxes loose"
+TWO_RECIPES = {CLEAN: catalogue.RECIPES[CLEAN], BROKEN: catalogue.Recipe(fault=faults.loose, replaces=True)}
 
 
 def benchmark(*arguments):
@@ -31,7 +32,9 @@ def renders(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def family(real, renders, tmp_path_factory):
-    return catalogue.Family(real, renders, [], tmp_path_factory.mktemp("releases"), PARAMS)
+    family = catalogue.Family(real, renders, [], tmp_path_factory.mktemp("releases"), PARAMS)
+    family.recipes |= TWO_RECIPES
+    return family
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +42,7 @@ def run(real, renders):
     def run(out, *options):
         settings = [word for each in SETTINGS for word in ("--set", each)]
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(catalogue, "RECIPES", {name: catalogue.RECIPES[name] for name in (CLEAN, BROKEN)})
+            patch.setattr(catalogue, "RECIPES", TWO_RECIPES)
             return benchmark("run", out, "--real", real, "--synthetic", renders, *settings, *options)
 
     return run
@@ -89,7 +92,7 @@ def test_an_unrendered_object_leaves_its_box_and_none_of_its_paint(family):
 @pytest.mark.parametrize("name", [CLEAN, BROKEN])
 def test_the_replay_gives_what_the_gate_gives(records, family, real, name):
     release = family.release(name)
-    checked = api.check(real, release.candidate[-1], PARAMS, baseline=release.baseline)
+    checked = api.check(real, release.candidate[-1], PARAMS, baseline=release.baseline, replaces=name == BROKEN)
     replayed = scores.Results.of(records, "development").predictors
     row = records.settings["releases"].index(name)
 
