@@ -54,8 +54,8 @@ class TrialRule:
     def last_look(self, sides: Callable[[int], tuple[Side, Side]], blindness: str | None = None) -> Look:
         """Asks `sides` for more seeds of baseline and candidate until the outcome is plain."""
         for seeds in LOOKS:
-            before, after = sides(seeds)
-            change = self.change(before, after)
+            before, after = map(_counts, sides(seeds))
+            change = compare(before, after, self._groups)
             overall, classes = self.judge(change), self._by_class(before, after)
             blindness = blindness or _too_weak(change)
             harmed = any(each.outcome == "harm" for each in classes.values())
@@ -65,23 +65,27 @@ class TrialRule:
         return Look(seeds, change, overall, classes, outcome, blindness)
 
     def change(self, before: Side, after: Side, label: int | None = None) -> Change:
-        counts = [[matches.counts(SOFTNESS) for matches in side] for side in (before, after)]
-        return compare(counts[0], counts[1], self._groups, label)
+        return compare(_counts(before), _counts(after), self._groups, label)
 
     def judge(self, change: Change, tail: float = TAIL) -> Comparison:
         interval = change.interval(tail)
         outcome = outcome_of(change.delta, interval, self._gate.max_f1_drop)
         return Comparison(change.f1_before, change.f1_after, change.delta, interval, outcome)
 
-    def _by_class(self, before: Side, after: Side) -> dict[str, Comparison]:
+    def _by_class(self, before: list[np.ndarray], after: list[np.ndarray]) -> dict[str, Comparison]:
         """The classes share one error rate, so that many classes do not make for many false alarms."""
-        boxes = before[0].objects.sum(axis=0)
+        boxes = before[0][..., 2].sum(axis=0)
         if np.count_nonzero(boxes) < 2:
             return {}
         judged = np.flatnonzero(boxes >= self._gate.min_class_boxes).tolist()
         return {
-            self._classes[label]: self.judge(self.change(before, after, label), TAIL / len(judged)) for label in judged
+            self._classes[label]: self.judge(compare(before, after, self._groups, label), TAIL / len(judged))
+            for label in judged
         }
+
+
+def _counts(side: Side) -> list[np.ndarray]:
+    return [matches.counts(SOFTNESS) for matches in side]
 
 
 def _too_weak(change: Change) -> str | None:
