@@ -1,13 +1,12 @@
 """The three published families, as folders: RW, VW, and two other VW sets."""
 
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import cars
 from benchmarks.releases.catalogue import MOST_ACCEPTED
-from gapguard.demo.datasets import VARIED, write_real, write_scenes
-from gapguard.demo.scenes import Scene, real_scene, scenes, synthetic_scene
+from gapguard.demo.datasets import VARIED, renders, write_real, write_scenes
+from gapguard.demo.scenes import Scene, real_scene, scenes
 from gapguard.params import DemoParams
 
 PUBLISHED = ("cars", "ships", "demo")
@@ -23,9 +22,9 @@ def folders_of(family: str, scratch: Path) -> tuple[Path, Path, list[Path]]:
             write_scenes(scratch / name, name, drawn)
         return scratch / name
 
-    plain = rendered("plain", scenes(partial(synthetic_scene, controls=DemoParams()), 3 * MOST_ACCEPTED, 0, 3))
+    plain = rendered("plain", renders(DemoParams(), seed=0, stream=3, count=3 * MOST_ACCEPTED))
     others = [
-        rendered("varied", scenes(partial(synthetic_scene, controls=VARIED), 2 * MOST_ACCEPTED, 0, 4)),
+        rendered("varied", renders(VARIED, seed=0, stream=4, count=2 * MOST_ACCEPTED)),
         rendered("lifelike", scenes(real_scene, 2 * MOST_ACCEPTED, 0, 5)),
     ]
     if family == "ships":

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from dataeval.shift import DriftMMD
 
 from benchmarks.releases.catalogue import Family
 from benchmarks.releases.probe import Levels, probe_score
@@ -115,8 +116,6 @@ class Predictors:
         return PAIRWISE["latent"]["bce"](self._objects([*self._real, *synthetic])).mean
 
     def _drift(self) -> Answer:
-        from dataeval.shift import DriftMMD
-
         torch.manual_seed(0)  # of its permutation test
         detector = DriftMMD().fit(self._latents(self.release.before))
         result = detector.predict(self._latents(self.release.changed or self.release.after))

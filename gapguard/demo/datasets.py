@@ -30,19 +30,19 @@ def write_real(out: Path, seed: int) -> None:
 
 
 def write_synthetic(out: Path, params: DemoParams) -> None:
-    write_scenes(out, "render", _renders(params, params.seed, stream=3))
+    write_scenes(out, "render", renders(params, params.seed, stream=3))
 
 
 def write_releases(out: Path, seed: int) -> None:
     """`helpful` adds the missing ships and weather. `harmful` looks just like RW, but its exporter is broken."""
-    write_scenes(out / "helpful", "varied", _renders(VARIED, seed, stream=4))
+    write_scenes(out / "helpful", "varied", renders(VARIED, seed, stream=4))
     lifelike = scenes(real_scene, _SYNTHETIC_COUNT, seed, 5)
     shifted = ((pixels, list(map(_corner_as_centre, boxes))) for pixels, boxes in lifelike)
     write_scenes(out / "harmful", "lifelike", shifted)
 
 
-def _renders(controls: DemoParams, seed: int, stream: int) -> Iterable[Scene]:
-    return scenes(partial(synthetic_scene, controls=controls), _SYNTHETIC_COUNT, seed, stream)
+def renders(controls: DemoParams, seed: int, stream: int, count: int = _SYNTHETIC_COUNT) -> Iterable[Scene]:
+    return scenes(partial(synthetic_scene, controls=controls), count, seed, stream)
 
 
 def _corner_as_centre(box: Box) -> Box:
