@@ -1,9 +1,11 @@
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
 import toy
+from scipy.stats import bootstrap, spearmanr
 from typer.testing import CliRunner
 
 from benchmarks.releases import catalogue, faults, replay, scores
@@ -144,7 +146,7 @@ def test_records_of_other_settings_are_left_alone(records, run, tmp_path):
 def test_the_report_has_every_predictor_and_a_plot(records, tmp_path):
     result = benchmark("report", records.path, "--releases", "--plot", tmp_path / "plot.png")
 
-    assert "| The gate | 1.00 / 1.00 | 1.00 | 1 of 1, 100%" in result.stdout
+    assert "| The gate | 1.00 / 1.00 | 1.00 (0.00 to 1.00) | 1 of 1, 100%" in result.stdout
     for name in ("BCE trend", "excess_delta", "FID", "KID", "SSIM", "Object BCE", "DataEval drift", "Ridge probe"):
         assert f"\n| {name} |" in result.stdout
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
@@ -171,3 +173,17 @@ def test_the_probe_learns_where_boxes_are_and_is_misled_by_shifted_ones(family):
 )
 def test_shares_have_wilson_intervals(blocked, of, text):
     assert scores.share_blocked(np.arange(of) < blocked) == text
+
+
+def test_the_interval_on_a_correlation_is_the_bootstraps():
+    random = np.random.default_rng(1)
+    truth = random.normal(size=20)
+    predicted = (truth + random.normal(size=20)).round()  # with ties, as the label-blind predictors have
+
+    def spearman(x, y):
+        return spearmanr(x, y).statistic
+
+    interval = bootstrap((predicted, truth), spearman, n_resamples=2000, paired=True, method="percentile", rng=1)
+    ours = map(float, re.findall(r"-?[\d.]+", scores.mean_spearman([(predicted, truth)])))
+
+    assert list(ours) == pytest.approx([spearman(predicted, truth), *interval.confidence_interval], abs=0.03)

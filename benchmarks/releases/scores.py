@@ -1,10 +1,11 @@
 """How well each predictor follows the truth, as Markdown tables."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import binomtest, pearsonr, spearmanr
+from scipy.stats import binomtest, pearsonr, rankdata, spearmanr
 
 from benchmarks.harness import duration
 from benchmarks.releases.catalogue import BASELINE
@@ -14,6 +15,8 @@ from benchmarks.releases.replay import STOCK_RELEASES, Images, changes, f1_by_se
 GATE = "The gate"
 HARMFUL = -0.05  # a change in F1 below this
 HARMLESS = -0.01  # above this
+
+_RESAMPLES = 4000
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,17 @@ def correlations(predicted: np.ndarray, truth: np.ndarray) -> tuple[float, float
     return float(spearmanr(predicted, truth).statistic), float(pearsonr(predicted, truth).statistic)
 
 
+def mean_spearman(families: Sequence[tuple[np.ndarray, np.ndarray]]) -> str:
+    """Over each family's (predicted, truth), with a 95% interval from resampling its releases."""
+    random, resampled = np.random.default_rng(0), []
+    for sides in families:
+        rows = random.integers(len(sides[0]), size=(_RESAMPLES, len(sides[0])))
+        x, y = (rankdata(side[rows], axis=1) - (len(side) + 1) / 2 for side in sides)
+        resampled.append(np.vecdot(x, y) / np.sqrt(np.maximum(np.vecdot(x, x) * np.vecdot(y, y), 1e-12)))
+    low, high = np.percentile(np.mean(resampled, axis=0), [2.5, 97.5])
+    return f"{np.mean([correlations(*sides)[0] for sides in families]):.2f} ({low:.2f} to {high:.2f})"
+
+
 def share_blocked(blocks: np.ndarray) -> str:
     if not len(blocks):
         return "none to block"
@@ -77,13 +91,13 @@ def predictor_table(families: Sequence[Results]) -> str:
     rows = []
     for name in families[0].predictors:
         by_family = [family.predictors[name] for family in families]
-        pairs = [correlations(each.value, family.truth) for each, family in zip(by_family, families, strict=True)]
+        sides = [(family.predictors[name].value, family.truth) for family in families]
         blocks = np.concatenate([each.blocks for each in by_family])
         rows.append(
             [
                 name,
-                *map(_pair, pairs),
-                f"{np.mean(pairs, axis=0)[0]:.2f}",
+                *(_pair(correlations(*each)) for each in sides),
+                mean_spearman(sides),
                 share_blocked(blocks[truth < HARMFUL]),
                 share_blocked(blocks[truth > HARMLESS]),
                 duration(np.concatenate([each.seconds for each in by_family]).mean()),
@@ -141,4 +155,4 @@ def _pair(values: Iterable[float]) -> str:
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [f"| {' | '.join(row)} |" for row in (headings, *rows)]
-    return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]]).replace(" -0.", " −0.")
+    return re.sub(r"-(?=\d\.\d)", "−", "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]]))
