@@ -64,12 +64,12 @@ def test_broken_labels_are_blocked_and_named(real, synthetic, params, relabel, c
     assert cause == "missing" or (result.trial.outcome, result.trial.control.cause) == ("harm", "content")
 
 
-def test_a_tiny_faulty_release_gets_a_stress_test(real, synthetic, params):
-    pixels = scenes(4, 4)
-    write_yolo(Path("release"), pixels, relabel=lambda boxes: loose(boxes))
-    trial = api.check(real, "release", params, baseline=[synthetic]).trial
+def test_a_tiny_faulty_release_gets_a_stress_test(real, params):
+    write_yolo(Path("accepted"), scenes(120, 1))
+    write_yolo(Path("release"), scenes(10, 4), relabel=loose)
+    trial = api.check(real, "release", params, baseline=["accepted"]).trial
     assert trial.outcome != "harm"
-    assert trial.stress_test.delta < trial.delta
+    assert trial.stress_test.delta < trial.delta - 0.1
 
 
 def test_a_falling_trend_comes_first_and_blocks_when_worse_than_growth(real, synthetic, stuck):
