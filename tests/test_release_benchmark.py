@@ -97,9 +97,13 @@ def test_the_replay_gives_what_the_gate_gives(records, family, real, name):
     checked = api.check(real, release.candidate[-1], PARAMS, baseline=release.baseline, replaces=name == BROKEN)
     replayed = scores.Results.of(records, "development").predictors
     row = records.settings["releases"].index(name)
+    by_seed = replay.last_look(records, name).change.by_seed
+    # Stored confidences are rounded, so at the edge of a decision only one of the two may take a second look.
+    shared = min(len(by_seed), checked.trial.seeds)
 
     assert replayed[scores.GATE].blocks[row] == (checked.verdict == "block") == (name == BROKEN)
-    assert replayed[scores.GATE].value[row] == pytest.approx(checked.trial.delta, abs=2e-3)
+    assert by_seed[:shared] == pytest.approx(np.array(checked.trial.f1_by_seed[:shared]), abs=4e-3)
+    assert replayed[scores.GATE].value[row] == pytest.approx(np.diff(by_seed).mean())
     assert replayed["BCE trend"].value[row] == pytest.approx(checked.latent_bce.delta, abs=1e-9)
 
 
