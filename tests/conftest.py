@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from gapguard import api
 from gapguard.cli import app
+from gapguard.progress import log
 
 
 def free_port():
@@ -43,6 +44,12 @@ def private_environment(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def no_stale_log_handler():
+    """A command that ran in this process leaves a handler on a stream that CliRunner has closed."""
+    log.handlers.clear()
 
 
 @pytest.fixture
