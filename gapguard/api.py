@@ -9,18 +9,21 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from gapguard.cache import Cache, cache_home
 from gapguard.data.contract import Validation, validate_dataset
 from gapguard.data.dataset import Box, Dataset, Sample
+from gapguard.data.findings import Finding
 from gapguard.data.load import load_folder, require_readable
 from gapguard.data.split import ensure_split
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import require_outside
+from gapguard.gate.result import CheckResult
 from gapguard.measures.values import Measure
 from gapguard.params import Method, Params, load_params
 from gapguard.results import to_json
@@ -28,18 +31,31 @@ from gapguard.results import to_json
 # These import torch, which `validate` and most augmentations never need.
 if TYPE_CHECKING:
     from gapguard.augment.methods import AugmentResult
-    from gapguard.gate.result import CheckResult
     from gapguard.models.evaluation import TrainResult
     from gapguard.models.gap import GapResult, Space
     from gapguard.study.ranking import StudyResult
 
+_IMPORTED_ON_USE = {
+    "AugmentResult": "gapguard.augment.methods",
+    "GapResult": "gapguard.models.gap",
+    "StudyResult": "gapguard.study.ranking",
+    "TrainResult": "gapguard.models.evaluation",
+}
+
 __all__ = [
+    "AugmentResult",
     "Box",
+    "CheckResult",
     "Dataset",
+    "Finding",
+    "GapResult",
     "GapguardError",
     "Measure",
     "Params",
     "Sample",
+    "StudyResult",
+    "TrainResult",
+    "Validation",
     "augment",
     "check",
     "check_base",
@@ -55,6 +71,12 @@ __all__ = [
 
 Source = Dataset | Path | str
 _DEFAULTS = Params()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _IMPORTED_ON_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_IMPORTED_ON_USE[name]), name)
 
 
 def load_dataset(source: Source, params: Params = _DEFAULTS, *, real: bool = False) -> Dataset:

@@ -1,0 +1,80 @@
+"""What a release gave to users keeps working. tests/released holds what each release wrote."""
+
+import json
+import shutil
+import sys
+import tarfile
+from pathlib import Path
+
+import mlflow
+import pytest
+import surface
+import toy
+from conftest import dvc, gapguard, run
+
+from gapguard import api
+
+RELEASED = Path(__file__).parent / "released"
+
+
+def test_the_released_surface_is_all_still_there(real, synthetic):
+    parts = [surface.python_surface(), surface.command_surface(), surface.params_surface(), surface.plugin_surface()]
+    today = {line for part in (*parts, surface.json_surface(real, synthetic)) for line in part}
+    released = {line for file in RELEASED.glob("surface-*.txt") for line in file.read_text().splitlines()}
+    assert len(released) > 1000
+    assert sorted(released - today) == []
+
+
+def test_the_api_exports_the_types_of_its_results(real, synthetic, params):
+    assert type(api.validate(synthetic)) is api.Validation
+    assert type(api.check(real, synthetic, params, baseline=[synthetic], replaces=True)) is api.CheckResult
+    exported = {name: getattr(api, name).__name__ for name in api.__all__ if name[0].isupper()}
+    assert exported.keys() >= {"AugmentResult", "Finding", "GapResult", "StudyResult", "TrainResult"}
+    assert list(exported) == list(exported.values())
+    assert run(sys.executable, "-c", "import sys, gapguard.api; print('torch' in sys.modules)").strip() == "False"
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    root = tmp_path_factory.mktemp("released")
+    with tarfile.open(RELEASED / "project-14629a6.tar.xz") as archive:
+        archive.extractall(root, filter="data")
+    run("mlflow", "db", "upgrade", f"sqlite:///{root}/mlflow.db")  # MLflow's own step after an upgrade of MLflow
+    return root
+
+
+@pytest.fixture
+def project(unpacked, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(unpacked, tmp_path / "project"))
+
+
+def test_a_released_projects_history_runs_and_data_open_whole(project):
+    client = mlflow.MlflowClient(f"sqlite:///{Path('mlflow.db').absolute()}")
+    experiment = client.get_experiment_by_name("gapguard").experiment_id
+    history = gapguard("history", "--json", "--track", settings=()).json["releases"]
+    assert [(each["synthetic_images"], each["verdict"], each["comparable"]) for each in history] == [
+        (6, None, False),
+        (9, "warn", True),
+    ]
+    assert [each["latent_bce"] for each in history] == [0.6934771899987693, 0.6929519600833552]
+
+    first, _ = client.search_runs([experiment], order_by=["start_time"])  # and tracking again made no third
+    [logged] = [each.dataset for each in first.inputs.dataset_inputs if each.dataset.name == "synthetic"]
+    restored = mlflow.data.get_source(logged).load("../restored")
+    assert toy.snapshot(Path(restored, "first")) == toy.snapshot("data/synthetic/first") != {}
+    assert not Path(restored, "second").exists()
+
+
+def test_a_released_projects_own_stage_scripts_still_run(project):
+    stored = json.loads(Path("results/gapguard/train.json").read_text())
+    dvc("repro", "--force", "--single-item", "gap_train")
+    trained = json.loads(Path("results/gapguard/train.json").read_text())
+    assert (trained["model"], trained["added_images"]) == (stored["model"], 9)
+    assert trained["f1"] == pytest.approx(stored["f1"], abs=0.25)  # of six boxes, on another processor
+
+
+def test_a_released_manifest_and_its_weights_are_read(project):
+    mixed = api.load_dataset("mixed")
+    written = json.loads(Path("mixed/labels/mixup_0000004.weights").read_text())["weights"]
+    assert (mixed.augmented, [box.weight for box in mixed.samples[4].boxes]) == (True, written)
+    assert api.validate(mixed).findings == []
