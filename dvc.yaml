@@ -34,6 +34,7 @@ stages:
       - gapguard.data.synthetic
       - gapguard.data.format
       - gapguard.data.classes
+      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
       - gapguard.data.link_roots
@@ -54,6 +55,7 @@ stages:
       - gapguard.data.synthetic
       - gapguard.data.format
       - gapguard.data.classes
+      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
       - gapguard.contract.duplicate_tolerance
@@ -81,6 +83,7 @@ stages:
     params:
       - gapguard.data.format
       - gapguard.data.classes
+      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
       - gapguard.contract.duplicate_tolerance
@@ -115,6 +118,7 @@ stages:
       - gapguard.data.synthetic
       - gapguard.data.format
       - gapguard.data.classes
+      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
       - gapguard.contract.duplicate_tolerance
@@ -148,6 +152,7 @@ stages:
     params:
       - gapguard.data.format
       - gapguard.data.classes
+      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
       - gapguard.contract.duplicate_tolerance
@@ -184,6 +189,7 @@ stages:
     params:
       - gapguard.data.format
       - gapguard.data.classes
+      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
       - gapguard.contract.duplicate_tolerance
@@ -209,6 +215,7 @@ stages:
       params:
         - gapguard.data.format
         - gapguard.data.classes
+        - gapguard.data.ignore
         - gapguard.data.split
         - gapguard.data.group_by
         - gapguard.contract.duplicate_tolerance
@@ -228,6 +235,7 @@ stages:
     params:
       - gapguard.data.format
       - gapguard.data.classes
+      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
       - gapguard.contract.duplicate_tolerance
@@ -246,6 +254,7 @@ stages:
     params:
       - gapguard.data.format
       - gapguard.data.classes
+      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
       - gapguard.contract.duplicate_tolerance
@@ -286,6 +295,7 @@ stages:
       params:
         - gapguard.data.format
         - gapguard.data.classes
+        - gapguard.data.ignore
         - gapguard.data.split
         - gapguard.data.group_by
         - gapguard.contract.duplicate_tolerance

@@ -8,6 +8,7 @@ gapguard:
     split: {val: 0.25, test: 0.25, seed: 0}  # only for real data that has no splits
     group_by: null  # a regular expression; images whose names match alike are one scene
     link_roots: []  # folders outside a dataset that its links may point into
+    ignore: []  # files that are no training data, as .gitignore writes them
   contract:
     edge_tolerance_px: 2.0
     warn_unlabelled_share: 0.3

@@ -106,7 +106,7 @@ def measure(
 ) -> GapResult:
     """Gap measures within a dataset's training images and, with `against`, across the two."""
     [dataset] = _readable([dataset], params)
-    real = None if against is None else _readable([against], params)[0]
+    real = None if against is None else _readable([load_dataset(against, params, real=True)], params)[0]
     from gapguard.models.gap import SPACES, measure_gap, measured_images
 
     if unknown := set(spaces or ()) - set(SPACES):
@@ -168,7 +168,8 @@ def check(
     """Judge a release that is added to the accepted VW data or, with `replaces`, takes its place."""
     real = load_dataset(real, params, real=True)
     accepted = [load_dataset(source, params) for source in baseline]
-    release = load_dataset(release, params)
+    if not isinstance(release, Dataset):
+        release = load_folder(Path(release), params.data, Cache(params.cache.max_gb), is_release=True)
     # Images are told apart by identity, so a dataset that is given twice needs images of its own.
     release = release.with_samples(replace(sample) for sample in release.samples)
     from gapguard.gate.check import check_release

@@ -16,8 +16,9 @@ from gapguard.progress import log
 
 Arrays = dict[str, np.ndarray]
 
-# Raise the number whenever the same key would give other arrays.
 LAYOUT = "v1"
+# Raise this whenever the same key would give other arrays. Older entries then fail their checksum, and are replaced.
+_REVISION = 2
 
 
 def cache_home() -> Path:
@@ -90,4 +91,4 @@ class Cache:
 
 
 def _checksum(key: str, content: bytes) -> bytes:
-    return zlib.crc32(content, zlib.crc32(key.encode())).to_bytes(4, "little")
+    return zlib.crc32(content, zlib.crc32(key.encode(), _REVISION)).to_bytes(4, "little")

@@ -1,5 +1,6 @@
 """Writes that either finish or leave nothing behind."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,6 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gapguard.errors import UsageError
+
+
+def absolute(path: Path) -> Path:
+    """Unlike `resolve`, it leaves links as they are."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def inside(path: Path, folder: Path) -> Path | None:
+    """The way from `folder` down to `path`, if there is one. `os.path.relpath` raises for another drive."""
+    path, folder = absolute(path), absolute(folder)
+    return path.relative_to(folder) if path.is_relative_to(folder) else None
 
 
 def write_file(path: Path, content: bytes | str) -> None:

@@ -39,6 +39,13 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _is_pattern(pattern: str) -> str:
+    from pathspec import GitIgnoreSpec
+
+    GitIgnoreSpec.from_lines([pattern])  # raises a ValueError that names it
+    return pattern
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -83,6 +90,7 @@ class DataParams(Section):
     split: SplitParams = SplitParams()
     group_by: Annotated[str, AfterValidator(_compiles)] | None = None
     link_roots: tuple[str, ...] = ()
+    ignore: tuple[Annotated[str, AfterValidator(_is_pattern)], ...] = ()
 
 
 class Expectation(Section):

@@ -2,4 +2,5 @@
 
 from gapguard import pipeline
 
-pipeline.run(pipeline.demo)
+if __name__ == "__main__":
+    pipeline.run(pipeline.demo)

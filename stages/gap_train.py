@@ -2,4 +2,5 @@
 
 from gapguard import pipeline
 
-pipeline.run(pipeline.train)
+if __name__ == "__main__":
+    pipeline.run(pipeline.train)

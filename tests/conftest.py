@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import toy
+from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from gapguard import api
@@ -117,6 +118,12 @@ def run(*command, cwd=None):
 
 def dvc(*arguments):
     run("dvc", *arguments)
+
+
+def set_param(section, key, value):
+    document = YAML().load(Path("params.yaml"))
+    document["gapguard"][section][key] = value
+    YAML().dump(document, Path("params.yaml"))
 
 
 def commit(message):

@@ -1,5 +1,7 @@
 """The toy scenes as each tool would write them, following the formats' specifications."""
 
+import csv
+import io
 import json
 
 import numpy as np
@@ -78,6 +80,17 @@ def kitti(root, drawn):
         put(root / "training/label_2" / f"{name}.txt", text)
 
 
+def omniverse_kitti(root, drawn):
+    for number, (pixels, boxes) in enumerate(drawn.values()):
+        put(root / "Camera/rgb" / f"{number}.png", pixels)
+        for kind in ("semantic", "instance", "depth"):
+            put(root / "Camera" / kind / f"{number}.png", pixels * 0)
+        text = io.StringIO()
+        rows = ([{"class": label}, "0.00", 0, "0.00", *corners, *["0.00"] * 7] for label, *corners in boxes)
+        csv.writer(text, delimiter=" ").writerows(rows)
+        put(root / "Camera/object_detection" / f"{number}.txt", text.getvalue())
+
+
 def unity_solo(root, drawn):
     for number, (pixels, boxes) in enumerate(drawn.values()):
         folder = root / "solo" / f"sequence.{number}"
@@ -125,6 +138,7 @@ EXPORTERS = {
     coco: "coco",
     voc: "voc",
     kitti: "kitti",
+    omniverse_kitti: "kitti",
     unity_solo: "unity",
     unity_captures: "unity",
     replicator: "replicator",

@@ -55,13 +55,21 @@ def test_a_clean_release_passes_and_the_baseline_is_trained_once(real, synthetic
     assert (again.json, "Training" in again.stderr) == (result.json, False)
 
 
-@pytest.mark.parametrize(("relabel", "cause"), [(toy.shifted, "shifted"), (loose, "loose"), (lambda _: [], "missing")])
-def test_broken_labels_are_blocked_and_named(real, synthetic, params, relabel, cause):
+@pytest.mark.parametrize(
+    ("relabel", "cause", "errors", "harm"),
+    [
+        (toy.shifted, "shifted", set(), ("harm", "content")),
+        (loose, "loose", set(), ("harm", "content")),
+        (lambda _: [], "missing", {"labels_missing"}, None),
+    ],
+)
+def test_broken_labels_are_blocked_and_named(real, synthetic, params, relabel, cause, errors, harm):
     result = api.check(real, write_yolo(Path("release"), scenes(90, 3), relabel=relabel), params, baseline=[synthetic])
     assert (result.verdict, result.explanation.labels.widespread[0]) == ("block", cause)
     assert any(f"seem {cause}" in reason for reason in result.reasons)
     assert all(each.file.startswith("release") for each in result.explanation.files)
-    assert cause == "missing" or (result.trial.outcome, result.trial.control.cause) == ("harm", "content")
+    assert codes(result.findings, "error") == errors
+    assert (result.trial and (result.trial.outcome, result.trial.control.cause)) == harm
 
 
 def test_a_tiny_faulty_release_gets_a_stress_test(real, params):
@@ -95,6 +103,31 @@ def test_a_waiver_covers_exactly_one_release(real, synthetic, stuck):
     assert (later.exit_code, later.json["waiver"]["reason"]) == (0, "A still life, on purpose")
     (stuck / "labels/s0.txt").write_text("")
     assert check(real, synthetic, "--no-trial").exit_code == 1
+
+
+@pytest.mark.parametrize("fault", ["0 x", "0 0.5 0.5 0 0"], ids=["rejected row", "empty box"])
+def test_a_waiver_covers_no_fault_that_came_later(real, synthetic, fault):
+    def append(file, row):
+        put(file, Path(file).read_text() + f"{row}\n")
+
+    def exit_code(*options):
+        return check(real, synthetic, "--replaces", "--no-trial", *options).exit_code
+
+    shutil.copytree(synthetic, "release")
+    append("release/labels/f1_000.txt", fault)
+    assert (exit_code("--accept", "Known"), exit_code()) == (0, 0)
+    append("release/labels/f1_001.txt", fault)
+    assert exit_code() == 1
+    shutil.copy(synthetic / "labels/f1_000.txt", "release/labels")
+    assert exit_code() == 1
+
+
+@pytest.mark.parametrize("content", ["<<<<<<< HEAD", '{"schema_version": 1, "waivers": [{"digest": []}]}'])
+def test_a_malformed_waiver_file_costs_neither_the_verdict_nor_the_report(real, synthetic, stuck, content):
+    waivers = put("gapguard-waivers.json", content)
+    assert check(real, synthetic, "--no-trial", "--report", "out").exit_code == 1
+    assert "No waiver applies: gapguard-waivers.json" in Path("out/comment.md").read_text()
+    assert (check(real, synthetic, "--no-trial", "--accept", "Known").exit_code, waivers.read_text()) == (2, content)
 
 
 def test_errors_already_in_the_baseline_only_warn(real, params):
@@ -137,6 +170,13 @@ def test_without_labelled_val_there_is_no_trial(real, synthetic, params):
     shutil.copytree(real, "real", ignore=lambda folder, _: ["labels"] if folder.endswith("val") else [])
     result = api.check("real", write_yolo(Path("release"), scenes(8, 2)), params, baseline=[synthetic])
     assert result.trial is None and "labelled val split" in result.reasons[-1]
+
+
+def test_a_trial_that_was_wanted_and_cannot_run_is_no_pass(real, synthetic):
+    shutil.copytree(real / "train", "real/train")
+    write_yolo(Path("release"), scenes(16, 2, grain=4))
+    exit_codes = [check("real", synthetic, *more).exit_code for more in ([], ["--strict"], ["--strict", "--no-trial"])]
+    assert exit_codes == [0, 1, 0]
 
 
 def test_the_report_keeps_names_as_text_and_opens_in_chromium(real, synthetic, tmp_path, monkeypatch):

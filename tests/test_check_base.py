@@ -6,19 +6,13 @@ from pathlib import Path
 
 import pytest
 import toy
-from conftest import commit, dvc, gapguard, run
+from conftest import commit, dvc, gapguard, run, set_param
 from ruamel.yaml import YAML
 from toy import put, scenes, write_yolo
 
 
 def check(*options):
     return gapguard("check", "--base", "main", "--no-track", *options, settings=())
-
-
-def set_param(section, key, value):
-    document = YAML().load(Path("params.yaml"))
-    document["gapguard"][section][key] = value
-    YAML().dump(document, Path("params.yaml"))
 
 
 @pytest.fixture(scope="module")

@@ -82,10 +82,19 @@ def test_frames_of_one_video_are_not_leaks(public_data):
     assert api.validate(public_data / "cars/real").passed
 
 
-def test_augmented_sets_may_hold_near_copies(folder):
+@pytest.mark.parametrize(
+    ("manifest", "expected"),
+    [
+        ('{"schema_version": 1, "images": [{"file": "images/f7_001.png"}]}', set()),
+        ('{"schema_version": 1, "images": [{"file": "images/f7_002.png"}]}', {"near_duplicate"}),
+        ("{}", {"near_duplicate", "unread_file"}),
+        ("", {"near_duplicate", "unread_file"}),
+    ],
+)
+def test_only_the_images_that_a_manifest_lists_may_be_near_copies(folder, manifest, expected):
     put(folder / "images/f7_001.png", FIRST + 1)
-    put(folder / "gapguard-manifest.json", "{}")
-    assert api.validate(folder).findings == []
+    put(folder / "gapguard-manifest.json", manifest)
+    assert codes(api.validate(folder).findings) == codes(api.validate(folder.parent).findings) == expected
 
 
 def test_findings_list_every_file_beyond_two_hundred(tmp_path):

@@ -2,6 +2,7 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -9,6 +10,7 @@ import pytest
 import ray
 import toy
 from conftest import quick
+from ray.cluster_utils import Cluster
 
 from gapguard import api
 from gapguard.models.backbone import Backbone
@@ -60,3 +62,25 @@ def test_ray_matches_the_local_engine_even_when_a_worker_is_killed(real, synthet
         (row.val_f1, row.test_f1) for row in (*study_on_ray.ranking, *study_on_ray.references)
     ]
     assert any(row.val_f1 > 0 for row in study.references)
+
+
+def test_work_waits_for_a_cluster_that_has_scaled_to_zero(synthetic):
+    from gapguard.models.on_ray import map_on_ray
+
+    ray.shutdown()
+    node = {"node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
+    cluster = Cluster(initialize_head=True, connect=True, head_node_args={"num_cpus": 0, **node})
+    samples, backbone = api.load_dataset(synthetic).samples, Backbone.of(quick("compute.engine=ray"))
+
+    def where(job, backbone):
+        return ray.get_runtime_context().get_node_id()
+
+    try:
+        with ThreadPoolExecutor() as pool:
+            embedded, places = pool.submit(embed, samples, backbone), pool.submit(map_on_ray, where, [0], backbone, 1)
+            time.sleep(5)
+            worker = cluster.add_node(num_cpus=1, **node)
+            assert (len(embedded.result(300).vectors), places.result(300)) == (24, [worker.node_id])
+    finally:
+        ray.shutdown()
+        cluster.shutdown()

@@ -100,10 +100,11 @@ def test_the_replay_gives_what_the_gate_gives(records, family, real, name):
     by_seed = replay.last_look(records, name).change.by_seed
     # Stored confidences are rounded, so at the edge of a decision only one of the two may take a second look.
     shared = min(len(by_seed), checked.trial.seeds)
+    gates_delta = np.diff([*checked.trial.f1_by_seed[:shared], *by_seed[shared:]]).mean()
 
     assert replayed[scores.GATE].blocks[row] == (checked.verdict == "block") == (name == BROKEN)
     assert by_seed[:shared] == pytest.approx(np.array(checked.trial.f1_by_seed[:shared]), abs=4e-3)
-    assert replayed[scores.GATE].value[row] == pytest.approx(np.diff(by_seed).mean())
+    assert replayed[scores.GATE].value[row] == pytest.approx(gates_delta, abs=8e-3)
     assert replayed["BCE trend"].value[row] == pytest.approx(checked.latent_bce.delta, abs=1e-9)
 
 

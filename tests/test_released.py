@@ -10,7 +10,7 @@ import mlflow
 import pytest
 import surface
 import toy
-from conftest import dvc, gapguard, run
+from conftest import commit, dvc, gapguard, run
 
 from gapguard import api
 
@@ -48,6 +48,16 @@ def project(unpacked, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(unpacked, tmp_path / "project"))
 
 
+def check_on(branch):
+    run("git", "switch", branch)
+    dvc("checkout", "data/synthetic.dvc")
+    return check()
+
+
+def check():
+    return gapguard("check", "--base", "main", "--no-trial", "--no-track", "--json", settings=())
+
+
 def test_a_released_projects_history_runs_and_data_open_whole(project):
     client = mlflow.MlflowClient(f"sqlite:///{Path('mlflow.db').absolute()}")
     experiment = client.get_experiment_by_name("gapguard").experiment_id
@@ -78,3 +88,25 @@ def test_a_released_manifest_and_its_weights_are_read(project):
     written = json.loads(Path("mixed/labels/mixup_0000004.weights").read_text())["weights"]
     assert (mixed.augmented, [box.weight for box in mixed.samples[4].boxes]) == (True, written)
     assert api.validate(mixed).findings == []
+
+
+@pytest.mark.parametrize(
+    ("branch", "reason"), [("rejected-row", "The stray row is harmless"), ("difficult", "Vans are on their way")]
+)
+def test_a_released_waiver_holds_for_its_release_and_for_no_later_error(project, branch, reason):
+    waived = check_on(branch)
+    assert (waived.exit_code, waived.json["waiver"]["reason"]) == (0, reason)
+
+    label = Path("data/synthetic/first/labels/f1_001.txt")
+    toy.put(label, label.read_text() + "0 48 32 9 9\n")
+    assert (check().exit_code, check().json["waiver"]) == (1, None)
+
+
+def test_a_released_waiver_that_was_merged_covers_no_other_release(project):
+    run("git", "merge", "rejected-row")
+    dvc("checkout", "data/synthetic.dvc")
+    run("git", "switch", "--create", "unrelated")
+    toy.put("data/synthetic/new/coco_annotations.json", "{")
+    dvc("add", "data/synthetic")
+    commit("Add a broken export")
+    assert (check().exit_code, check().json["waiver"]) == (1, None)

@@ -18,7 +18,8 @@ from benchmarks.releases.probe import Levels, probe_score
 from benchmarks.releases.records import Job
 from gapguard.data.dataset import Sample
 from gapguard.data.findings import errors
-from gapguard.gate.check import contract_findings, members_of_roles, trend_of
+from gapguard.gate.check import members_of_roles, trend_of
+from gapguard.gate.findings import contract_findings
 from gapguard.gate.trend import Trend
 from gapguard.measures.bce import BceSums
 from gapguard.measures.catalogue import BETWEEN_SETS, PAIRWISE

@@ -1,12 +1,36 @@
 """The command line: parse, call, print. Commands import what they need when they run, so `--help` is quick."""
 
+from typing import Any
+
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from gapguard import __version__
 from gapguard.cli import data, gate, project
 from gapguard.cli.options import command
 
+
+class _BareFlags:
+    """Typer would show a flag as `--json <bool>`, as if it took a value."""
+
+    def get_params(self, context: Any) -> list[Any]:
+        options = super().get_params(context)  # type: ignore[misc]
+        for option in options:
+            if getattr(option, "is_flag", False):
+                option.metavar = ""
+        return options
+
+
+class _Command(_BareFlags, TyperCommand):
+    pass
+
+
+class _Group(_BareFlags, TyperGroup):
+    pass
+
+
 app = typer.Typer(
+    cls=_Group,
     help="Tells you in the pull request whether a synthetic data release will hurt your detector.",
     epilog="Exit codes: 0 pass or warn; 1 blocked, or bad files; 2 wrong usage, or no dataset; 3 anything else.",
     no_args_is_help=True,
@@ -40,7 +64,7 @@ _COMMANDS = (
     project.ui,
 )
 for _function in _COMMANDS:
-    app.command()(command(_function))
+    app.command(cls=_Command)(command(_function))
 
 
 def main() -> None:

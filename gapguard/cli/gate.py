@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -64,17 +65,21 @@ def check(
         result = api.check(real, release, params, baseline=baseline or [], replaces=replaces, trial=trial)
     else:
         result = api.check_base(base or "HEAD", params_file, with_format(overrides, format), trial=trial)
-    result = _with_waiver(result, accept)
+    unusable = None
+    try:
+        result = _with_waiver(result, accept)
+    except UsageError as error:  # a malformed file of waivers must not cost the verdict or the report
+        result, unusable = replace(result, reasons=[*result.reasons, f"No waiver applies: {error}"]), error
     failed = result.waiver is None and (result.verdict == "block" or (strict and result.verdict == "warn"))
     try:
         emit(result, as_json, show_check)
     finally:  # a closed pipe, as after `| head`, must not cost the report
         _publish(result, failed, report, params.tracking.experiment if track and may_track_here(folders) else None)
-    sys.exit(int(failed))
+    sys.exit(unusable.exit_code if unusable and accept else int(failed))
 
 
 def _with_waiver(result: "CheckResult", reason: str | None) -> "CheckResult":
-    from gapguard.gate.waivers import WAIVERS_FILE, read_waivers, record_waiver
+    from gapguard.gate.waivers import WAIVERS_FILE, Waiver, find_waiver, read_waivers, record_waiver
     from gapguard.progress import log
 
     if result.release is None or result.verdict == "pass":
@@ -82,8 +87,14 @@ def _with_waiver(result: "CheckResult", reason: str | None) -> "CheckResult":
     if reason:
         record_waiver(WAIVERS_FILE, result.release.digest, reason, result.verdict, result.release.candidate_digest)
         log.info(f"The waiver is in {WAIVERS_FILE}. Commit it with the release.")
-    waivers = {waiver.digest: waiver for waiver in read_waivers(WAIVERS_FILE)}
-    return result.waived_by(waivers[result.release.digest]) if result.release.digest in waivers else result
+
+    def saw(waiver: Waiver) -> bool | None:
+        from gapguard.tracking.base_check import saw_the_errors
+
+        return saw_the_errors(waiver, result) if result.base else None
+
+    waiver = find_waiver(read_waivers(WAIVERS_FILE), result, saw)
+    return result.waived_by(waiver) if waiver else result
 
 
 def _publish(result: "CheckResult", failed: bool, report: Path | None, experiment: str | None) -> None:

@@ -124,15 +124,16 @@ def _run_suite(context: Any, batch: Any, table: Any, rules: Sequence[Rule]) -> l
     expectations = [_expectation(rule, number) for number, rule in enumerate(rules)]
     suite = context.suites.add(gx.ExpectationSuite(batch.name, expectations=expectations))
     definition = context.validation_definitions.add(gx.ValidationDefinition(name=batch.name, data=batch, suite=suite))
-    texts = {name: table[name].map(_harmless) for name in table.select_dtypes(exclude=["number", "bool"])}
-    outcome = definition.run(batch_parameters={"dataframe": table.assign(**texts)}, result_format="COMPLETE")
+    shown = table.drop(columns="fault")
+    texts = {name: shown[name].map(_harmless) for name in shown.select_dtypes(exclude=["number", "bool"])}
+    outcome = definition.run(batch_parameters={"dataframe": shown.assign(**texts)}, result_format="COMPLETE")
     failed = {result.expectation_config.meta["rule"]: result for result in outcome.results if not result.success}
     return [_finding(rules[number], failed[number], table) for number in sorted(failed)]
 
 
 def _finding(rule: Rule, result: Any, table: Any) -> Finding:
     if not result.result:
-        columns = ", ".join(table.columns)
+        columns = ", ".join(table.columns.drop("fault"))
         raise UsageError(f"contract.expectations: {rule.expectation} cannot run on {rule.table}, which has {columns}.")
     # `unexpected_list` stops at 200; the index list is whole.
     rows = table.loc[result.result.get("unexpected_index_list") or []]
@@ -143,7 +144,8 @@ def _finding(rule: Rule, result: Any, table: Any) -> Finding:
     places = rows["place"] + " (" + rows[rule.kwargs["column"]] + ")" if rule.show_value else rows["place"]
     count = "" if rule.table == "datasets" else f" ({len(rows):,})"
     message = f"{rule.problem}{count}: {name_some(places, 2)}. {rule.mend}"
-    return Finding(rule.code, rule.severity, message, tuple(rows["file"].unique()))
+    faults = tuple(rows[["file", "fault"]].dropna().itertuples(index=False, name=None))
+    return Finding(rule.code, rule.severity, message, tuple(rows["file"].unique()), faults)
 
 
 def _publish(site: Path, docs: Path) -> None:

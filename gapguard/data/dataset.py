@@ -10,6 +10,7 @@ import numpy as np
 
 from gapguard.data.findings import Finding
 from gapguard.data.images import ImageFacts, read_rgb
+from gapguard.data.inventory import File
 from gapguard.results import digest
 
 Split = Literal["train", "val", "test"]
@@ -22,7 +23,7 @@ class Box(NamedTuple):
     label: str
     xyxyn: tuple[float, float, float, float]
     weight: float = 1.0
-    crowd: bool = False
+    crowd: bool = False  # a region to ignore: COCO's crowds, and VOC's difficult objects
     outline: np.ndarray | None = None
     line: int = 0  # in the annotation file, where the format has lines
 
@@ -40,10 +41,13 @@ class Sample:
     boxes_as_written: tuple[Box, ...] = field(repr=False)
     annotation: str | None
     split: Split | None
+    named_split: Split | None = field(default=None, repr=False)  # what its folder's name only hints at
+    shapes: str = field(default="", repr=False)  # a digest of its polygons, masks and keypoints
+    augmented: bool = field(default=False, repr=False)
 
     @cached_property
     def objects(self) -> tuple[Box, ...]:
-        """The boxes of single objects. Crowd regions are neither trained on nor scored."""
+        """The boxes of single objects. Regions to ignore are neither trained on nor scored."""
         return tuple(box for box in self.boxes if not box.crowd)
 
     @cached_property
@@ -69,6 +73,7 @@ class Dataset:
     unreadable: dict[str, str] = field(default_factory=dict, repr=False)  # image file: the cause
     orphans: tuple[str, ...] = field(default=(), repr=False)  # annotation files without an image
     augmented: bool = False
+    inventory: tuple[File, ...] = field(default=(), repr=False)
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -1,9 +1,11 @@
 """What is wrong with a dataset, as values that can be collected and shown."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
 from typing import Literal
+
+from gapguard.results import NOT_IN_JSON
 
 Severity = Literal["error", "warning"]
 
@@ -14,10 +16,16 @@ class Finding:
     severity: Severity
     message: str
     files: tuple[str, ...]
+    # Each fault as its file and its own content. They tell an old fault from a new one in a file that holds many.
+    faults: tuple[tuple[str, Hashable], ...] = field(default=(), repr=False, compare=False, metadata=NOT_IN_JSON)
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == "error"]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def name_some(names: Iterable[str], most: int = 3) -> str:

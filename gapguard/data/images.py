@@ -20,6 +20,10 @@ THUMBNAIL_SIDE = 32
 
 # Naming the decoders keeps Pillow from handing a disguised EPS file to Ghostscript.
 _DECODERS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
+_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_SENSOR_BITS = (8, 10, 12, 14, 16)
+_FEWEST_LEVELS = 32
+_TIFF_BITS, _PNG_BITS_AT = 258, 24
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is stricter
 
@@ -36,10 +40,24 @@ class ImageFacts:
     contrast: float  # standard deviation of the grey levels
     sharpness: float  # the Laplacian's standard deviation at 256 px, over the contrast
     thumbnail: np.ndarray
+    rescaled: bool = False  # from a part of the 16-bit range
 
 
-def decode_rgb(content: bytes) -> np.ndarray:
-    """Upright 8-bit RGB, height × width × 3."""
+def decode_rgb(content: bytes) -> tuple[np.ndarray, bool]:
+    """Upright 8-bit RGB, height × width × 3; and whether it was rescaled from a part of the 16-bit range."""
+    try:
+        pixels = _decode(content)
+    except UnreadableImageError:
+        if not content.startswith(_JPEG_START):
+            raise
+        # With only its end marker gone, what is put in the marker's place changes no pixel.
+        pixels, padded = (_decode(content + padding + _JPEG_END) for padding in (b"", b"\xa5" * 64))
+        if not np.array_equal(pixels, padded):
+            raise
+    return (pixels, False) if pixels.dtype == np.uint8 else _eight_bits(pixels)
+
+
+def _decode(content: bytes) -> np.ndarray:
     too_large = f"it has more than {MAX_PIXELS:,} pixels; scale it down or tile it"
     try:
         with Image.open(io.BytesIO(content), formats=_DECODERS) as image:
@@ -47,22 +65,40 @@ def decode_rgb(content: bytes) -> np.ndarray:
                 raise UnreadableImageError(too_large)
             if image.mode == "F":
                 raise UnreadableImageError("it holds floating-point values; save it with 8 or 16 bits")
-            ImageOps.exif_transpose(image, in_place=True)
             if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
-                return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2)
+                return np.repeat(np.asarray(ImageOps.exif_transpose(image))[..., None], 3, axis=2)
+            if _has_16_bit_colour(image, content):  # of which Pillow keeps the high byte alone
+                image.load()  # for its account of a damaged file
+                return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)[..., ::-1]
+            ImageOps.exif_transpose(image, in_place=True)
             image.info.pop("transparency", None)
             return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     except Image.DecompressionBombError:
         raise UnreadableImageError(too_large) from None
     except Image.UnidentifiedImageError:
         raise UnreadableImageError("it is not a JPEG, PNG, WebP, BMP or TIFF image") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
         raise UnreadableImageError(str(error)) from None
+
+
+def _has_16_bit_colour(image: Image.Image, content: bytes) -> bool:
+    if image.format == "TIFF":
+        return 16 in np.ravel(image.getexif().get(_TIFF_BITS, ()))
+    return image.format == "PNG" and content[_PNG_BITS_AT] == 16
+
+
+def _eight_bits(values: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Cameras put 10, 12 or 14 bits into 16, and raw thermal frames use one narrow band."""
+    low, high = int(values.min()), int(values.max())
+    bits = next((bits for bits in _SENSOR_BITS if high < 1 << bits), high.bit_length())
+    if low < 0 or (high - low) >> (bits - 8) < _FEWEST_LEVELS <= high - low:
+        return ((values - np.float32(low)) * (255 / max(high - low, 1))).round().astype(np.uint8), True
+    return (values >> (bits - 8)).astype(np.uint8, order="C"), bits != 16 and high > 0
 
 
 def read_rgb(path: Path) -> np.ndarray:
     try:
-        return decode_rgb(path.read_bytes())
+        return decode_rgb(path.read_bytes())[0]
     except UnreadableImageError as error:
         raise BadDataError(f"{path} cannot be read: {error}. Export it again, or remove it.") from None
 
@@ -89,17 +125,17 @@ def encode_jpeg(pixels: np.ndarray, quality: int = 92) -> bytes:
 
 
 def image_facts(content: bytes, md5: str, cache: Cache) -> ImageFacts:
-    stored = cache.fetch(digest("facts", md5), lambda: _survey(decode_rgb(content)))
-    width, height, brightness, contrast, sharpness = stored["numbers"].tolist()
-    return ImageFacts(int(width), int(height), brightness, contrast, sharpness, stored["thumbnail"])
+    stored = cache.fetch(digest("facts", md5), lambda: _survey(*decode_rgb(content)))
+    width, height, brightness, contrast, sharpness, rescaled = stored["numbers"].tolist()
+    return ImageFacts(int(width), int(height), brightness, contrast, sharpness, stored["thumbnail"], bool(rescaled))
 
 
-def _survey(pixels: np.ndarray) -> Arrays:
+def _survey(pixels: np.ndarray, rescaled: bool) -> Arrays:
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     small = resize(grey, 256, 256)
     brightness, contrast = (value.item() for value in cv2.meanStdDev(small))
     sharpness = cv2.meanStdDev(cv2.Laplacian(small, cv2.CV_16S))[1].item() / max(contrast, 1.0)
     return {
-        "numbers": np.array([grey.shape[1], grey.shape[0], brightness, contrast, sharpness]),
+        "numbers": np.array([grey.shape[1], grey.shape[0], brightness, contrast, sharpness, rescaled]),
         "thumbnail": resize(small, THUMBNAIL_SIDE, THUMBNAIL_SIDE),
     }

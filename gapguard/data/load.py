@@ -1,59 +1,75 @@
 """From a folder to a Dataset: read the annotations, look at the images, apply the class mapping."""
 
 import hashlib
-from collections.abc import Iterable
+import posixpath
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
+from pathspec import GitIgnoreSpec
 
 from gapguard.cache import Cache
-from gapguard.data.dataset import Box, Dataset, Sample
+from gapguard.data.companions import find_companions
+from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.findings import Finding, condense, errors
-from gapguard.data.images import (
-    IMAGE_SUFFIXES,
-    MAX_IMAGE_BYTES,
-    ImageFacts,
-    UnreadableImageError,
-    image_facts,
-)
+from gapguard.data.geometry import agree, clipped, normalised_boxes
+from gapguard.data.images import IMAGE_SUFFIXES, MAX_IMAGE_BYTES, ImageFacts, UnreadableImageError, image_facts
+from gapguard.data.inventory import CODES, NOT_JUDGED, File, Role, unread_findings
 from gapguard.data.readers import read_tree
-from gapguard.data.readers.listing import Entry
-from gapguard.data.tree import Tree, normal_name
+from gapguard.data.readers.listing import Entry, Listing
+from gapguard.data.split_names import DeclaredSplits
+from gapguard.data.tree import MAX_INDEX_BYTES, Tree, normal_name
 from gapguard.errors import BadDataError, UsageError
 from gapguard.params import DataParams
-from gapguard.progress import in_threads, track
+from gapguard.progress import in_threads, log, track
+from gapguard.results import SCHEMA_VERSION
 
 MANIFEST = "gapguard-manifest.json"
+PULL = "dvc pull --allow-missing"  # without the flag it fails on the outputs of stages that never ran
 
 
-def load_folder(root: Path, params: DataParams, cache: Cache) -> Dataset:
+def load_folder(root: Path, params: DataParams, cache: Cache, is_release: bool = False) -> Dataset:
+    """A release needs no image that can be read: its other files get a verdict too."""
     if not root.is_dir():
-        mend = "Give the folder that holds it." if root.exists() else "Check the path, or run `dvc pull`."
+        mend = "Give the folder that holds it." if root.exists() else f"Check the path, or run `{PULL}`."
         raise UsageError(f"{root} is not a folder. {mend}")
-    tree = Tree.from_folder(root, params.link_roots)
-    if not tree.images and not tree.findings:
-        raise UsageError(f"{root} holds no images ({', '.join(IMAGE_SUFFIXES)}). Check the path.")
-    dataset = load_tree(tree, root, params, cache)
-    if not (dataset.samples or dataset.unreadable or errors(dataset.findings)):
+    dataset = load_tree(Tree.from_folder(root, params.link_roots), root, params, cache)
+    unread = [file.name for file in dataset.inventory if file.role in NOT_JUDGED]
+    if dataset.samples or dataset.unreadable or errors(dataset.findings) or (is_release and unread):
+        return dataset
+    if params.format and any(name.lower().endswith(IMAGE_SUFFIXES) for name in unread):
         raise UsageError(f"{root} holds no images in the {dataset.format} format. Name its format with --format.")
-    return dataset
+    problem = f"{root} holds no images ({', '.join(IMAGE_SUFFIXES)}) to read. Check the path."
+    raise UsageError(" ".join([problem, *(finding.message for finding in dataset.findings)]))
 
 
-def load_tree(tree: Tree, root: Path, params: DataParams, cache: Cache) -> Dataset:
+def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache) -> Dataset:
+    rules = GitIgnoreSpec.from_lines(params.ignore)
+    ignored = set(rules.match_files(whole.every_file))
+    tree = Tree(whole.name, whole.every_file, ignored)
+    tree.findings = [
+        each for each in whole.findings if not rules.match_file(each.files[0].removeprefix(tree.shown("")))
+    ]
+    augmented = _augmented_images(tree)
     format, listing = read_tree(tree, params.format)
-    entries = _one_entry_an_image(tree, listing.entries)
+    entries, declared = _one_entry_an_image(tree, listing.entries), DeclaredSplits(tree)
     renames = {normal_name(old): new and normal_name(new) for old, new in params.classes.items()}
     samples, unreadable = [], {}
+    roles: dict[str, Role] = dict.fromkeys(ignored, "ignored")
     surveys = in_threads(lambda entry: _survey(tree.files[entry.image], cache), entries)
     for entry, survey in track(zip(entries, surveys, strict=True), f"Reading {tree.name}", len(entries)):
         if isinstance(survey, str):
             unreadable[tree.shown(entry.image)] = survey
             continue
         md5, facts = survey
-        written = tuple(
-            box._replace(label=label)
-            for box in _normalised_boxes(tree, entry, facts)
-            if (label := renames.get(box.label, box.label))
+        boxes = normalised_boxes(tree, entry, facts)
+        for second in entry.seconds:
+            if second.annotation and not agree(boxes, normalised_boxes(tree, second, facts), facts):
+                roles[second.annotation] = "disputed"
+        written = tuple(box._replace(label=label) for box in boxes if (label := renames.get(box.label, box.label)))
+        is_declared = entry.split_is_listed or entry.split in (
+            "train",
+            declared.of(entry.image),
+            declared.of(entry.annotation or ""),
         )
         samples.append(
             Sample(
@@ -62,25 +78,68 @@ def load_tree(tree: Tree, root: Path, params: DataParams, cache: Cache) -> Datas
                 path=tree.files[entry.image].absolute(),
                 md5=md5,
                 facts=facts,
-                boxes=tuple(filter(None, map(_clipped, written))),
+                boxes=tuple(filter(None, map(clipped, written))),
                 boxes_as_written=written,
                 annotation=entry.annotation and tree.shown(entry.annotation),
-                split=entry.split,
+                split=entry.split if is_declared else None,
+                named_split=entry.split,
+                shapes=entry.shapes + "".join(second.shapes for second in entry.seconds),
+                augmented=entry.image in augmented,
             )
         )
-    declared = (renames.get(label, label) for label in listing.classes)
+    inventory = _take_inventory(tree, listing, samples, declared, roles)
+    named = (renames.get(label, label) for label in listing.classes)
     used = sorted({box.label for sample in samples for box in sample.boxes_as_written})
     return Dataset(
         name=tree.name,
         root=root,
         format=format,
         samples=tuple(samples),
-        classes=tuple(dict.fromkeys(filter(None, (*declared, *used)))),
-        findings=tuple(tree.findings),
+        classes=tuple(dict.fromkeys(filter(None, (*named, *used)))),
+        findings=(*tree.findings, *unread_findings(inventory)),
         unreadable=unreadable,
         orphans=tuple(map(tree.shown, listing.orphans)),
-        augmented=MANIFEST in tree.files,
+        augmented=bool(samples) and all(sample.augmented for sample in samples),
+        inventory=inventory,
     )
+
+
+def _take_inventory(
+    tree: Tree, listing: Listing, samples: Sequence[Sample], declared: DeclaredSplits, known: dict[str, Role]
+) -> tuple[File, ...]:
+    """Whatever no reader opened, and nothing else explains, is unread: a new reader cannot lose a file."""
+    training = {file for each in samples if each.split in (None, "train") for file in (each.file, each.annotation)}
+    held_out = {file for each in samples for file in (each.file, each.annotation)} - training
+    read = tree.opened | {entry.image for entry in listing.entries}
+    roles: dict[str, Role] = {name: "held_out" if tree.shown(name) in held_out else "read" for name in read}
+    roles |= dict.fromkeys(listing.orphans, "orphan")
+    roles |= known
+    rest = [name for name in tree.every_file if name not in roles]
+    companions = find_companions(rest, (entry.image for entry in listing.entries))
+    for name in rest:
+        if name in companions:
+            roles[name] = "companion"
+        else:
+            roles[name] = "held_out" if declared.of(name) in ("val", "test") else listing.unlisted.get(name, "unread")
+    hashes = {sample.name: sample.md5 for sample in samples}
+    return tuple(
+        File(name, tree.shown(name), path.absolute(), roles[name], hashes.get(name))
+        for name, path in tree.every_file.items()
+    )
+
+
+def _augmented_images(tree: Tree) -> set[str]:
+    """Those that a manifest lists."""
+    images = set()
+    for name in tree.files:
+        if posixpath.basename(name) == MANIFEST:
+            view = tree.without(())
+            with view.reading(name):
+                stored = view.json(name, MAX_INDEX_BYTES)
+                if stored["schema_version"] == SCHEMA_VERSION:
+                    images |= {posixpath.join(posixpath.dirname(name), each["file"]) for each in stored["images"]}
+                    tree.opened.add(name)
+    return images
 
 
 def require_readable(datasets: Iterable[Dataset]) -> None:
@@ -88,6 +147,9 @@ def require_readable(datasets: Iterable[Dataset]) -> None:
     problems: list[Finding] = []
     for dataset in datasets:
         problems += errors(dataset.findings)
+        for finding in dataset.findings:
+            if finding.code in CODES.values():
+                log.warning(finding.message)
         for file, cause in dataset.unreadable.items():
             message = f"{file} cannot be read: {cause}. Export it again, or remove it."
             problems.append(Finding("unreadable_image", "error", message, (file,)))
@@ -115,35 +177,3 @@ def _survey(path: Path, cache: Cache) -> tuple[str, ImageFacts] | str:
         return md5, image_facts(content, md5, cache)
     except (UnreadableImageError, OSError) as error:
         return str(error)
-
-
-def _normalised_boxes(tree: Tree, entry: Entry, facts: ImageFacts) -> list[Box]:
-    if entry.normalised:
-        return entry.boxes
-    width, height = float(facts.width), float(facts.height)
-    if entry.stated_size and min(entry.stated_size) > 0 and entry.stated_size != (width, height):
-        stated_width, stated_height = entry.stated_size
-        sizes = f"is {width:g}×{height:g} upright, but {entry.annotation} says {stated_width:g}×{stated_height:g}"
-        if abs(stated_width / stated_height * height / width - 1) < 0.02:
-            tree.report("size_mismatch", entry.image, f"{sizes}. Its boxes were scaled to fit.", "warning")
-        else:
-            cause = "labelled without its EXIF rotation" if entry.stated_size == (height, width) else "cropped"
-            tree.report("size_mismatch", entry.image, f"{sizes}. Was it {cause}? Export both again.")
-        width, height = entry.stated_size
-    return [
-        box._replace(
-            xyxyn=(box.xyxyn[0] / width, box.xyxyn[1] / height, box.xyxyn[2] / width, box.xyxyn[3] / height),
-            outline=None if box.outline is None else box.outline / (width, height),
-        )
-        for box in entry.boxes
-    ]
-
-
-def _clipped(box: Box) -> Box | None:
-    left, top, right, bottom = (min(max(value, 0.0), 1.0) for value in box.xyxyn)
-    if right <= left or bottom <= top:
-        return None
-    if (left, top, right, bottom) == box.xyxyn:
-        return box
-    outline = None if box.outline is None else np.clip(box.outline, 0, 1)
-    return box._replace(xyxyn=(left, top, right, bottom), outline=outline)

@@ -8,6 +8,7 @@ from gapguard.data.findings import Severity, name_some
 from gapguard.params import ContractParams
 
 _MIN_IMAGES_FOR_A_SHARE = 10
+_NO_SLIVER = ("sliver", "==", False)
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             *_between("side_px", min_value=0, strict_min=True),
             "Boxes without a positive width and height",
             "Correct or remove them.",
+            only_where=_NO_SLIVER,
         ),
         Rule(
             "box_outside",
@@ -71,6 +73,15 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             *_among("centre_inside", [True]),
             "Boxes that lie mostly outside their image",
             "Check the exporter for shifted boxes, or clip them to the image.",
+            only_where=_NO_SLIVER,
+        ),
+        Rule(
+            "rescaled_image",
+            "warning",
+            "images",
+            *_among("rescaled", [False]),
+            "16-bit images that use only a part of their range were stretched to fill it",
+            "Your trainer may read them as nearly blank: rescale them to 8 bits.",
         ),
         Rule(
             "box_clipped",
@@ -152,7 +163,8 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
                 "boxes",
                 *_among("class", classes),
                 "Boxes of a class that the real data lacks",
-                f"Rename it to one of {name_some(classes, 8)} with data.classes, or drop it there.",
+                f"Rename it to one of {name_some(classes, 8)} with data.classes, or drop it there. "
+                "To have it learnt, merge real images of it first.",
                 show_value=True,
             )
         )

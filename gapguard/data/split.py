@@ -11,6 +11,9 @@ from gapguard.results import seed_from
 
 def ensure_split(dataset: Dataset, params: DataParams, tolerance: float) -> Dataset:
     """Each group's split is a hash of its first name, so adding other images moves nothing."""
+    if any(sample.named_split and not sample.split for sample in dataset.samples):
+        # Real data is held out on a hint, as in `night_test`: training on it would be the graver mistake.
+        return dataset.with_samples(replace(each, split=each.split or each.named_split) for each in dataset.samples)
     if not dataset.samples or any(sample.split for sample in dataset.samples):
         return dataset
     groups = group_images(dataset.samples, params.group_by, tolerance)

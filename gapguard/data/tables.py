@@ -5,15 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.dataset import Box, Dataset, Sample
 from gapguard.data.duplicates import find_copies
 
-# Beside its columns, each row has `file` for the finding, and `place` for its message.
+_ROUNDING_PX = 0.01
+
+# Beside its columns, each row has `file` for the finding, `place` for its message, and `fault` for what it is about.
 _COLUMNS = {
     "datasets": ["format", "images", "boxes", "unlabelled_share"],
     "images": [
         *("dataset", "split", "problem", "width", "height", "boxes", "repeated_boxes", "brightness"),
-        *("contrast", "sharpness", "augmented", "duplicate_of", "near_duplicate_of", "leaks"),
+        *("contrast", "sharpness", "rescaled", "augmented", "duplicate_of", "near_duplicate_of", "leaks"),
     ],
     "boxes": [
         "image",
@@ -25,6 +27,7 @@ _COLUMNS = {
         "side_px",
         "overshoot_px",
         "centre_inside",
+        "sliver",
     ],
     "labels": ["has_image"],
 }
@@ -39,17 +42,20 @@ def build_tables(datasets: Sequence[Dataset], real: Dataset | None, tolerance: f
         "labels": [row for dataset in datasets for row in _label_rows(dataset)],
     }
     # Integer indices: Data Docs does not escape index columns.
-    return {name: pd.DataFrame(rows[name], columns=["file", "place", *_COLUMNS[name]]) for name in rows}
+    return {name: pd.DataFrame(rows[name], columns=["file", "place", "fault", *_COLUMNS[name]]) for name in rows}
 
 
 def _dataset_row(dataset: Dataset) -> dict[str, Any]:
-    unlabelled = sum(not sample.boxes_as_written for sample in dataset.samples)
+    objects = [
+        sum(not (box.crowd or _is_sliver(box, sample)) for box in sample.boxes_as_written) for sample in dataset.samples
+    ]
+    unlabelled = objects.count(0)
     return {
         "file": dataset.name,
         "place": f"{dataset.name} ({unlabelled} of {len(dataset)} images)",
         "format": dataset.format,
         "images": len(dataset),
-        "boxes": sum(len(sample.boxes_as_written) for sample in dataset.samples),
+        "boxes": sum(objects),
         "unlabelled_share": unlabelled / max(len(dataset), 1),
     }
 
@@ -65,7 +71,7 @@ def _image_rows(datasets: Sequence[Dataset], real: Dataset | None, tolerance: fl
     held_out = (real.split("val") + real.split("test")) if real else ()
     leaks = {training[i]: held_out[j].file for i, j in find_copies(training, held_out, tolerance)}
 
-    originals = [s for dataset in datasets if not dataset.augmented for s in dataset.samples if s not in leaks]
+    originals = [s for dataset in datasets for s in dataset.samples if not s.augmented and s not in leaks]
     first_with_hash: dict[str, Sample] = {}
     duplicates = {
         sample: first.file
@@ -77,17 +83,21 @@ def _image_rows(datasets: Sequence[Dataset], real: Dataset | None, tolerance: fl
 
     rows: list[dict[str, Any]] = []
     for dataset in datasets:
-        shared = {"dataset": dataset.name, "augmented": dataset.augmented}
+        shared = {"dataset": dataset.name, "augmented": False}
         rows += [{"file": file, "place": file, "problem": cause} | shared for file, cause in dataset.unreadable.items()]
         rows += [
-            {
+            shared
+            | {
                 "file": sample.file,
                 "place": sample.file,
+                "fault": sample.digest,
+                "augmented": sample.augmented,
+                "rescaled": sample.facts.rescaled,
                 "split": sample.split or "train",
                 "width": sample.facts.width,
                 "height": sample.facts.height,
-                "boxes": len(sample.boxes),
-                "repeated_boxes": len(sample.boxes) - len({(box.label, box.xyxyn) for box in sample.boxes}),
+                "boxes": len(sample.objects),
+                "repeated_boxes": len(sample.objects) - len({(box.label, box.xyxyn) for box in sample.objects}),
                 "brightness": sample.facts.brightness,
                 "contrast": sample.facts.contrast,
                 "sharpness": sample.facts.sharpness,
@@ -95,7 +105,6 @@ def _image_rows(datasets: Sequence[Dataset], real: Dataset | None, tolerance: fl
                 "near_duplicate_of": near.get(sample),
                 "leaks": leaks.get(sample),
             }
-            | shared
             for sample in dataset.samples
         ]
     return rows
@@ -106,11 +115,14 @@ def _box_rows(dataset: Dataset, sample: Sample) -> list[dict[str, Any]]:
     file = sample.annotation or sample.file
     rows = []
     for position, box in enumerate(sample.boxes_as_written, 1):
+        if box.crowd:
+            continue
         left, top, right, bottom = (v * side for v, side in zip(box.xyxyn, (width, height) * 2, strict=True))
         rows.append(
             {
                 "file": file,
                 "place": f"{file}, line {box.line}" if box.line else f"{file}, box {position} of {sample.name}",
+                "fault": (sample.md5, box.label, box.xyxyn),
                 "image": sample.file,
                 "dataset": dataset.name,
                 "class": box.label,
@@ -120,6 +132,18 @@ def _box_rows(dataset: Dataset, sample: Sample) -> list[dict[str, Any]]:
                 "side_px": min(right - left, bottom - top),
                 "overshoot_px": max(0.0, -left, -top, right - width, bottom - height),
                 "centre_inside": 0 <= left + right <= 2 * width and 0 <= top + bottom <= 2 * height,
+                "sliver": _is_sliver(box, sample),
             }
         )
     return rows
+
+
+def _is_sliver(box: Box, sample: Sample) -> bool:
+    """An object that is just entering the frame: a pixel of it at most lies inside, along an edge."""
+    (left, top, right, bottom), width, height = box.xyxyn, sample.facts.width, sample.facts.height
+    axes = (left * width, right * width, width), (top * height, bottom * height, height)
+    return (
+        any(end <= 1 + _ROUNDING_PX or start >= side - 1 - _ROUNDING_PX for start, end, side in axes)
+        and all(start <= end and end >= -_ROUNDING_PX and start <= side + _ROUNDING_PX for start, end, side in axes)
+        and (left < right or top < bottom)
+    )

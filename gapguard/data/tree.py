@@ -3,18 +3,20 @@
 Readers reach files only through this list, so no path in an annotation can lead outside the folder.
 """
 
+import csv
 import json
 import os
 import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gapguard.data.dvcignore import dvcignore_of
 from gapguard.data.findings import Finding, Severity
 from gapguard.data.images import IMAGE_SUFFIXES
 
@@ -22,7 +24,13 @@ MAX_ANNOTATION_BYTES = 64_000_000  # for a file about one image
 MAX_INDEX_BYTES = 1_000_000_000  # for a file about many; COCO's own is 470 MB
 
 _DVC_OBJECT = re.compile(r"(/files/md5|/\.dvc/cache)/[0-9a-f]{2}/[0-9a-f]{30}$")
-_JUNK = ("__MACOSX", "@eaDir")
+# What file managers, editors, Git and DVC leave in any folder.
+_JUNK = re.compile(
+    r"__MACOSX|@eaDir|Thumbs\.db|desktop\.ini|\.DS_Store|\._.*|\.ipynb_checkpoints"
+    r"|\.git(ignore|attributes|keep)?|\.keep|\.dvcignore|.*\.dvc"
+)
+
+MALFORMED = (csv.Error, LookupError, TypeError, ValueError, AttributeError, RecursionError, OverflowError)
 
 
 class AnnotationError(Exception):
@@ -34,25 +42,36 @@ class AnnotationError(Exception):
 
 
 class Tree:
-    def __init__(self, name: str, files: dict[str, Path], findings: list[Finding] | None = None) -> None:
-        self.name = name
-        self.files = dict(sorted(files.items()))
-        self.findings = [] if findings is None else findings
+    def __init__(self, name: str, every_file: dict[str, Path], hidden: Collection[str] = ()) -> None:
+        """Readers see `files`, which has neither the `hidden` ones nor names that begin with a dot."""
+        self.name = normal_name(name)
+        self.every_file = dict(sorted(every_file.items()))
+        self.files = {n: path for n, path in self.every_file.items() if n not in hidden and "/." not in f"/{n}"}
+        self.findings: list[Finding] = []
+        self.opened: set[str] = set()
 
     @classmethod
-    def from_folder(cls, root: Path, link_roots: Sequence[str] = ()) -> "Tree":
-        tree = cls(root.as_posix(), {})
+    def from_folder(cls, root: Path, link_roots: Sequence[str] = (), versioned: Collection[str] = ()) -> "Tree":
+        """.dvcignore is honoured, but not for `versioned` names: a checkout brings those all the same."""
+        links = cls(root.as_posix(), {})
         allowed = [root.resolve(), *(Path(folder).resolve() for folder in link_roots)]
-        tree.files = dict(sorted(tree._walk(root, "", allowed, ())))
+        kept, is_ignored = {part for name in versioned for part in ancestors(name)}, dvcignore_of(root)
+        files: dict[str, Path] = {}
+        for name, path in links._walk(root, "", allowed, (), lambda name, path: name not in kept and is_ignored(path)):
+            while name in files:  # two spellings of one accent
+                name = posixpath.join(posixpath.dirname(name), f"another {posixpath.basename(name)}")
+            files[name] = path
+        tree = cls(links.name, files)
+        tree.findings = links.findings
         return tree
 
     def _walk(
-        self, folder: Path, prefix: str, allowed: list[Path], above: tuple[Path, ...]
+        self, folder: Path, prefix: str, allowed: list[Path], above: tuple[Path, ...], skip: Callable[[str, Path], bool]
     ) -> Iterator[tuple[str, Path]]:
         above = (*above, folder.resolve())
-        for entry in os.scandir(folder):
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
             name, path = prefix + normal_name(entry.name), Path(entry.path)
-            if is_junk(entry.name):
+            if is_junk(entry.name) or skip(name, path):
                 continue
             if entry.is_symlink():
                 target = Path(os.path.realpath(path))
@@ -66,38 +85,47 @@ class Tree:
                 if target in above:
                     continue
             if entry.is_dir():
-                yield from self._walk(path, f"{name}/", allowed, above)
+                yield from self._walk(path, f"{name}/", allowed, above, skip)
             elif entry.is_file():
                 yield name, path
 
-    def within(self, folder: str) -> "Tree":
-        """The files under one subfolder, under the same names."""
-        files = {name: path for name, path in self.files.items() if name.startswith(f"{folder}/")}
-        return Tree(self.name, files, self.findings)
+    def without(self, names: Collection[str]) -> "Tree":
+        """The other files, with nothing found or opened yet."""
+        return Tree(self.name, self.files, names)
 
     def shown(self, name: str) -> str:
         return f"{self.name}/{name}"
 
-    def report(self, code: str, name: str, problem: str, severity: Severity = "error", line: int = 0) -> None:
-        place = f"{self.shown(name)}, line {line}" if line else self.shown(name)
-        self.findings.append(Finding(code, severity, f"{place}: {problem}", (self.shown(name),)))
+    def report(
+        self, code: str, name: str, problem: str, severity: Severity = "error", line: int = 0, record: Any = None
+    ) -> None:
+        """`record` is the part at fault of a file about many images."""
+        file = self.shown(name)
+        place = f"{file}, line {line}" if line else file
+        faults = () if record is None else ((file, repr(record)),)
+        self.findings.append(Finding(code, severity, normal_name(f"{place}: {problem}"), (file,), faults))
 
     @contextmanager
-    def reading(self, name: str, line: int = 0, expected: str = "the format") -> Iterator[None]:
+    def reading(
+        self, name: str, line: int = 0, expected: str = "the format", image: Any = None, record: Any = None
+    ) -> Iterator[None]:
         """Turn a fault in one file into a finding, so that the other files are still read."""
+        about = "" if image is None else f"for the image '{image}', "
         try:
             yield
         except AnnotationError as error:
-            self.report(error.code, name, str(error), line=line)
+            self.report(error.code, name, f"{about}{error}", line=line, record=record)
         except UnicodeDecodeError:
             self.report("bad_encoding", name, "is not UTF-8 text. Save it as UTF-8.")
         except OSError as error:
             self.report("bad_annotation", name, f"cannot be opened ({error.strerror}). Check its permissions.")
-        except (LookupError, TypeError, ValueError, AttributeError, RecursionError, OverflowError) as error:
+        except MALFORMED as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
-            self.report("bad_annotation", name, f"does not follow {expected}: {cause}. Export it again.", line=line)
+            problem = f"{about}does not follow {expected}: {cause}. Export it again."
+            self.report("bad_annotation", name, problem, line=line, record=record)
 
     def read(self, name: str, limit: int = MAX_ANNOTATION_BYTES) -> bytes:
+        self.opened.add(name)
         if self.files[name].stat().st_size > limit:
             raise AnnotationError(f"is larger than the limit of {limit // 10**6:,} MB. Split it.", "too_large")
         return self.files[name].read_bytes()
@@ -152,16 +180,16 @@ class Tree:
 
 
 def is_junk(part: str) -> bool:
-    return part.startswith(".") or part in _JUNK
+    return bool(_JUNK.fullmatch(part))
 
 
 def normal_name(name: str) -> str:
-    """macOS writes accents as two characters, and annotation files as one."""
-    return unicodedata.normalize("NFC", name)
+    """macOS writes accents as two characters, and annotation files as one. Bytes that are no UTF-8 are spelt out."""
+    return unicodedata.normalize("NFC", name).encode(errors="backslashreplace").decode()
 
 
 def path_parts(reference: str) -> list[str]:
-    return [part for part in re.split(r"[\\/]", normal_name(reference.strip())) if part not in ("", ".", "..")]
+    return [normal_name(part) for part in re.split(r"[\\/]", reference.strip()) if part not in ("", ".", "..")]
 
 
 def stem(name: str) -> str:

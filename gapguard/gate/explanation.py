@@ -9,6 +9,7 @@ import numpy as np
 
 from gapguard.data.dataset import Sample
 from gapguard.data.findings import Finding, errors
+from gapguard.gate.findings import NOT_JUDGED
 from gapguard.gate.label_audit import LabelAudit
 from gapguard.gate.release import Release
 from gapguard.gate.trend import ADDED, KEPT, REAL, Trend
@@ -84,6 +85,7 @@ def explain(
     shifts = _shifts(real, release.before, release.changed)
 
     files = {file: f"contract error: {finding.code}" for finding in errors(findings) for file in finding.files}
+    files |= {file: "not judged" for finding in findings if finding.code == NOT_JUDGED for file in finding.files}
     for suspect in audit.suspects if audit else ():
         if audit and (faults := [fault for fault in audit.widespread if fault in suspect.faults]):
             files.setdefault(suspect.file, f"labels seem at fault: {', '.join(faults)}")

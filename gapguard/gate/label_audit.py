@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from gapguard.data.dataset import Sample, corners
-from gapguard.measures.boxes import areas, centres, iou
+from gapguard.measures.boxes import areas, centres, intersections, iou
 
 Fault = Literal["shifted", "loose", "tight", "missing", "wrong_class"]
 
@@ -82,15 +82,16 @@ def _survey(detected: Detected, classes: Sequence[str]) -> tuple[int, dict[Fault
 
 
 def _fault(detection: np.ndarray, sample: Sample, classes: Sequence[str]) -> Fault | None:
-    found, labels = detection[None, :4], corners(sample.boxes)
+    found, labels = detection[None, :4], corners(sample.objects)
     overlaps = iou(found, labels)[0]
+    ignored = intersections(found, corners([box for box in sample.boxes if box.crowd])) / areas(found)
+    if overlaps.max(initial=0) < _AGREEING_IOU <= ignored.max(initial=0):
+        return None
     if overlaps.max(initial=0) < _TOUCHING_IOU:
         return "missing"
     best = int(overlaps.argmax())
-    if sample.boxes[best].crowd:
-        return None
     if overlaps[best] >= _AGREEING_IOU:
-        return None if sample.boxes[best].label == classes[int(detection[5])] else "wrong_class"
+        return None if sample.objects[best].label == classes[int(detection[5])] else "wrong_class"
     ratio = np.sqrt(areas(labels)[best] / areas(found)[0])
     larger_sides = np.maximum(labels[best, 2:] - labels[best, :2], found[0, 2:] - found[0, :2])
     concentric = (np.abs(centres(labels)[best] - centres(found)[0]) / larger_sides).max() < 0.25

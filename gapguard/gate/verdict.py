@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from gapguard.data.findings import Finding, errors, name_some
+from gapguard.gate.findings import NOT_JUDGED
 from gapguard.gate.looks import Comparison
 from gapguard.gate.trend import Trend
 from gapguard.gate.trial import Trial
@@ -11,25 +12,29 @@ from gapguard.gate.trial import Trial
 Verdict = Literal["pass", "warn", "block"]
 
 
-def decide(findings: Sequence[Finding], trend: Trend | None, trial: Trial | None, rule: str) -> Verdict:
+def decide(
+    findings: Sequence[Finding], trend: Trend | None, trial: Trial | None, rule: str, trial_failed: bool = False
+) -> Verdict:
+    """`trial_failed` says that a trial was wanted, and could not run."""
+    unseen = trial_failed or any(finding.code == NOT_JUDGED for finding in findings)
     flagged = trend is not None and trend.flagged
     worse_than_growth = trend is not None and trend.flagged and trend.worse_than_growth
     if errors(findings) or (flagged and rule == "paper"):
         return "block"
     if trial is None:
-        return "block" if worse_than_growth else "warn" if flagged else "pass"
+        return "block" if worse_than_growth else "warn" if flagged or unseen else "pass"
     if trial.outcome == "harm":
         return "block"
     stressed = trial.stress_test is not None and trial.stress_test.outcome == "harm"
-    return "warn" if trial.outcome == "inconclusive" or worse_than_growth or stressed else "pass"
+    return "warn" if trial.outcome == "inconclusive" or worse_than_growth or stressed or unseen else "pass"
 
 
 def reasons(findings: Sequence[Finding], trend: Trend | None, trial: Trial | None, rule: str) -> list[str]:
-    """A falling trend always comes first."""
-    lines = []
+    """What was not judged comes first, then a falling trend."""
+    lines = [finding.message for finding in findings if finding.code == NOT_JUDGED]
     if trend and trend.flagged:
         lines.append(_describe_trend(trend) + (" gate.rule is paper, so this blocks." if rule == "paper" else ""))
-    if broken := errors(findings):
+    if broken := [finding for finding in errors(findings) if finding.code != NOT_JUDGED]:
         lines.append(f"The release breaks the data contract: {name_some((finding.code for finding in broken), 6)}.")
     if trial:
         lines += _describe_trial(trial)

@@ -1,11 +1,15 @@
 """Waivers: releases that someone accepted in spite of their verdict, kept in a file for Git."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from gapguard import results
+from gapguard.data.findings import errors
 from gapguard.errors import UsageError
+from gapguard.gate.result import CheckResult
+from gapguard.progress import log
 
 WAIVERS_FILE = Path("gapguard-waivers.json")
 
@@ -20,10 +24,31 @@ class Waiver:
 
 
 def read_waivers(path: Path) -> list[Waiver]:
+    malformed = UsageError(f"{path} does not hold waivers as `--accept` writes them. Restore it from Git.")
     try:
-        return [Waiver(**stored) for stored in results.read_stored(path)["waivers"]] if path.exists() else []
+        waivers = [Waiver(**stored) for stored in results.read_stored(path)["waivers"]] if path.exists() else []
     except (KeyError, TypeError):
-        raise UsageError(f"{path} does not hold waivers as `--accept` writes them. Restore it from Git.") from None
+        raise malformed from None
+    if not all(isinstance(value, str) for waiver in waivers for value in astuple(waiver)):
+        raise malformed
+    return waivers
+
+
+def find_waiver(
+    waivers: Sequence[Waiver], result: CheckResult, saw_the_errors: Callable[[Waiver], bool | None]
+) -> Waiver | None:
+    """The earliest waivers name a release's images and boxes, but not its errors, so those are looked into."""
+    release, by_digest = result.release, {waiver.digest: waiver for waiver in waivers}
+    if release is None or release.digest in by_digest or release.first_digest not in by_digest:
+        return by_digest.get(release.digest) if release else None
+    waiver = by_digest[release.first_digest]
+    holds = release.baseline_digest != release.candidate_digest  # releases that change no image all had one name
+    if errors(result.findings) and (holds or waiver.candidate_digest == release.candidate_digest):
+        saw = saw_the_errors(waiver)
+        holds = waiver.verdict == "block" if saw is None else saw
+    if not holds:
+        log.warning(f"The waiver of {waiver.date} was written for other faults, and does not cover these.")
+    return waiver if holds else None
 
 
 def record_waiver(path: Path, digest: str, reason: str, verdict: str, candidate_digest: str) -> Waiver:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import nn
@@ -48,7 +49,9 @@ def _yolov8_on(channels: Sequence[int]) -> dict[str, Any]:
 @cache
 def load_checkpoint(weights: Weights) -> Any:
     try:
-        checkpoint, _ = yolo.torch_safe_load(str(weights.path), safe_only=True)
+        # Left to itself, it drops apostrophes from the path, and loads or downloads another file than was hashed.
+        with patch.object(yolo.downloads, "attempt_download_asset", lambda file: file):
+            checkpoint, _ = yolo.torch_safe_load(str(weights.path), safe_only=True)
         model = (checkpoint.get("ema") or checkpoint["model"]).float().eval()
         head = model.yaml["head"][-1][2]
     except Exception as error:  # unpickling a wrong file can raise anything

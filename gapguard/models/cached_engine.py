@@ -63,7 +63,7 @@ def train_cached(
         outputs |= {"boxes": outputs["boxes"].float(), "scores": outputs["scores"].float()}
         outputs["feats"] = [level[:1, :1].float() for level in outputs["feats"]]  # read for shape and dtype only
         loss(outputs, _collate([targets_of(view) for view in batch]))[0].sum().backward()
-        torch.nn.utils.clip_grad_norm_(learning, _MAX_GRADIENT_NORM, foreach=True)
+        torch.nn.utils.clip_grad_norm_(learning, _MAX_GRADIENT_NORM)
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()

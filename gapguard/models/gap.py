@@ -10,7 +10,7 @@ import numpy as np
 from gapguard.cache import Cache
 from gapguard.data.dataset import Dataset, Sample, corners, in_content_order
 from gapguard.data.images import resize
-from gapguard.data.split import ensure_split
+from gapguard.errors import UsageError
 from gapguard.measures import boxes, predictions
 from gapguard.measures.catalogue import BETWEEN_SETS, measure_space
 from gapguard.measures.pairwise import Rows
@@ -125,7 +125,9 @@ def measure_gap(
 ) -> GapResult:
     """Measures within one set and, given `real`, across another (often the same) and RW train."""
     gauge = Gauge(params)
-    reference = measured_images(real) if real else []
+    reference = in_content_order(real.split("train") or real.split("val")) if real else []
+    if real and not reference:
+        raise UsageError(f"{real.name} has only test images, which nothing is measured against. Add a train split.")
     measures: dict[Space, Measures] = {}
     cross: dict[Space, Measures] = {}
     # The score comes first, since the pass that it needs gives FID's features too.
@@ -133,8 +135,7 @@ def measure_gap(
         log.info("Measuring in prediction space")
         measures["prediction"] = gauge.inception_score(within)
         if real:
-            split = ensure_split(real, params.data, params.contract.duplicate_tolerance)
-            cross["prediction"] = gauge.detector_shift(across, split, params.train)
+            cross["prediction"] = gauge.detector_shift(across, real, params.train)
     by_space: dict[Space, Callable[..., Measures]] = {"image": gauge.image, "latent": gauge.latent}
     for space, measure in by_space.items():
         if space in spaces:

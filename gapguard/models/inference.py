@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from gapguard.models.runtime import has_onednn
+
 
 def fold_batch_norms(network: nn.Module) -> nn.Module:
     from torch.fx.experimental.optimization import fuse
@@ -18,7 +20,7 @@ def fold_batch_norms(network: nn.Module) -> nn.Module:
 
 def for_inference(network: Any, device: torch.device, dtype: torch.dtype) -> nn.Module:
     network = network.eval().requires_grad_(False)
-    if device.type == "cpu" and dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+    if device.type == "cpu" and dtype == torch.bfloat16 and has_onednn() and _can_pack():
         for parent in list(network.modules()):
             for name, layer in parent.named_children():
                 if type(layer) is nn.Conv2d and layer.padding_mode == "zeros" and not isinstance(layer.padding, str):
@@ -26,6 +28,16 @@ def for_inference(network: Any, device: torch.device, dtype: torch.dtype) -> nn.
                 elif repr(layer) == repr(nn.MaxPool2d(3, 2, 1)):
                     setattr(parent, name, _HalvingMaximum())
     return network.to(device, dtype, memory_format=torch.channels_last)
+
+
+def _can_pack() -> bool:
+    """The operators are private to torch, so they are tried before they are relied on."""
+    try:
+        layer = nn.utils.skip_init(nn.Conv2d, 1, 1, 1)  # which draws no random numbers
+        _PackedConvolution(layer)(torch.zeros(2, 1, 2, 2, dtype=torch.bfloat16))
+        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 class _PackedConvolution(nn.Module):

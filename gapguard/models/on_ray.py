@@ -4,6 +4,7 @@ Every node needs gapguard installed, and the datasets at the same paths.
 """
 
 import logging
+import os
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from operator import add
@@ -36,6 +37,7 @@ _SHARD_IMAGES = 256
 def _connect() -> None:
     """To the cluster at RAY_ADDRESS, else to a new local instance."""
     if not ray.is_initialized():
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         ray.init(include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     ray.data.DataContext.get_current().enable_progress_bars = False
@@ -63,7 +65,7 @@ def embed_on_ray(samples: Sequence[Sample], backbone: Backbone) -> Embedding:
     _connect()
     vectors = np.empty((len(samples), known.vectors.shape[1]), np.float32)
     vectors[~is_new] = known.vectors
-    workers = int(ray.cluster_resources()["CPU"])
+    workers = int(ray.cluster_resources().get("CPU", 0))  # none while a cluster is scaled to zero
     count = max(-(-int(is_new.sum()) // _SHARD_IMAGES), min(workers, int(is_new.sum())))
     rows = np.array_split(np.flatnonzero(is_new), count)
     shards = [ray.put([samples[row] for row in shard]) for shard in rows]
@@ -95,9 +97,10 @@ def map_on_ray(
 ) -> list[Result]:
     """One task a job, with the local engine's `threads`: their number decides how gradients are rounded."""
     _connect()
-    largest_node = max(node["Resources"].get("CPU", 0) for node in ray.nodes())
+    largest_node = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
+    # A task that asks for no CPU would run on the head of a cluster that has scaled to zero, and wake no worker.
     task = ray.remote(_run_job).options(
-        num_cpus=min(threads, largest_node), num_gpus=int(backbone.device.type == "cuda")
+        num_cpus=min(threads, largest_node) or 1, num_gpus=int(backbone.device.type == "cuda")
     )
     pending = [task.remote(function, job, backbone.pinned_params, backbone.cache.max_gb, threads) for job in jobs]
     return [ray.get(result) for result in track(pending, "Training on Ray")]

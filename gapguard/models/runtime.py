@@ -33,7 +33,12 @@ def choose_device(name: str) -> torch.device:
 def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    # Without oneDNN, torch has only reference kernels for bf16, whatever the processor can do.
+    return device.type == "cpu" and has_onednn() and torch.cpu._is_avx512_bf16_supported()
+
+
+def has_onednn() -> bool:
+    return torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
 
 
 def choose_precision(name: Literal["auto", "bf16", "fp32"], device: torch.device) -> Precision:

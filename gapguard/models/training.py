@@ -4,11 +4,14 @@ import math
 from collections.abc import Sequence
 from functools import cache, partial
 from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from gapguard import __version__
 from gapguard.cache import Arrays
 from gapguard.data.dataset import Sample
 from gapguard.models.backbone import Backbone
@@ -17,6 +20,7 @@ from gapguard.models.mix import Mix
 from gapguard.models.views import Canvas, View, batches_of_one_shape
 from gapguard.params import TrainParams
 from gapguard.progress import log
+from gapguard.results import digest
 
 DEFAULT_STEPS = 500
 DEFAULT_BATCH = {"cached": 8, "ultralytics": 16}
@@ -35,6 +39,13 @@ def steps_for(mix: Mix, params: TrainParams) -> int:
     if params.steps or params.engine == "cached":
         return params.steps or DEFAULT_STEPS
     return params.epochs * math.ceil(len(mix.samples) / batch_for(params))
+
+
+@cache
+def _training_code() -> str:
+    """The hyperparameters are constants in this package, so its source stands for them too."""
+    sources = [file.read_text(encoding="utf-8") for file in sorted(Path(__file__).parent.glob("*.py"))]
+    return digest(__version__, sources, [version(name) for name in ("torch", "ultralytics")])
 
 
 class Trainer:
@@ -68,7 +79,8 @@ class Trainer:
         steps = steps_for(mix, params)
         # The number of threads decides how gradients are rounded.
         recipe = params.engine, steps, batch_for(params), params.views, params.seed, torch.get_num_threads()
-        key = self.backbone.key("head", mix.digest, after and after.digest, self.classes, self._canvas, recipe)
+        data = mix.digest, after and after.digest, self.classes, self._canvas
+        key = self.backbone.key("head", data, recipe, self.backbone.device.type, _training_code())
 
         def train() -> Arrays:
             shorter = params.model_copy(update={"steps": math.ceil(steps / 2)})

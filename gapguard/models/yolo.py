@@ -25,7 +25,7 @@ try:
     from ultralytics.models.yolo.detect import DetectionTrainer
     from ultralytics.nn.modules import Index
     from ultralytics.nn.tasks import DetectionModel, torch_safe_load
-    from ultralytics.utils import callbacks
+    from ultralytics.utils import callbacks, downloads
     from ultralytics.utils.loss import v8DetectionLoss
 finally:
     # It reads these once. The user's own programs, started later, must not inherit them.
@@ -42,6 +42,7 @@ __all__ = [
     "Index",
     "YOLODataset",
     "callbacks",
+    "downloads",
     "get_cfg",
     "torch_safe_load",
     "v8DetectionLoss",

@@ -14,5 +14,8 @@ __all__ = ["augment", "demo", "measure", "report", "run", "study", "track", "tra
 
 def run(stage: Callable[..., None]) -> None:
     """Call a stage with params.yaml and the script's arguments, and end as the commands do."""
+    # A spawned worker imports the script again, and the scripts of older projects have no `__main__` guard.
+    if sys._getframe(1).f_globals.get("__name__") == "__mp_main__":
+        return
     with ending_cleanly():
         stage(load_params(PARAMS_FILE), *sys.argv[1:])

@@ -1,6 +1,8 @@
 """`gapguard init`: every step looks before it acts, so that a second run changes nothing."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +16,7 @@ from gapguard.cache import Cache
 from gapguard.data.load import load_folder
 from gapguard.data.tree import Tree
 from gapguard.errors import GapguardError, UsageError
-from gapguard.files import new_folder, require_outside, write_file
+from gapguard.files import inside, new_folder, require_outside, write_file
 from gapguard.params import PARAMS_FILE, Params, load_params
 from gapguard.project.stages import demo_stages, pipeline_stages
 from gapguard.project.yaml_files import YamlFile, add_missing, assign
@@ -53,9 +55,24 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
     if [each for each in scripts if _add_file(Path("stages", each.name), each.read_bytes())]:
         changes.append("Added the stage scripts to stages/.")
     changes += _ignore([f"/{DATABASE}", f"/{ARTIFACTS}/"])
-    if ci and _add_file(CI_FILES[ci], (TEMPLATES / f"{ci}.yml").read_bytes()):
-        changes.append(f"Added {CI_FILES[ci]}. Its first lines say what it needs.")
-    return changes
+    return [*changes, *(_add_ci(ci) if ci else ())]
+
+
+def _add_ci(system: str) -> Iterator[str]:
+    """At the root of the Git repository, the only place where it is looked for."""
+    top = git.top_level(Path.cwd())
+    folder = Path.cwd().relative_to(top).as_posix()
+    job = (TEMPLATES / f"{system}.yml").read_text(encoding="utf-8")
+    # The template is for a project at the root, where each of its paths begins with `"./`.
+    prefix = "" if folder == "." else json.dumps(f"{folder}/")[1:-1]
+    job = job.replace('"./"', json.dumps(folder)).replace('"./', f'"{prefix}')
+    path = CI_FILES[system]
+    if (top / path).exists() and prefix and prefix[:-1].encode() not in (top / path).read_bytes():
+        name = "-".join(["gapguard", *re.findall(r"\w+", folder)])  # the file is another project's
+        path = path.with_stem(name)
+        job = re.sub(r"(?m)^(name: |)gapguard\b|(?<=needs: \[)gapguard|(?<=\.gitlab/)gapguard", rf"\g<1>{name}", job)
+    if _add_file(top / path, job.encode()):
+        yield f"Added {'../' * len(Path(folder).parts)}{path.as_posix()}. Its first lines say what it needs."
 
 
 def _places(datasets: dict[str, Path], params: Params) -> dict[str, Path]:
@@ -65,8 +82,8 @@ def _places(datasets: dict[str, Path], params: Params) -> dict[str, Path]:
     cache = Cache(params.cache.max_gb)
     for role, source in datasets.items():
         dataset = load_folder(source, params.data, cache)
-        relative = Path(os.path.relpath(source))
-        places[role] = Path("data", role) if ".." in relative.parts else relative
+        relative = inside(source, Path.cwd())
+        places[role] = relative or Path("data", role)
         if places[role] != relative and places[role].exists():
             copied = {sample.digest for sample in load_folder(places[role], params.data, cache).samples}
             if not copied >= {sample.digest for sample in dataset.samples}:
@@ -99,7 +116,9 @@ def _add_parameters(file: YamlFile, params: Params) -> None:
 
 
 def _run(*command: str) -> None:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, capture_output=True, text=True, check=False, env={"DVC_NO_ANALYTICS": "1", **os.environ}
+    )
     if done.returncode:
         raise GapguardError(f"`{' '.join(command[-3:])}` failed. Mend this, and run init again:\n{done.stderr.strip()}")
 
@@ -123,11 +142,12 @@ def _track(source: Path, place: Path, params: Params) -> Iterator[str]:
 
     if not place.exists():
         with new_folder(place) as folder:
-            for name, path in Tree.from_folder(source, params.data.link_roots).files.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, folder / name)
+            for path in Tree.from_folder(source, params.data.link_roots).every_file.values():
+                copy = folder / path.relative_to(source)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
         yield f"Copied {source} to {place}."
-    if not is_tracked(place.absolute()) and not git.ask(Path.cwd(), "ls-files", "--", f":(literal){place}"):
+    if not is_tracked(place):
         _run(sys.executable, "-m", "dvc", "add", "--", str(place))
         yield f"DVC now tracks {place}."
 

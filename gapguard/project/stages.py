@@ -13,7 +13,7 @@ _REAL, _SYNTHETIC = "${gapguard.data.real}", "${gapguard.data.synthetic}"
 _OUT = RESULTS.as_posix()
 _CHECKED = f"{_OUT}/contract_holds"
 
-_READING = ["data.format", "data.classes", "data.split", "data.group_by", "contract.duplicate_tolerance"]
+_READING = ["data.format", "data.classes", "data.ignore", "data.split", "data.group_by", "contract.duplicate_tolerance"]
 _PATHS = ["data.real", "data.synthetic"]
 _MODEL = ["model.backbone", "model.sha256", "model.imgsz", "model.precision"]
 _TRAINING = ["train.engine", "train.steps", "train.epochs", "train.batch", "train.views", "train.seed"]

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from gapguard.data.findings import condense, errors
 from gapguard.gate.result import CheckResult
-from gapguard.report.text import describe_model, describe_release, printable, span
+from gapguard.report.text import describe_model, describe_release, further_findings, printable, span
 
 _MARKS = {"pass": "✅", "warn": "⚠️", "block": "⛔"}
 _MOST_FILES = 10
@@ -34,8 +34,8 @@ def markdown(result: CheckResult) -> str:
     if result.ignored_changes:
         lines += ["", "**Changes that do not apply to this check**", ""]
         lines += [f"- {as_text(change)}" for change in result.ignored_changes]
-    findings = [f"**{each.severity}** {as_text(each.message)}" for each in condense(result.findings)]
-    lines += _folded("Contract findings", findings, len(result.findings), opened=bool(errors(result.findings)))
+    findings = [f"**{each.severity}** {as_text(each.message)}" for each in further_findings(result)]
+    lines += _folded("Contract findings", findings, len(findings), opened=bool(errors(result.findings)))
     files = result.explanation.files if result.explanation and result.verdict != "pass" else []
     listed = [f"{as_text(each.file)}: {as_text(each.why)}" for each in files[:_MOST_FILES]]
     lines += _folded("Files to look at", listed, len(files), opened=False)

@@ -10,7 +10,6 @@ import jinja2
 from markupsafe import Markup
 
 from gapguard.data.drawing import Corners, thumbnail
-from gapguard.data.findings import condense
 from gapguard.data.images import encode_jpeg
 from gapguard.measures.pca import project
 from gapguard.report import comment, figures, text
@@ -56,7 +55,7 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
     page = _render(
         "check.html",
         result=result,
-        findings=condense(result.findings),
+        findings=text.further_findings(result),
         pictures=pictures,
         galleries=_galleries(result),
     )

@@ -10,12 +10,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gapguard.data.findings import Finding, condense, name_some
+from gapguard.data.findings import Finding, condense, counted, name_some
+from gapguard.data.inventory import CODES
 from gapguard.report.text import (
     describe_calibration,
     describe_model,
     describe_release,
     figure,
+    further_findings,
     printable,
     span,
 )
@@ -52,7 +54,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_colum
 
 
 def show_findings(findings: Sequence[Finding]) -> None:
-    for finding in condense(findings):
+    for finding in findings:
         say(
             (f"{finding.severity} ", _COLOURS[finding.severity]),
             (f"{finding.code}: ", "bold"),
@@ -64,8 +66,13 @@ def show_validation(name: str, result: Validation) -> None:
     splits = ", ".join(f"{count:,} {split}" for split, count in result.splits.items())
     say((name, "bold"), f": {result.format}, {result.images:,} images ({splits}), {result.boxes:,} boxes")
     say(f"Classes: {name_some(result.classes, 20) or 'none'}")
-    show_findings(result.findings)
-    say(("The contract holds.", "green") if result.passed else ("The contract is broken.", "red"))
+    show_findings(condense(result.findings))
+    if not result.passed:
+        say(("The contract is broken.", "red"))
+    elif left_out := sum(len(finding.files) for finding in result.findings if finding.code in CODES.values()):
+        say((f"The contract holds for what was read, which leaves out {counted(left_out, 'file')}.", "yellow"))
+    else:
+        say(("The contract holds.", "green"))
 
 
 def _measure_cells(measure: Measure | None) -> list[str]:
@@ -137,7 +144,7 @@ def show_check(result: CheckResult) -> None:
             ),
             (),
         )
-    show_findings(result.findings)
+    show_findings(further_findings(result))
     if result.explanation and result.explanation.files and result.verdict != "pass":
         files = result.explanation.files
         say((f"Files to look at ({len(files):,}; --report and --json list them all):", "bold"))

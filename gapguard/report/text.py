@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from gapguard.data.findings import Finding, condense, counted
+
 if TYPE_CHECKING:
     from gapguard.gate.release import ReleaseSummary
+    from gapguard.gate.result import CheckResult
     from gapguard.models.backbone import ModelIdentity
     from gapguard.tracking.history import History
 
@@ -32,8 +35,17 @@ def describe_model(model: ModelIdentity) -> str:
 
 def describe_release(release: ReleaseSummary) -> str:
     counts = {name: getattr(release, name) for name in ("added", "replaced", "relabelled", "removed")}
-    changes = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no change"
+    changes = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    if release.not_judged:
+        changes += f"{'; ' if changes else ''}{counted(release.not_judged, 'file')} not judged"
+    elif not changes:
+        changes = f"changes to {counted(release.changed_files, 'file')}" if release.changed_files else "no change"
     return f"VW images go from {release.baseline_images:,} to {release.candidate_images:,}: {changes}"
+
+
+def further_findings(result: CheckResult) -> list[Finding]:
+    """Those that the verdict's first lines do not already give."""
+    return condense(finding for finding in result.findings if finding.message not in result.reasons)
 
 
 def describe_calibration(history: History) -> str:

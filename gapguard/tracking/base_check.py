@@ -1,158 +1,214 @@
 """`check --base`: the working tree's VW data against the merge base's, under the base's own rules."""
 
 import atexit
-import hashlib
-import os
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from gapguard.cache import Cache
 from gapguard.data.dataset import Dataset
-from gapguard.data.findings import Finding
-from gapguard.data.load import load_folder, load_tree
+from gapguard.data.findings import Finding, counted, errors, name_some
+from gapguard.data.load import PULL, load_folder, load_tree
 from gapguard.data.split import ensure_split
 from gapguard.data.tree import Tree
-from gapguard.errors import UsageError
+from gapguard.errors import GapguardError, UsageError
+from gapguard.files import inside
+from gapguard.gate.findings import NOT_JUDGED, findings_of_new_real
+from gapguard.gate.release import Release
 from gapguard.gate.result import CheckResult
-from gapguard.params import PARAMS_FILE, Params, flatten, has_section, load_params, parse_params
-from gapguard.progress import in_threads
+from gapguard.gate.waivers import WAIVERS_FILE, Waiver
+from gapguard.params import Params
+from gapguard.results import digest
 from gapguard.tracking import git
-from gapguard.tracking.dvc_store import Revision, dvc_root, staleness
+from gapguard.tracking.base_params import advice_on_settings, changed_settings, rules_of_the_base, with_new_classes
+from gapguard.tracking.dvc_store import Listing, LocalFiles, Revision, dvc_root, is_tracked, staleness
+from gapguard.tracking.lock import folder_hash
 
-_FROM_THE_BASE = ("data", "contract", "model", "train", "gate")
+
+class _Versions:
+    """One dataset at the base, at HEAD and in the working tree. At the base it may have had another path."""
+
+    def __init__(self, base: Revision, head: Revision, was: str, path: str, params: Params) -> None:
+        self.path, self._base = Path(path), base
+        self.at_base = base.listing(Path(was))
+        self.at_head: Listing | None = None
+        with suppress(GapguardError):  # never recorded, or never pulled
+            self.at_head = self.at_base if head is base and was == path else head.listing(self.path)
+        self.tree = Tree(self.path.as_posix(), {})
+        if self.path.is_dir():
+            self.tree = Tree.from_folder(self.path, params.data.link_roots, self.at_head or ())
+        self.local = LocalFiles(self.tree.every_file)
+
+    @cached_property
+    def is_changed(self) -> bool:
+        return bool(self.tree.findings or self.local.differing(self.at_base))  # a refused link is a change too
+
+    @cached_property
+    def is_changed_at_head(self) -> bool:
+        if self.at_head is None:
+            return bool(self.at_base)
+        # The same bytes have other hashes after `dvc cache migrate`, or a move from Git to DVC.
+        return _contents(self.at_head) != _contents(self.at_base) and (
+            self.is_changed or bool(self.local.differing(self.at_head))
+        )
+
+    @cached_property
+    def committed_but_absent(self) -> list[str]:
+        """What the branch brings, and the working tree does not hold."""
+        known = set(_contents(self.at_base).values())
+        new = {name: each for name, each in (self.at_head or {}).items() if (each.algorithm, each.hash) not in known}
+        return [self.tree.shown(name) for name in sorted(new.keys() - self.local.by_content(new).keys())]
+
+    def accepted(self, params: Params) -> Dataset:
+        scratch = Path(tempfile.mkdtemp(prefix="gapguard-base-"))
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)  # the report may still draw these files
+        return self._load(Tree(self.tree.name, self._base.fetch(self.at_base, self.local, scratch)), params)
+
+    def proposed(self, params: Params) -> Dataset:
+        return self._load(self.tree, params)
+
+    def _load(self, tree: Tree, params: Params) -> Dataset:
+        return load_tree(tree, self.path, params.data, Cache(params.cache.max_gb))
+
+
+def _contents(listing: Listing) -> dict[str, tuple[str, str | None]]:
+    return {name: (each.algorithm, each.hash) for name, each in listing.items()}
 
 
 def check_against_base(
     revision: str, params_file: Path | None, overrides: Sequence[str], with_trial: bool
 ) -> CheckResult:
     """Runs in the current folder, which the paths in the parameters are relative to."""
-    project = Path.cwd()
-    commit = git.merge_base(project, revision)
-    root = dvc_root(project)
-    ours = load_params(params_file, overrides)
-    theirs = _params_at(commit, params_file or PARAMS_FILE, overrides)
-    notes = [] if theirs else [f"{revision} has no gapguard parameters yet, so the working tree's are used."]
-    params = ours.model_copy(update={name: getattr(theirs or ours, name) for name in _FROM_THE_BASE})
-    ignored = _changed_settings(params, ours)
-
-    folder = Path(ours.data.synthetic)
-    stale_pointers = _require_current(root, folder)
-    base = Revision(root, commit)
-    synthetic_path, real_path = (
-        _in_repository(root, params.data.synthetic),
-        _in_repository(root, params.data.real),
-    )
-    if synthetic_path is None:
+    commit = git.merge_base(Path.cwd(), revision)
+    root = dvc_root(Path.cwd())
+    params, ours, notes = rules_of_the_base(revision, commit, params_file, overrides)
+    if inside(Path(params.data.synthetic), root) is None:
         raise UsageError(
             f"data.synthetic, {params.data.synthetic}, is outside the repository, so Git has no earlier version "
             "of it. Bring it in with `gapguard init`, or compare folders with --baseline and --release."
         )
-    synthetic_files, real_files = _hash_files(folder, params), _hash_files(Path(ours.data.real), params)
-    real_at_base = _hashes(base, real_path) if real_path else {}
-    if not real_at_base:
+    base = Revision(root, commit)
+    head = base if (tip := git.head(root) or commit) == commit else Revision(root, tip)
+    synthetic, moved = _synthetic_data(base, head, params, ours)
+    stale_pointers = _require_current(root, synthetic)
+    real = _Versions(base, head, params.data.real, ours.data.real, params)
+    if not real.at_base:
         notes.append(f"{revision} holds no version of {params.data.real}, so the working tree's RW data is used.")
-    elif real_files and _differs(real_at_base, real_files):
-        ignored.append(f"{params.data.real} has changed; the base's version was used.")
+    new_real = bool(real.at_base) and (real.is_changed_at_head or (real.path.is_dir() and real.is_changed))
 
-    if synthetic_files and _hashes(base, synthetic_path) == {name: md5 for name, (md5, _) in synthetic_files.items()}:
-        if stale_pointers:
-            raise UsageError(
-                f"{folder} still holds the base's data, not this branch's. Run `dvc checkout`, or `dvc pull`."
-            )
-        return CheckResult(
-            "pass", [f"{folder} is unchanged since {revision}.", *notes], base=commit, ignored_changes=ignored
-        )
+    if not synthetic.is_changed:
+        if stale_pointers or synthetic.is_changed_at_head:
+            raise _not_this_branchs(synthetic.path)
+        if not (moved or new_real):
+            unchanged = f"{synthetic.path} is unchanged since {revision}."
+            return CheckResult("pass", [unchanged, *notes], base=commit, ignored_changes=changed_settings(params, ours))
 
-    at_hand = dict((*real_files.values(), *synthetic_files.values()))
-    cache = Cache(params.cache.max_gb)
+    def split(dataset: Dataset) -> Dataset:
+        return ensure_split(dataset, params.data, params.contract.duplicate_tolerance)
 
-    def at_base(path: str, shown: str) -> Dataset:
-        scratch = Path(tempfile.mkdtemp(prefix="gapguard-base-"))
-        atexit.register(shutil.rmtree, scratch, ignore_errors=True)  # the report may still draw these files
-        tree = Tree(Path(shown).as_posix(), base.fetch(path, at_hand, scratch))
-        return load_tree(tree, Path(shown), params.data, cache)
-
-    if real_path and real_at_base:
-        real = at_base(real_path, params.data.real)
-    else:
-        real = load_folder(Path(params.data.real), params.data, cache)
-    accepted = at_base(synthetic_path, ours.data.synthetic)
+    accepted = synthetic.accepted(params)
+    trusted = split(
+        real.accepted(params) if real.at_base else load_folder(real.path, params.data, Cache(params.cache.max_gb))
+    )
+    params = with_new_classes(params, ours, trusted, accepted)
     if not accepted.samples:
         notes.append(f"This is the first release: {revision} has no VW data, so the baseline is RW train alone.")
+    release = Release([accepted], [synthetic.proposed(params)])
+    if release.is_empty and synthetic.committed_but_absent:
+        raise _not_this_branchs(synthetic.path)
+
+    ignored, findings = changed_settings(params, ours), moved + _unrecorded(synthetic, stale_pointers)
+    if new_real:
+        ignored.append(f"{params.data.real} has changed; the base's version was used.")
+        findings.append(_real_not_judged(real))
+        if real.is_changed and real.tree.every_file:
+            findings += findings_of_new_real(trusted, split(real.proposed(params)), release, params.contract)
 
     from gapguard.gate.check import check_release
-    from gapguard.gate.release import Release
 
-    release = Release([accepted], [load_folder(folder, params.data, cache)])
-    result = check_release(
-        ensure_split(real, params.data, params.contract.duplicate_tolerance), release, params, with_trial
-    )
-    unrecorded = [
-        Finding(
-            "unrecorded_data",
-            "warning",
-            f"{folder} differs from {name}. Run `dvc add` before you commit.",
-            (name,),
+    result = check_release(trusted, release, params, with_trial, findings)
+    reasons = result.reasons + advice_on_settings(result, revision) + notes
+    return replace(result, reasons=reasons, base=commit, ignored_changes=ignored)
+
+
+def _synthetic_data(base: Revision, head: Revision, params: Params, ours: Params) -> tuple[_Versions, list[Finding]]:
+    """If data.synthetic has moved, whichever of its two folders has changed: a trainer may read either."""
+    was, now = params.data.synthetic, ours.data.synthetic
+    new = _Versions(base, head, was, now, params)
+    if Path(was) == Path(now):
+        return new, []
+    old = _Versions(base, head, was, was, params)
+    old_changed = bool((old.at_head and old.is_changed_at_head) or (old.tree.every_file and old.is_changed))
+    if old_changed and (new.is_changed or new.is_changed_at_head):
+        raise UsageError(
+            f"data.synthetic has moved from {was} to {now}, and both differ from the base. "
+            f"Change one of them in a pull request, or remove {was}."
         )
-        for name in stale_pointers
-    ]
-    return replace(
-        result,
-        reasons=result.reasons + notes,
-        findings=result.findings + unrecorded,
-        base=commit,
-        ignored_changes=ignored,
-    )
+    judged = old if old_changed else new
+    message = f"data.synthetic has moved from {was} to {now}. {judged.path} was judged; check that training reads it."
+    return judged, [Finding(NOT_JUDGED, "warning", message, (now,), ((now, now),))]
 
 
-def _params_at(commit: str, file: Path, overrides: Sequence[str]) -> Params | None:
-    content = git.read_at(Path.cwd(), commit, os.path.relpath(file))
-    name = f"{file} at {commit[:8]}"
-    return parse_params(content, name, overrides) if content and has_section(content, name) else None
-
-
-def _changed_settings(base: Params, ours: Params) -> list[str]:
-    before, after = (flatten(params.model_dump(mode="json", by_alias=True)) for params in (base, ours))
-    return [
-        f"{key} has changed from {before.get(key)} to {after.get(key)}; the base's value was used."
-        for key in sorted(before.keys() | after.keys())
-        if (key in before, before.get(key)) != (key in after, after.get(key)) and key != "data.synthetic"
-    ]
-
-
-def _require_current(root: Path, folder: Path) -> list[str]:
+def _require_current(root: Path, data: _Versions) -> list[str]:
     """Returns the .dvc files that the folder has drifted from, which is normal before `dvc add`."""
-    stages, pointers = staleness(root, Path(os.path.abspath(folder)))  # noqa: PTH100 - links must stay links
+    stages, pointers = staleness(root, data.path)
+    # Data that DVC and Git no longer know of was deleted on purpose, and that is a release too.
+    if not data.tree.every_file and not data.path.is_dir() and (not data.at_base or is_tracked(data.path)):
+        rebuild = f"\nIf it was never pushed: dvc repro {' '.join(stages)}" if stages else ""
+        raise UsageError(f"{data.path} is not a folder. Check data.synthetic, or run:\n  {PULL}{rebuild}")
     if stages:
-        raise UsageError(f"{folder} is a stale stage output. Run:\n  dvc repro {' '.join(stages)}")
-    if not folder.is_dir():
-        raise UsageError(f"{folder} is not a folder. Check data.synthetic, or run:\n  dvc pull")
+        raise UsageError(f"{data.path} is a stale stage output. Run:\n  dvc repro {' '.join(stages)}")
     return pointers
 
 
-def _in_repository(root: Path, path: str) -> str | None:
-    relative = Path(os.path.relpath(path, root))
-    return None if ".." in relative.parts else relative.as_posix()
+def _not_this_branchs(folder: Path) -> UsageError:
+    return UsageError(
+        f"{folder} still holds the base's data, not this branch's. To drop the release, run `dvc add` and commit. "
+        f"To judge it, restore any .dvc file that differs from HEAD, and run `dvc checkout`, or:\n  {PULL}"
+    )
 
 
-def _hash_files(folder: Path, params: Params) -> dict[str, tuple[str, Path]]:
-    def md5(path: Path) -> tuple[str, Path]:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "md5").hexdigest(), path.absolute()
+def _unrecorded(data: _Versions, stale_pointers: Sequence[str]) -> list[Finding]:
+    findings = [
+        Finding(
+            "unrecorded_data", "warning", f"{data.path} differs from {name}. Run `dvc add` before you commit.", (name,)
+        )
+        for name in stale_pointers
+    ]
+    if stale_pointers and (absent := data.committed_but_absent):
+        message = (
+            f"Not judged: {counted(len(absent), 'file')} of this branch that the working tree lacks: "
+            f"{name_some(absent, 2)}. Run `dvc add` to drop them, or `dvc checkout` to have them judged."
+        )
+        findings.append(Finding(NOT_JUDGED, "warning", message, tuple(absent), tuple(zip(absent, absent, strict=True))))
+    return findings
 
-    tree = Tree.from_folder(folder, params.data.link_roots) if folder.is_dir() else Tree("", {})
-    files = {name: path for name, path in tree.files.items() if not name.endswith(".dvc")}
-    # A refused link is a change too, though it has no content to hash.
-    refused = {finding.files[0]: ("refused", folder) for finding in tree.findings}
-    return dict(zip(files, in_threads(md5, files.values()), strict=True)) | refused
+
+def _real_not_judged(real: _Versions) -> Finding:
+    names = real.local.differing(real.at_base) if real.tree.every_file else []
+    files = tuple(dict.fromkeys([*map(real.tree.shown, names), *real.committed_but_absent]))
+    how = "Only the contract was checked on them" if names else f"Run `{PULL}` to have the contract checked on them"
+    message = f"Not judged: the changes to the RW data in {real.path} ({counted(len(files), 'file')}). {how}."
+    content = folder_hash(real.local.hashes("md5")) if names else digest(_contents(real.at_head or {}))
+    return Finding(NOT_JUDGED, "warning", message, files, ((str(real.path), content),))
 
 
-def _hashes(base: Revision, path: str) -> dict[str, str | None]:
-    return {name: md5 for name, (_, md5) in base.listing(path).items()}
-
-
-def _differs(at_base: dict[str, str | None], ours: dict[str, tuple[str, Path]]) -> bool:
-    return at_base.keys() != ours.keys() or any(md5 and md5 != ours[name][0] for name, md5 in at_base.items())
+def saw_the_errors(waiver: Waiver, result: CheckResult) -> bool | None:
+    """Whether the files at fault are as they were in the commit that brought the waiver. None if none did."""
+    commit = git.ask(Path.cwd(), "log", "-1", "--format=%H", f"-S{waiver.digest}", "--", str(WAIVERS_FILE))
+    if not commit:
+        return None
+    then = Revision(dvc_root(Path.cwd()), commit)
+    files = {Path(name) for finding in errors(result.findings) for name in finding.files}
+    try:
+        for folder in {file.parent for file in files if file.is_file()}:
+            ours = LocalFiles({file.name: file for file in files if file.parent == folder and file.is_file()})
+            if ours.files.keys() & set(ours.differing(then.listing(folder))):
+                return False
+    except GapguardError:
+        return False
+    return True

@@ -36,7 +36,7 @@ class DvcDatasetSource(DatasetSource):
 
     def load(self, dst_path: str | None = None) -> str:
         """Copy this exact version to a new folder, and return the folder."""
-        from gapguard.tracking.dvc_store import restore_version
+        from gapguard.tracking.restore import restore_version
 
         target = Path(dst_path or Path(tempfile.mkdtemp(prefix="gapguard-")) / Path(self.path).name)
         restore_version(self.repository, self.revision, self.path, self.hash, target)

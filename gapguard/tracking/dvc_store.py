@@ -1,20 +1,33 @@
 """Reading other versions of a folder from DVC's cache or remote, without touching the working tree."""
 
-import json
-import shutil
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from dvc.api import DVCFileSystem
 from dvc.exceptions import DvcException, NotDvcRepoError
 from dvc.repo import Repo
+from dvc_data.hashfile.hash import file_md5
 
 from gapguard.data.tree import is_junk, normal_name
 from gapguard.errors import GapguardError, UsageError
-from gapguard.files import new_folder
+from gapguard.files import absolute, inside
 from gapguard.progress import in_threads, track
+from gapguard.tracking import git
+
+_GIT, _MD5, _DVC_2 = "sha", "md5", "md5-dos2unix"  # the last is blind to line ends
+
+
+class Stored(NamedTuple):
+    place: str  # from the root of the Git repository
+    algorithm: str
+    hash: str | None
+
+
+Listing = dict[str, Stored]  # by a file's name in a dataset
 
 
 def dvc_root(folder: Path) -> Path:
@@ -24,56 +37,108 @@ def dvc_root(folder: Path) -> Path:
         raise UsageError(f"{folder} is not in a DVC repository. Run `gapguard init` first.") from None
 
 
+class LocalFiles:
+    """Files on this disk, hashed once in each way that a version names them."""
+
+    def __init__(self, files: Mapping[str, Path]) -> None:
+        self.files = files
+        self.hashes = cache(self._hashes)
+
+    def _hashes(self, algorithm: str) -> dict[str, str]:
+        return dict(zip(self.files, in_threads(partial(_hash, algorithm), self.files.values()), strict=True))
+
+    def differing(self, listing: Listing) -> list[str]:
+        """The names that only one side has, or that have other bytes."""
+        same = {
+            name for name, each in listing.items() if each.hash and self.hashes(each.algorithm).get(name) == each.hash
+        }
+        return sorted((listing.keys() | self.files.keys()) - same)
+
+    def by_content(self, listing: Listing) -> dict[str, Path]:
+        """A file here for each listed one whose bytes are here, under whatever name."""
+        algorithms = {each.algorithm for each in listing.values()}
+        known = {(way, value): name for way in algorithms for name, value in self.hashes(way).items()}
+        names = {name: known.get((each.algorithm, each.hash or "")) for name, each in listing.items()}
+        return {name: self.files[ours].absolute() for name, ours in names.items() if ours}
+
+
+def _hash(algorithm: str, path: Path) -> str:
+    if algorithm != _GIT:
+        return file_md5(str(path), name=algorithm)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.sha1(b"blob %d\0" % path.stat().st_size)).hexdigest()
+
+
 class Revision:
-    """One commit of a DVC repository. Paths are relative to the repository's root."""
+    """One commit of the DVC project at `root`, which may be a subfolder of its Git repository."""
 
     def __init__(self, root: Path, commit: str) -> None:
-        self._commit = commit
-        self._system = DVCFileSystem(str(root), rev=commit)
+        self._commit, self._root, self._top = commit, root, git.top_level(root)
+        with _reading_the_project(), Repo(str(root)) as repo:  # only the working tree knows where the data is now
+            self._cache = repo.cache.local
+            config = {"cache": {"dir": repo.cache.local_cache_dir}, "remote": repo.config["remote"]}
+            config |= {"core": {"remote": name}} if (name := repo.config["core"].get("remote")) else {}
+        whole = Repo(str(self._top), rev=commit, subrepos=True, uninitialized=True, config=config)
+        self._system = DVCFileSystem(whole, subrepos=True, repo_factory=partial(Repo, config=config))
 
-    def listing(self, path: str) -> dict[str, tuple[str, str | None]]:
-        """For each file under `path`, by its name in a dataset: where it is, and its md5 if DVC holds it."""
-        folder = PurePosixPath("/", path)
-        outputs = [
-            out
-            for out in self._system.repo.index.outs
-            if (place := PurePosixPath("/", *self._system.repo.fs.relparts(out.fs_path, self._system.repo.root_dir)))
-            and (place.is_relative_to(folder) or folder.is_relative_to(place))
-        ]
+    def _place(self, path: Path) -> PurePosixPath | None:
+        relative = inside(path, self._top)
+        return None if relative is None else PurePosixPath("/", relative.as_posix())
+
+    def find(self, path: Path, with_pointers: bool = False) -> dict[str, Stored]:
+        """Every file under a path of the working tree, by its path from there."""
+        folder = self._place(path)
+        if folder is None:
+            return {}
+        outputs = self._outputs(folder)
         if any(not out.hash_info for out in outputs):
             raise UsageError(
                 f"{self._commit[:8]} records no version of {path}. On that branch, run `dvc repro` and "
                 "`dvc push`, and commit dvc.lock."
             )
-        with self._naming_what_is_missing(path):
-            found = self._system.find(str(folder), detail=True)
-            if outputs and not found:  # DVC lists nothing, as it does for a path that never existed
-                for out in outputs:
-                    self._system.ls(out.fs_path)
+        with self._naming_what_is_missing(path.as_posix()):
+            for out in outputs:  # for one that it cannot get, DVC finds nothing, as for a path that never existed
+                self._system.ls(out.fs_path)
+            found = self._system.find(str(folder), detail=True, dvcfiles=with_pointers)
         files = {}
         for place, details in found.items():
-            parts = PurePosixPath("/", place).relative_to(folder).parts
-            if ".." not in parts and not any(map(is_junk, parts)) and not place.endswith(".dvc"):
-                md5 = details.get("md5") or details.get("md5-dos2unix")
-                files[normal_name("/".join(parts))] = place, md5
+            name = PurePosixPath("/", place).relative_to(folder)
+            hashes = details.get("fs_info") or details
+            algorithm = next((each for each in (_GIT, _DVC_2) if hashes.get(each)), _MD5)
+            if ".." not in name.parts:
+                files[name.as_posix()] = Stored(place, algorithm, hashes.get(algorithm))
         return files
 
-    def fetch(self, path: str, at_hand: dict[str, Path], scratch: Path) -> dict[str, Path]:
-        """A local file for each name. What the working tree (`at_hand`, by md5) or the cache has is not fetched."""
-        cache = self._system.repo.cache.local
+    def listing(self, path: Path) -> Listing:
+        found = self.find(path).items()
+        return {normal_name(name): each for name, each in found if not any(map(is_junk, name.split("/")))}
 
-        def local(numbered: tuple[int, tuple[str, str | None]]) -> Path:
-            number, (place, md5) = numbered
-            if md5 and md5 in at_hand:
-                return at_hand[md5]
-            if md5 and Path(cache.oid_to_path(md5)).is_file():
-                return Path(cache.oid_to_path(md5))
+    def _outputs(self, folder: PurePosixPath) -> list[Any]:
+        try:
+            with _reading_the_project(f" at {self._commit[:8]}"):
+                outputs = list(self._system.info(str(self._place(self._root)))["repo"].index.outs)
+        except FileNotFoundError:  # the project is newer than this commit
+            return []
+        return [
+            out for out in outputs if folder.is_relative_to(out.fs_path) or folder in PurePosixPath(out.fs_path).parents
+        ]
+
+    def fetch(self, listing: Listing, at_hand: LocalFiles, scratch: Path) -> dict[str, Path]:
+        """A local file for each name. What the working tree or the cache has is not fetched."""
+        here = at_hand.by_content(listing)
+
+        def local(numbered: tuple[int, str]) -> Path:
+            number, name = numbered
+            place, algorithm, value = listing[name]
+            if name in here:
+                return here[name]
+            if algorithm == _MD5 and value and Path(self._cache.oid_to_path(value)).is_file():
+                return Path(self._cache.oid_to_path(value))
             with self._naming_what_is_missing(place.lstrip("/")):
                 self._system.get_file(place, str(scratch / str(number)))
             return scratch / str(number)
 
-        listing = self.listing(path)
-        files = track(in_threads(local, enumerate(listing.values())), f"Reading {path} at the base", len(listing))
+        files = track(in_threads(local, enumerate(listing)), f"Reading {self._commit[:8]}", len(listing))
         return dict(zip(listing, files, strict=True))
 
     @contextmanager
@@ -89,6 +154,14 @@ class Revision:
             ) from None
 
 
+@contextmanager
+def _reading_the_project(when: str = "") -> Iterator[None]:
+    try:
+        yield
+    except DvcException as error:
+        raise UsageError(f"DVC cannot read this project{when}. Mend this, and run it again:\n{error}") from None
+
+
 def _owners(repo: Any, path: Path) -> set[Any]:
     """The stages and .dvc files whose outputs hold `path`, or lie in it."""
     return {
@@ -99,17 +172,19 @@ def _owners(repo: Any, path: Path) -> set[Any]:
 
 
 def is_tracked(path: Path) -> bool:
-    with Repo(str(dvc_root(path.parent))) as repo:
-        return bool(_owners(repo, path))
+    """By DVC or by Git."""
+    with _reading_the_project(), Repo(str(dvc_root(Path.cwd()))) as repo:
+        return bool(_owners(repo, absolute(path)) or git.ask(Path.cwd(), "ls-files", "--", f":(literal){path}"))
 
 
 def staleness(root: Path, path: Path) -> tuple[list[str], list[str]]:
     """The stages behind `path` that are out of date, and the .dvc files that no longer match it."""
-    with Repo(str(root)) as repo:
+    with _reading_the_project(), Repo(str(root)) as repo:
         stages: list[str] = []
         pointers: list[str] = []
-        for stage in _owners(repo, path):
-            status = repo.status(targets=[stage.addressing], with_deps=True)
+        for stage in _owners(repo, absolute(path)):
+            # An import is pinned: that its source has moved on makes nothing stale.
+            status = repo.status(targets=[stage.addressing], with_deps=True, check_updates=False)
             stages += [name for name, changes in status.items() if any(map(_outdates_its_stage, changes))]
             # `status` says only "not in cache" where the recorded version was never pulled, so ask directly.
             if any(out.workspace_status() for out in stage.outs):
@@ -119,35 +194,3 @@ def staleness(root: Path, path: Path) -> tuple[list[str], list[str]]:
 
 def _outdates_its_stage(change: Any) -> bool:
     return change == "changed command" or (isinstance(change, dict) and "changed deps" in change)
-
-
-def restore_version(repository: str, revision: str | None, path: str, hash: str, target: Path) -> None:
-    """By hash, since a pipeline tracks a version before the commit that holds it exists."""
-    from gapguard.tracking import git
-    from gapguard.tracking.lock import find_project
-
-    project = find_project(Path.cwd())
-    if project and git.origin(project) == repository:  # this clone has the cache and the credentials
-        repository = str(dvc_root(project))
-    local = Path(repository, ".dvc").is_dir()
-    try:
-        with Repo(repository) if local else Repo.open(repository) as repo, new_folder(target) as folder:
-            with _open_object(repo, hash) as listing:
-                entries = json.load(listing)
-            for entry in entries:
-                file = folder / entry["relpath"]
-                if not file.resolve().is_relative_to(folder):
-                    raise FileNotFoundError(entry["relpath"])
-                file.parent.mkdir(parents=True, exist_ok=True)
-                with _open_object(repo, entry["md5"]) as source, file.open("wb") as copy:
-                    shutil.copyfileobj(source, copy)
-    except (FileNotFoundError, DvcException):
-        raise GapguardError(
-            f"Version {hash} of {path}, seen at {revision}, is in neither the cache nor the remote of {repository}. "
-            f"Where the data is, run `dvc add {path}` and `dvc push`."
-        ) from None
-
-
-def _open_object(repo: Any, md5: str) -> Any:
-    store = repo.cache.local if repo.cache.local.exists(md5) else repo.cloud.get_remote_odb()
-    return store.fs.open(store.oid_to_path(md5), "rb")

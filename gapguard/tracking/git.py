@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from gapguard.errors import GapguardError, UsageError
+from gapguard.files import absolute
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,24 @@ def head(folder: Path) -> str | None:
     return ask(folder, "rev-parse", "--verify", "--quiet", "HEAD")
 
 
+def top_level(folder: Path) -> Path:
+    return absolute(folder / (ask(folder, "rev-parse", "--show-cdup") or ""))
+
+
+def commit_named(folder: Path, revision: str) -> str | None:
+    """A fresh clone knows `main` only as `origin/main`, so that is tried too."""
+    names = (revision, f"origin/{revision}")
+    found = (ask(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{n}^{{commit}}") for n in names)
+    return next(filter(None, found), None)
+
+
 def is_shallow(folder: Path) -> bool:
     return ask(folder, "rev-parse", "--is-shallow-repository") == "true"
 
 
 def merge_base(folder: Path, revision: str) -> str:
-    """A fresh clone knows `main` only as `origin/main`, so that is tried too."""
     require_repository(folder)
-    names = (revision, f"origin/{revision}")
-    found = (ask(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{n}^{{commit}}") for n in names)
-    commit = next(filter(None, found), None)
+    commit = commit_named(folder, revision)
     base = ask(folder, "merge-base", "HEAD", commit) if commit else None
     if base:
         return base

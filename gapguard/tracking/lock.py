@@ -1,5 +1,8 @@
 """What dvc.lock records about the pipeline. MLflow's plugins import this, so it stays light."""
 
+import hashlib
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +24,18 @@ class DataVersion:
     hash: str  # DVC's: `<md5>.dir`
 
 
+def folder_hash(md5_by_name: Mapping[str, str]) -> str:
+    """As DVC names a version of a folder."""
+    entries = [{"md5": md5, "relpath": name} for name, md5 in sorted(md5_by_name.items())]
+    return f"{hashlib.md5(json.dumps(entries).encode(), usedforsecurity=False).hexdigest()}.dir"
+
+
+def recorded_hash(entry: Mapping[str, Any]) -> str | None:
+    """Of a folder in dvc.lock or a .dvc file. With a cloud-versioned remote, its files are listed instead."""
+    files = entry.get("files")
+    return folder_hash({file["relpath"]: file["md5"] for file in files}) if files else entry.get("md5")
+
+
 class Lock:
     def __init__(self, content: bytes) -> None:
         from ruamel.yaml import YAML
@@ -35,7 +50,7 @@ class Lock:
     def inputs(self, stage: str = "gap_validate") -> dict[str, DataVersion]:
         """`real` and `synthetic` as the stage last saw them; empty if it never ran."""
         settings = self.settings((stage,))
-        hashes = {Path(each["path"]): each.get("md5") for each in self._stages.get(stage, {}).get("deps", [])}
+        hashes = {Path(each["path"]): recorded_hash(each) for each in self._stages.get(stage, {}).get("deps", [])}
         paths = {role: settings.get(f"data.{role}") for role in ("real", "synthetic")}
         return {
             role: DataVersion(Path(path).as_posix(), found)
@@ -45,7 +60,8 @@ class Lock:
 
     def output(self, path: Path) -> DataVersion | None:
         outputs = (each for stage in self._stages.values() for each in stage.get("outs", []))
-        return next((DataVersion(each["path"], each["md5"]) for each in outputs if Path(each["path"]) == path), None)
+        found = next((recorded_hash(each) for each in outputs if Path(each["path"]) == path), None)
+        return DataVersion(path.as_posix(), found) if found else None
 
 
 def find_project(start: Path) -> Path | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from gapguard.params import PARAMS_FILE, load_params
-from gapguard.tracking.lock import DataVersion, Lock
+from gapguard.tracking.lock import DataVersion, Lock, recorded_hash
 
 
 def current_versions(project: Path, lock: Lock) -> dict[str, DataVersion]:
@@ -13,8 +13,8 @@ def current_versions(project: Path, lock: Lock) -> dict[str, DataVersion]:
     versions = lock.inputs()
     for role, path in (("real", Path(data.real)), ("synthetic", Path(data.synthetic))):
         pointer = project / f"{path}.dvc"
-        if pointer.is_file():
-            versions[role] = DataVersion(path.as_posix(), YAML(typ="safe").load(pointer)["outs"][0]["md5"])
+        if pointer.is_file() and (found := recorded_hash(YAML(typ="safe").load(pointer)["outs"][0])):
+            versions[role] = DataVersion(path.as_posix(), found)
         elif output := lock.output(path):
             versions[role] = output
     return versions

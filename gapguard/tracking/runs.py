@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gapguard.files import absolute, inside
 from gapguard.params import flatten
 from gapguard.results import digest, plain, to_json
 from gapguard.tracking import git
@@ -143,7 +143,7 @@ def _dataset_inputs(project: Path, inputs: dict[str, DataVersion], commit: str |
     entities = []
     for role, version in inputs.items():
         root = dvc_root(project)
-        path = Path(os.path.relpath(project / version.path, root)).as_posix()
+        path = (inside(project / version.path, root) or absolute(project / version.path)).as_posix()
         source = DvcDatasetSource(git.origin(project) or str(root), commit, path, version.hash)
         dataset = Dataset(role, version.hash, SOURCE_TYPE, source.to_json())
         entities.append(DatasetInput(dataset, [InputTag("mlflow.data.context", "training")]))

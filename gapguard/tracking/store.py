@@ -5,15 +5,16 @@ import os
 import re
 import tempfile
 import time
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gapguard.errors import GapguardError, UsageError
 from gapguard.files import write_file
 from gapguard.progress import log
+from gapguard.report.text import printable
 from gapguard.tracking.git import without_credentials
 
 DATABASE = "mlflow.db"
@@ -22,6 +23,11 @@ KEY_TAG = "gapguard.key"
 
 # MLflow's own defaults wait four minutes on each call to a server that is down.
 _IMPATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
+_BUSY = re.compile(
+    r"TEMPORARILY_UNAVAILABLE|REQUEST_LIMIT_EXCEEDED|error code (429|50[234])|too many (429|5\d\d)"
+    r"|database is locked|Connection refused"
+)
+_LONGEST_CAUSE = 500
 
 
 @dataclass(frozen=True)
@@ -52,12 +58,39 @@ def best_effort(project: Path, redo: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # MLflow passes on the errors of its HTTP, SQL and storage clients
-        place = without_credentials(tracking_uri(project))
-        log.warning(f"MLflow at {place} could not be used ({type(error).__name__}). Nothing is lost: {redo}")
+        log.warning(_explain(error, tracking_uri(project), redo))
         log.debug("The error was:", exc_info=True)
     finally:
         for name in added:
             del os.environ[name]
+
+
+def _explain(error: Exception, uri: str, redo: str) -> str:
+    place = without_credentials(uri)
+    if _may_pass(error):
+        return f"MLflow at {place} could not be used ({type(error).__name__}). Nothing is lost: {redo}"
+    cause = re.sub(r"://\S*@", "://", " ".join(str(error).replace(uri, place).split()))[:_LONGEST_CAUSE]
+    if isinstance(error, GapguardError):
+        mend = ""
+    elif "MLFLOW_ALLOW_FILE_STORE" in str(error):
+        cause = "it no longer keeps runs in a folder of files."
+        mend = "Set MLFLOW_TRACKING_URI to a database, such as sqlite:///mlflow.db, or MLFLOW_ALLOW_FILE_STORE=true."
+    else:
+        mend = "Trying again will not help: mend that, or MLFLOW_TRACKING_URI."
+    return printable(f"MLflow at {place} refused: {cause} {mend}".strip())
+
+
+def _may_pass(error: BaseException | None) -> bool:
+    """A server that is down or busy, as against one that says no."""
+    import requests
+
+    while error is not None:
+        if isinstance(error, requests.ConnectionError | requests.Timeout | ConnectionError | TimeoutError):
+            return True
+        if _BUSY.search(str(error)):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def metric_name(name: str) -> str:
@@ -68,6 +101,7 @@ def metric_name(name: str) -> str:
 
 class Store:
     def __init__(self, project: Path) -> None:
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # for the server of `gapguard ui` too
         import mlflow
 
         logging.getLogger("mlflow").setLevel(logging.ERROR)
@@ -79,15 +113,32 @@ class Store:
         self.client = mlflow.MlflowClient(uri)
 
     def experiment(self, name: str) -> str:
-        if found := self.client.get_experiment_by_name(name):
-            return found.experiment_id
-        location = (self._artifacts / metric_name(name)).as_uri() if self._artifacts else None
-        # The tag opens the experiment on its runs, and not on the GenAI view.
-        return self.client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
+        from mlflow.exceptions import MlflowException
+
+        try:
+            if found := self._named(name):
+                return found.experiment_id
+            location = (self._artifacts / metric_name(name)).as_uri() if self._artifacts else None
+            # The tag opens the experiment on its runs, and not on the GenAI view.
+            return self.client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
+        except MlflowException as error:
+            if error.error_code != "INVALID_PARAMETER_VALUE":
+                raise
+            mend = "Change tracking.experiment. Databricks takes only a path, such as /Shared/gapguard."
+            raise UsageError(f"the experiment's name is not allowed ({error.message[:200]}). {mend}") from None
+
+    def _named(self, name: str) -> Any | None:
+        found = self.client.get_experiment_by_name(name)
+        if found and found.lifecycle_stage == "deleted":
+            raise UsageError(
+                f"the experiment '{name}' has been deleted. Change tracking.experiment, or set MLFLOW_TRACKING_URI "
+                f"to this store and run `mlflow experiments restore --experiment-id {found.experiment_id}`."
+            )
+        return found
 
     def find(self, experiment: str, tag: str, digest: str) -> Any | None:
         """The newest run with that tag. Only hex digests go into the query."""
-        found = self.client.get_experiment_by_name(experiment)
+        found = self._named(experiment)
         if found is None or not re.fullmatch(r"[0-9a-f]+", digest):
             return None
         query = f"tags.`{tag}` = '{digest}'"
@@ -97,11 +148,12 @@ class Store:
         """A run that was cut short is completed, and a finished one is left alone."""
         from mlflow.entities import Metric, Param, RunTag
 
+        experiment_id = self.experiment(experiment)
         existing = self.find(experiment, KEY_TAG, run.key)
         if existing and existing.info.status == "FINISHED":
             return existing.info.run_id
         now = 1000 * (run.started or int(time.time()))
-        info = (existing or self.client.create_run(self.experiment(experiment), now, {KEY_TAG: run.key}, run.name)).info
+        info = (existing or self.client.create_run(experiment_id, now, {KEY_TAG: run.key}, run.name)).info
         self.client.log_batch(
             info.run_id,
             [
@@ -129,13 +181,12 @@ class Store:
 
 
 def _create_database(path: Path) -> None:
-    """Built aside and moved into place: a process killed halfway through would leave tables that never migrate."""
+    """Built aside: a process killed halfway through would leave tables that never migrate."""
     import mlflow
 
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        mlflow.MlflowClient(f"sqlite:///{partial.resolve().as_posix()}").search_experiments()
+    # Copied, since MLflow keeps it open, and Windows neither renames nor deletes an open file.
+    with tempfile.TemporaryDirectory(prefix="gapguard-", ignore_cleanup_errors=True) as folder:
+        built = Path(folder, DATABASE)
+        mlflow.MlflowClient(f"sqlite:///{built.as_posix()}").search_experiments()
         if not path.exists():
-            partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+            write_file(path, built.read_bytes())

@@ -1,10 +1,11 @@
 """One reader a format. Each has `recognises(tree)` and `read(tree)`."""
 
+import posixpath
 from types import ModuleType
 
 from gapguard.data.readers import coco, images, kitti, replicator, unity, voc, yolo
-from gapguard.data.readers.listing import Listing
-from gapguard.data.tree import Tree
+from gapguard.data.readers.listing import Entry, Listing
+from gapguard.data.tree import Tree, stem
 
 # From the most telling file names to the least.
 READERS: dict[str, ModuleType] = {
@@ -14,25 +15,68 @@ READERS: dict[str, ModuleType] = {
     "voc": voc,
     "kitti": kitti,
     "yolo": yolo,
-    "images": images,
 }
 
 
-def recognise(tree: Tree) -> str:
-    return next(name for name, reader in READERS.items() if reader.recognises(tree))
-
-
 def read_tree(tree: Tree, format: str | None) -> tuple[str, Listing]:
-    """The format's name and what the folder holds. Subfolders may be exports of different tools."""
-    if format is None:
-        subtrees = [tree.within(folder) for folder in sorted(tree.folders) if folder and "/" not in folder]
-        parts = [(recognise(subtree), subtree) for subtree in subtrees if subtree.images]
-        if len({name for name, _ in parts} - {"images"}) > 1:
-            listings = [READERS[name].read(subtree) for name, subtree in parts]
-            return "+".join(sorted({name for name, _ in parts})), Listing(
-                [entry for listing in listings for entry in listing.entries],
-                [label for listing in listings for label in listing.classes],
-                [orphan for listing in listings for orphan in listing.orphans],
-            )
-        format = recognise(tree)
-    return format, READERS[format].read(tree)
+    """The formats' names and what the folder holds. Any part of it may be another tool's export."""
+    if format:
+        return format, READERS.get(format, images).read(tree)
+    listings: dict[str, Listing] = {}
+    labelled: dict[str, Entry] = {}
+    claimed: set[str] = set()
+    for name, reader in READERS.items():
+        view = tree.without(claimed)
+        if not reader.recognises(view):
+            continue
+        listing = reader.read(view)
+        if reader is yolo and listings and not any(entry.annotation for entry in listing.entries):
+            continue  # only a class list, which other tools write too
+        listings[name] = listing
+        claimed |= {entry.annotation for entry in listing.entries if entry.annotation} | set(listing.orphans)
+        claimed |= {finding.files[0].removeprefix(tree.shown("")) for finding in view.findings}
+        _take_findings(tree, view, labelled)
+        labelled = {entry.image: entry for entry in listing.entries if entry.annotation} | labelled
+    if not listings:
+        return "images", images.read(tree)
+    return _merge(listings, labelled)
+
+
+def _take_findings(tree: Tree, view: Tree, labelled: dict[str, Entry]) -> None:
+    """A file that fails as a second opinion on an image is some other kind of file, and is left unread."""
+
+    def is_second(file: str) -> bool:
+        alike = tree.images_with_stem(stem(file))
+        return bool(alike) and all(image in labelled for image in alike)
+
+    failed = {each.files[0] for each in view.findings if each.severity == "error" and is_second(each.files[0])}
+    tree.findings += [finding for finding in view.findings if not is_second(finding.files[0])]
+    tree.opened |= {name for name in view.opened if tree.shown(name) not in failed}
+
+
+def _merge(listings: dict[str, Listing], labelled: dict[str, Entry]) -> tuple[str, Listing]:
+    """An image belongs to the first format that labels it. One without labels belongs with its neighbours."""
+    merged, used = Listing(), []
+    labelled_folders = set(map(posixpath.dirname, labelled))
+    taken: set[str] = set()
+    for name, listing in listings.items():
+        own_folders = {posixpath.dirname(entry.image) for entry in listing.entries if entry.annotation}
+        entries = []
+        for entry in listing.entries:
+            folder = posixpath.dirname(entry.image)
+            if entry.annotation and entry.image in taken:
+                labelled[entry.image].second_to(entry)
+            elif entry.annotation or (
+                entry.image not in labelled
+                and entry.image not in taken
+                and (folder in own_folders or folder not in labelled_folders)
+            ):
+                entries.append(entry)
+        taken |= {entry.image for entry in entries}
+        merged.entries += entries
+        merged.orphans += listing.orphans
+        merged.unlisted = listing.unlisted | merged.unlisted
+        if entries:
+            used.append(name)
+            merged.classes += listing.classes
+    return "+".join(sorted(used or listings)), merged

@@ -1,11 +1,8 @@
 """A plain folder of images, for the measures that need no labels."""
 
-from gapguard.data.readers.listing import Entry, Listing, split_from_path
+from gapguard.data.readers.listing import Entry, Listing
+from gapguard.data.split_names import split_from_path
 from gapguard.data.tree import Tree
-
-
-def recognises(tree: Tree) -> bool:
-    return True
 
 
 def read(tree: Tree) -> Listing:

@@ -1,5 +1,6 @@
 """KITTI object labels: `type truncated occluded alpha left top right bottom` and seven 3D values."""
 
+import csv
 import posixpath
 import re
 
@@ -12,11 +13,11 @@ from gapguard.data.readers.listing import (
     limit_boxes,
     nearest_image,
     number,
-    splits_from_image_sets,
 )
 from gapguard.data.tree import AnnotationError, Tree, stem
 
-_ROW = re.compile(rb"\s*[^\s\d:#-][^\s:]*(\s+-?[\d.,eE+-]+){14}")
+_ROW = re.compile(rb"""\s*("[^"\n]+"|[^\s\d:#-][^\s:]*)(\s+-?[\d.,eE+-]+){14}""")
+_OMNIVERSE_CLASS = re.compile(r"""\{.*?['"]class['"]: *['"](.*?)['"].*\}""")
 _FILES_TO_SNIFF = 200
 
 
@@ -49,14 +50,14 @@ def read(tree: Tree) -> Listing:
                 listing.entries.append(Entry(image, name, _read_boxes(tree, name)))
     complete_per_image_listing(tree, listing)
     # KITTI's `training` folder means "labelled", and is not a split.
-    if not splits_from_image_sets(tree) and all("training" in e.image.split("/") for e in listing.entries):
+    if all(not e.split_is_listed and "training" in e.image.split("/") for e in listing.entries):
         for entry in listing.entries:
             entry.split = None
     return listing
 
 
 def _read_boxes(tree: Tree, name: str) -> list[Box]:
-    rows = [(line, text.split()) for line, text in enumerate(tree.lines(name), 1) if text.strip()]
+    rows = [(line, _fields(text)) for line, text in enumerate(tree.lines(name), 1) if text.strip()]
     limit_boxes(len(rows))
     boxes = []
     for line, fields in rows:
@@ -65,5 +66,12 @@ def _read_boxes(tree: Tree, name: str) -> list[Box]:
                 raise AnnotationError(f"has {len(fields)} values. A KITTI row has 15, or 16 with a score.")
             _, _, _, left, top, right, bottom = map(number, fields[1:8])
             if fields[0].lower() != "dontcare":
-                boxes.append(Box(class_name(fields[0]), (left, top, right, bottom), line=line))
+                semantics = _OMNIVERSE_CLASS.fullmatch(fields[0])
+                label = class_name(semantics[1] if semantics else fields[0])
+                boxes.append(Box(label, (left, top, right, bottom), line=line))
     return boxes
+
+
+def _fields(row: str) -> list[str]:
+    """Omniverse's KittiWriter writes CSV, in which a class with spaces is quoted."""
+    return next(csv.reader([" ".join(row.split())], delimiter=" ")) if '"' in row else row.split()

@@ -1,19 +1,25 @@
 """What a reader hands back, and the steps that the readers share."""
 
+import hashlib
 import math
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
+from gapguard.data.companions import kinds_in_folders
 from gapguard.data.dataset import SPLITS, Box, Split
-from gapguard.data.findings import Finding, name_some
-from gapguard.data.tree import AnnotationError, Tree, normal_name, stem
+from gapguard.data.inventory import Role
+from gapguard.data.split_names import split_from_path, split_named
+from gapguard.data.tree import MALFORMED, AnnotationError, Tree, ancestors, normal_name, stem
+
+Value = TypeVar("Value")
+Corners = tuple[float, float, float, float]
 
 MAX_BOXES_PER_IMAGE = 20_000
 
-_SPLIT_WORD = re.compile(r"(?:^|[_-])(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)[_-]?\d*$")
+_IMAGE_SET = re.compile(rf"(?:(.*)/)?imagesets/(?:main/)?({'|'.join(SPLITS)})\.txt", re.IGNORECASE)
 
 
 @dataclass
@@ -26,6 +32,14 @@ class Entry:
     split: Split | None = None
     normalised: bool = False
     stated_size: tuple[float, float] | None = None
+    split_is_listed: bool = False  # by a file, and not only by a name
+    shapes: str = ""
+    seconds: list["Entry"] = field(default_factory=list)  # the same image in other formats
+
+    def second_to(self, other: "Entry") -> None:
+        self.seconds.append(other)
+        if other.split_is_listed and not self.split_is_listed:
+            self.split, self.split_is_listed = other.split, True
 
 
 @dataclass
@@ -33,26 +47,35 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     orphans: list[str] = field(default_factory=list)
+    unlisted: dict[str, Role] = field(default_factory=dict)  # images that a list of images leaves out
 
 
-def split_named(word: str) -> Split | None:
-    match = _SPLIT_WORD.search(word.lower())
-    return SPLITS[match.lastindex - 1] if match and match.lastindex else None
-
-
-def split_from_path(name: str) -> Split | None:
-    return next(filter(None, map(split_named, name.split("/")[:-1])), None)
-
-
-def splits_from_image_sets(tree: Tree) -> dict[str, Split]:
-    """Image stems by split, from the ImageSets lists of VOC and KITTI."""
-    splits: dict[str, Split] = {}
+def splits_from_image_sets(tree: Tree) -> dict[tuple[str, str], Split]:
+    """By the folder that holds the ImageSets lists of VOC or KITTI, and an image's stem."""
+    splits: dict[tuple[str, str], Split] = {}
     for name in tree.ending(".txt"):
-        for split in SPLITS:
-            if re.search(rf"(^|/)imagesets/(main/)?{split}\.txt$", name.lower()):
-                with tree.reading(name):
-                    splits |= {normal_name(line.strip()): split for line in tree.lines(name)}
+        if (match := _IMAGE_SET.fullmatch(name)) and (split := split_named(match[2])):
+            with tree.reading(name):
+                splits |= {(match[1] or "", normal_name(line.strip())): split for line in tree.lines(name)}
     return splits
+
+
+def value_of(record: Any, key: str, parse: Callable[[Any], Value], expected: str, optional: bool = False) -> Value:
+    """One field of a JSON object, which an error names."""
+    if not isinstance(record, dict) or not (optional or key in record):
+        raise AnnotationError(f"`{key}` is missing. Add it, as {expected}.")
+    try:
+        return parse(record.get(key))
+    except AnnotationError as error:
+        raise AnnotationError(f"in `{key}`, {error}", error.code) from None
+    except MALFORMED:
+        raise AnnotationError(f"`{key}` is {repr(record.get(key))[:60]}. Write it as {expected}.") from None
+
+
+def shapes_digest(shapes: Iterable[Any]) -> str:
+    """Only boxes are judged, so a change to anything finer has to be noticed apart."""
+    texts = sorted(repr(shape) for shape in shapes if shape)
+    return hashlib.sha256("".join(texts).encode(errors="replace")).hexdigest()[:32] if texts else ""
 
 
 def number(value: Any) -> float:
@@ -68,9 +91,20 @@ def number(value: Any) -> float:
     return parsed
 
 
-def corners_from_xywh(values: Sequence[Any]) -> tuple[float, float, float, float]:
+def corners_from_xywh(values: Sequence[Any]) -> Corners:
     left, top, width, height = map(number, values)
     return left, top, left + width, top + height
+
+
+def upright(corners: Corners, degrees: float) -> Corners:
+    """The box around one that is turned about its centre, as CVAT's `rotation` has it."""
+    if not degrees:
+        return corners
+    left, top, right, bottom = corners
+    cosine, sine = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    x, y, width, height = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+    across, down = (width * cosine + height * sine) / 2, (width * sine + height * cosine) / 2
+    return x - across, y - down, x + across, y + down
 
 
 def class_name(value: Any) -> str:
@@ -92,22 +126,14 @@ def nearest_image(candidates: Sequence[str], annotation: str) -> str | None:
     folders = set(annotation.split("/")[:-1])
     split = split_from_path(annotation) or split_named(stem(annotation))
 
-    def likeness(image: str) -> tuple[int, bool, bool]:
-        parts = image.split("/")[:-1]
-        is_mask = re.search(r"segmentation|mask|depth|image_3", posixpath.dirname(image).lower())
-        return len(folders.intersection(parts)), split_from_path(image) == split, not is_mask
+    def likeness(image: str) -> tuple[int, bool, int]:
+        shared = folders.intersection(image.split("/")[:-1])
+        return len(shared), split_from_path(image) == split, -kinds_in_folders(image)
 
     best, second = sorted(candidates, key=likeness, reverse=True)[:2]
     if likeness(best) == likeness(second):
         raise AnnotationError(f"could belong to {best} or to {second}. Rename or remove one.", "ambiguous_stem")
     return best
-
-
-def report_unlisted(tree: Tree, images: Sequence[str], by: str) -> None:
-    if images:
-        files = tuple(map(tree.shown, images))
-        message = f"Left out, as {by} does not list them: {name_some(files)}. List them, or remove them."
-        tree.findings.append(Finding("unlisted_image", "warning", message, files))
 
 
 def images_beside(tree: Tree, entries: Sequence[Entry]) -> list[str]:
@@ -122,5 +148,7 @@ def complete_per_image_listing(tree: Tree, listing: Listing) -> Listing:
     listing.entries += [Entry(image) for image in images_beside(tree, listing.entries)]
     listed_splits = splits_from_image_sets(tree)
     for entry in listing.entries:
-        entry.split = listed_splits.get(stem(entry.image)) or split_from_path(entry.image)
+        listed = (listed_splits.get((folder, stem(entry.image))) for folder in ancestors(entry.image))
+        split = next(filter(None, listed), None)
+        entry.split, entry.split_is_listed = split or split_from_path(entry.image), split is not None
     return listing

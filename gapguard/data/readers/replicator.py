@@ -3,12 +3,14 @@
 import io
 import posixpath
 import re
+from typing import Any
 
 import numpy as np
 
 from gapguard.data.dataset import Box
 from gapguard.data.images import IMAGE_SUFFIXES
-from gapguard.data.readers.listing import Entry, Listing, class_name, limit_boxes, number, split_from_path
+from gapguard.data.readers.listing import Entry, Listing, class_name, limit_boxes, number, value_of
+from gapguard.data.split_names import split_from_path
 from gapguard.data.tree import AnnotationError, Tree
 
 _BOXES = re.compile(r"(?P<folder>.*/|)(?P<camera>[^/]*)bounding_box_2d_(?P<kind>tight|loose)_(?P<frame>[\d_]+)\.npy$")
@@ -29,14 +31,15 @@ def read(tree: Tree) -> Listing:
             annotations[image] = match
         else:
             listing.orphans.append(match.string)
+    folders = set(map(posixpath.dirname, annotations))
     for image in tree.images:
-        if image in annotations or _FRAME.search(image):
+        if image in annotations or (_FRAME.search(image) and posixpath.dirname(image) in folders):
             entry = Entry(image, split=split_from_path(image))
             listing.entries.append(entry)
             if image in annotations:
                 entry.annotation = annotations[image].string
                 with tree.reading(entry.annotation, expected="BasicWriter's format"):
-                    entry.boxes = _read_boxes(tree, annotations[image])
+                    entry.boxes = _read_boxes(tree, image, annotations[image])
     return listing
 
 
@@ -47,7 +50,7 @@ def _frame_of(tree: Tree, match: re.Match[str]) -> str | None:
     return next(filter(None, map(tree.find, names)), None)
 
 
-def _read_boxes(tree: Tree, match: re.Match[str]) -> list[Box]:
+def _read_boxes(tree: Tree, image: str, match: re.Match[str]) -> list[Box]:
     labels_file = f"{match['folder']}{match['camera']}bounding_box_2d_{match['kind']}_labels_{match['frame']}.json"
     if labels_file not in tree.files:
         raise AnnotationError(f"has no {posixpath.basename(labels_file)} beside it to name its classes. Add it.")
@@ -58,14 +61,18 @@ def _read_boxes(tree: Tree, match: re.Match[str]) -> list[Box]:
     limit_boxes(rows.size)
     if rows.size == 0:
         return []
-    labels = tree.json(labels_file)
     boxes = []
-    for identifier, *pixels in rows[_FIELDS].tolist():
-        if str(identifier) not in labels:
-            raise AnnotationError(f"uses id {identifier}, which {labels_file} lacks. Add it.", "unknown_class")
-        semantics = labels[str(identifier)]
-        if isinstance(semantics, dict):
-            semantics = semantics.get("class") or ",".join(semantics.values())
-        left, top, right, bottom = map(number, pixels)
-        boxes.append(Box(class_name(semantics), (left, top, right + 1, bottom + 1)))  # maxima are inclusive
+    records = [(str(identifier), list(map(number, pixels))) for identifier, *pixels in rows[_FIELDS].tolist()]
+    with tree.reading(labels_file, expected="BasicWriter's format", image=image):
+        labels = tree.json(labels_file)
+        for identifier, (left, top, right, bottom) in records:
+            if identifier not in labels:
+                raise AnnotationError(f"the id `{identifier}` is missing. Add it, with its class.", "unknown_class")
+            label = value_of(labels, identifier, _class_of, '{"class": NAME}')
+            boxes.append(Box(label, (left, top, right + 1, bottom + 1)))  # maxima are inclusive
     return boxes
+
+
+def _class_of(semantics: Any) -> str:
+    is_map = isinstance(semantics, dict)
+    return class_name(semantics.get("class") or ",".join(semantics.values()) if is_map else semantics)

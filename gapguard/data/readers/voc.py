@@ -14,6 +14,8 @@ from gapguard.data.readers.listing import (
     limit_boxes,
     nearest_image,
     number,
+    shapes_digest,
+    upright,
 )
 from gapguard.data.tree import AnnotationError, Tree, path_parts, stem
 
@@ -42,7 +44,9 @@ def read(tree: Tree) -> Listing:
             objects = root.findall("{*}object")
             limit_boxes(len(objects))
             width, height = (number(root.findtext(f"{{*}}size/{{*}}{side}") or 0) for side in ("width", "height"))
-            listing.entries.append(Entry(image, name, list(map(_box, objects)), stated_size=(width, height)))
+            shapes = shapes_digest("".join(each.itertext()).split() for each in root.iterfind(".//{*}polygon"))
+            boxes = list(map(_box, objects))
+            listing.entries.append(Entry(image, name, boxes, stated_size=(width, height), shapes=shapes))
     return complete_per_image_listing(tree, listing)
 
 
@@ -74,4 +78,7 @@ def _box(element: Element) -> Box:
         return number(text)
 
     xyxy = corner("xmin") - 1, corner("ymin") - 1, corner("xmax"), corner("ymax")
-    return Box(class_name(element.findtext("{*}name")), xyxy)
+    attributes = {each.findtext("{*}name"): each.findtext("{*}value") for each in element.iterfind(".//{*}attribute")}
+    difficult = (element.findtext("{*}difficult") or "").strip().lower() in ("1", "true")
+    label = class_name(element.findtext("{*}name"))
+    return Box(label, upright(xyxy, number(attributes.get("rotation") or 0)), crowd=difficult)

@@ -6,8 +6,9 @@ from collections import defaultdict
 import numpy as np
 
 from gapguard.data.dataset import Box
-from gapguard.data.readers.listing import Entry, Listing, limit_boxes, number, report_unlisted, split_named
+from gapguard.data.readers.listing import Entry, Listing, limit_boxes, number, shapes_digest
 from gapguard.data.readers.yolo_layout import ClassList, is_class_file, is_data_yaml, read_layout
+from gapguard.data.split_names import split_named
 from gapguard.data.tree import AnnotationError, Tree, ancestors, stem
 from gapguard.results import SCHEMA_VERSION
 
@@ -24,7 +25,8 @@ def recognises(tree: Tree) -> bool:
 
 
 def read(tree: Tree) -> Listing:
-    class_lists, images = read_layout(tree)
+    layout = read_layout(tree)
+    class_lists = layout.class_lists
     labels = {image: _label_of(tree, image) for image in tree.images}
     listing = Listing(classes=[name for each in class_lists.values() for _, name in sorted(each.names.items())])
 
@@ -32,15 +34,15 @@ def read(tree: Tree) -> Listing:
     frame_folders = {posixpath.dirname(image) for image, label in labels.items() if label}
     frames = {
         image: split
-        for image, split in images.items()
+        for image, split in layout.images.items()
         if not frame_folders or posixpath.dirname(image) in frame_folders or "images" in image.lower().split("/")
     }
-    report_unlisted(tree, [image for image in images if image not in frames], "the layout")
+    listing.unlisted = {image: "unlisted" for image in tree.images if image not in layout.images}
 
     owners = defaultdict(list)
     unnamed = []
     for image, split in frames.items():
-        entry = Entry(image, labels[image], split=split, normalised=True)
+        entry = Entry(image, labels[image], split=split, normalised=True, split_is_listed=image in layout.listed)
         listing.entries.append(entry)
         if entry.annotation is None:
             continue
@@ -48,7 +50,7 @@ def read(tree: Tree) -> Listing:
         folders = (*ancestors(posixpath.dirname(entry.annotation)), *ancestors(posixpath.dirname(image)))
         classes = next((class_lists[folder] for folder in folders if folder in class_lists), None)
         with tree.reading(entry.annotation):
-            entry.boxes = _read_boxes(tree, entry.annotation, classes)
+            entry.boxes, entry.shapes = _read_boxes(tree, entry.annotation, classes)
         if classes is None and entry.boxes:
             unnamed.append(entry.annotation)
 
@@ -90,15 +92,23 @@ def _orphans(tree: Tree, used: set[str]) -> list[str]:
     ]
 
 
-def _read_boxes(tree: Tree, label: str, classes: ClassList | None) -> list[Box]:
-    rows = [(line, text) for line, text in enumerate(tree.lines(label), 1) if text.strip()]
+def _read_boxes(tree: Tree, label: str, classes: ClassList | None) -> tuple[list[Box], str]:
+    """The boxes, and the digest of the polygons and keypoints."""
+    rows = [(line, text.split()) for line, text in enumerate(tree.lines(label), 1) if text.strip()]
     limit_boxes(len(rows))
     weights = _read_weights(tree, label, len(rows))
-    boxes = []
-    for (line, text), weight in zip(rows, weights, strict=True):
+    boxes, shapes = [], []
+    for (line, words), weight in zip(rows, weights, strict=True):
         with tree.reading(label, line):
-            boxes.append(_parse_row(text, classes)._replace(weight=weight, line=line))
-    return boxes
+            index, *values = map(number, words[:-1] if _ends_in_track_id(words, classes) else words)
+            boxes.append(_parse_row(index, values, classes)._replace(weight=weight, line=line))
+            shapes += [values] if len(values) > 4 else []
+    return boxes, shapes_digest(shapes)
+
+
+def _ends_in_track_id(words: list[str], classes: ClassList | None) -> bool:
+    """CVAT and Ultralytics' tracker add a whole number after the last pair."""
+    return len(words) >= 6 and len(words) % 2 == 0 and words[-1].isdecimal() and not (classes and classes.keypoints)
 
 
 def _read_weights(tree: Tree, label: str, count: int) -> list[float]:
@@ -115,8 +125,7 @@ def _read_weights(tree: Tree, label: str, count: int) -> list[float]:
     return [1.0] * count
 
 
-def _parse_row(text: str, classes: ClassList | None) -> Box:
-    index, *values = map(number, text.split())
+def _parse_row(index: float, values: list[float], classes: ClassList | None) -> Box:
     if classes and classes.keypoints:
         values = values[:4]
     if len(values) < 4 or len(values) % 2:
@@ -132,6 +141,8 @@ def _parse_row(text: str, classes: ClassList | None) -> Box:
             "Add it there, or correct the row.",
             "unknown_class",
         )
+    if len(values) == 6 and max(values[:5]) <= _PIXEL_THRESHOLD and values[5] > 1 and values[5].is_integer():
+        raise AnnotationError("seems to end in a confidence and a track id. Remove the confidence.")
     if max(values) > _PIXEL_THRESHOLD:
         raise AnnotationError(
             f"{max(values):g} looks like pixel coordinates. Divide x by the image's width and y by its height.",

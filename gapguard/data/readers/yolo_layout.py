@@ -7,7 +7,8 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from gapguard.data.dataset import SPLITS, Split
-from gapguard.data.readers.listing import class_name, report_unlisted, split_from_path, split_named
+from gapguard.data.readers.listing import class_name
+from gapguard.data.split_names import split_from_path, split_named
 from gapguard.data.tree import AnnotationError, Tree, path_parts, stem
 
 MAX_YAML_BYTES = 1_000_000
@@ -21,6 +22,13 @@ class ClassList:
     keypoints: bool = False
 
 
+@dataclass
+class Layout:
+    class_lists: dict[str, ClassList]  # by the folder that has one
+    images: dict[str, Split | None]  # without those that a data.yaml leaves out
+    listed: set[str]  # the images whose split a file gives
+
+
 def is_class_file(name: str) -> bool:
     base = posixpath.basename(name).lower()
     return base in ("classes.txt", "_darknet.labels") or base.endswith(".names")
@@ -32,24 +40,33 @@ def is_data_yaml(tree: Tree, name: str) -> bool:
     )
 
 
-def read_layout(tree: Tree) -> tuple[dict[str, ClassList], dict[str, Split | None]]:
-    """The class list of each folder that has one, and every image with its split."""
-    class_lists: dict[str, ClassList] = {}
-    images = {image: split_from_path(image) for image in tree.images}
+def read_layout(tree: Tree) -> Layout:
+    layout = Layout({}, {image: split_from_path(image) for image in tree.images}, set())
     for name in filter(is_class_file, tree.files):
         with tree.reading(name):
-            class_lists[posixpath.dirname(name)] = ClassList(name, _read_class_file(tree, name))
-    _apply_darknet_lists(tree, images)
+            _set_classes(tree, layout, ClassList(name, _read_class_file(tree, name)))
+    _apply_darknet_lists(tree, layout)
     configs = [name for name in tree.files if is_data_yaml(tree, name)]
     # Of several in one folder, data.yaml comes last and wins.
     by_folder = {posixpath.dirname(n): n for n in sorted(configs, key=lambda n: stem(n).lower() == "data")}
-    for folder, name in sorted(by_folder.items()):
+    for _, name in sorted(by_folder.items()):
         with tree.reading(name, expected="the layout of a YOLO data.yaml"):
             config = _read_yaml(tree, name)
             if "names" in config:
-                class_lists[folder] = ClassList(name, _names(config), "kpt_shape" in config)
-            _apply_yaml_splits(tree, name, config, images)
-    return class_lists, images
+                _set_classes(tree, layout, ClassList(name, _names(config), "kpt_shape" in config))
+            _apply_yaml_splits(tree, name, config, layout)
+    return layout
+
+
+def _set_classes(tree: Tree, layout: Layout, classes: ClassList) -> None:
+    folder = posixpath.dirname(classes.file)
+    other = layout.class_lists.get(folder, classes)
+    layout.class_lists[folder] = classes
+    if clashes := [index for index, name in classes.names.items() if other.names.get(index, name) != name]:
+        ours, theirs = classes.names[clashes[0]], other.names[clashes[0]]
+        problem = f"calls class {clashes[0]} '{ours}', but {other.file} calls it '{theirs}'. Make them agree."
+        # A name spelt another way is harmless; the same names in another order mix up the boxes.
+        tree.report("classes_disagree", classes.file, problem, "error" if ours in other.names.values() else "warning")
 
 
 def _read_class_file(tree: Tree, name: str) -> dict[int, str]:
@@ -78,7 +95,7 @@ def _names(config: dict[str, Any]) -> dict[int, str]:
     return parsed
 
 
-def _apply_yaml_splits(tree: Tree, name: str, config: dict[str, Any], images: dict[str, Split | None]) -> None:
+def _apply_yaml_splits(tree: Tree, name: str, config: dict[str, Any], layout: Layout) -> None:
     folder = posixpath.dirname(name)
     base = tree.locate(config["path"], folder) if config.get("path") else None
     members: dict[Split, set[str]] = {}
@@ -92,11 +109,9 @@ def _apply_yaml_splits(tree: Tree, name: str, config: dict[str, Any], images: di
                 members.setdefault(split, set()).update(found)
     if not any(members.values()):
         return
-    in_scope = [image for image in images if image.startswith(f"{folder}/" if folder else "")]
-    for image in in_scope:
-        del images[image]
-    _assign(tree, name, members, images)
-    report_unlisted(tree, [image for image in in_scope if image not in images], tree.shown(name))
+    scope = f"{folder}/" if folder else ""
+    layout.images = {image: split for image, split in layout.images.items() if not image.startswith(scope)}
+    _assign(tree, name, members, layout)
 
 
 def _images_at(tree: Tree, config: str, reference: str, folder: str, split: Split) -> list[str]:
@@ -126,11 +141,11 @@ def _listed_images(tree: Tree, list_file: str) -> list[str]:
                 images.append(image)
             else:
                 problem = "lists an image that is not in this folder. Add the image, or remove the line."
-                tree.report("missing_image", list_file, problem, line=line)
+                tree.report("missing_image", list_file, problem, line=line, record=reference)
     return images
 
 
-def _apply_darknet_lists(tree: Tree, images: dict[str, Split | None]) -> None:
+def _apply_darknet_lists(tree: Tree, layout: Layout) -> None:
     """Darknet and CVAT put train.txt and valid.txt beside the class names."""
     for folder in {posixpath.dirname(name) for name in tree.files if is_class_file(name)}:
         lists = {
@@ -142,16 +157,17 @@ def _apply_darknet_lists(tree: Tree, images: dict[str, Split | None]) -> None:
         }
         if len(lists) > 1:  # CVAT writes a lone train.txt for data that was never split
             members = {split: set(_listed_images(tree, name)) for split, name in lists.items()}
-            _assign(tree, next(iter(lists.values())), members, images)
+            _assign(tree, next(iter(lists.values())), members, layout)
 
 
-def _assign(tree: Tree, source: str, members: dict[Split, set[str]], images: dict[str, Split | None]) -> None:
+def _assign(tree: Tree, source: str, members: dict[Split, set[str]], layout: Layout) -> None:
     train, val = members.get("train", set()), members.get("val", set())
     if train and train == val and members.get("test", train) in (train, set()):
-        images |= dict.fromkeys(train)  # the usual way to say that there are no splits
+        layout.images |= dict.fromkeys(train)  # the usual way to say that there are no splits
         return
     if shared := sorted(train & (val | members.get("test", set()))):
         problem = f"puts {len(shared)} images, such as {shared[0]}, in train and in a held-out split. Choose one."
         tree.report("leakage", source, problem)
     for split in reversed(SPLITS):  # a test split that repeats val is no test split
-        images |= dict.fromkeys(members.get(split, ()), split)
+        layout.images |= dict.fromkeys(members.get(split, ()), split)
+        layout.listed |= members.get(split, set())

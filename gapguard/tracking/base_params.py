@@ -1,0 +1,67 @@
+"""The settings of `check --base`. They come from the base, so that a pull request cannot loosen its own gate."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from gapguard.data.dataset import Dataset
+from gapguard.data.findings import name_some
+from gapguard.data.tree import normal_name
+from gapguard.errors import UsageError
+from gapguard.files import absolute, inside
+from gapguard.gate.findings import faults_among
+from gapguard.gate.result import CheckResult
+from gapguard.params import PARAMS_FILE, Params, flatten, has_section, load_params, parse_params
+from gapguard.tracking import git
+
+_FROM_THE_BASE = ("data", "contract", "model", "train", "gate")
+_WORK_AT_ONCE = ("data.classes", "data.real", "data.synthetic")
+
+
+def rules_of_the_base(
+    revision: str, commit: str, file: Path | None, overrides: Sequence[str]
+) -> tuple[Params, Params, list[str]]:
+    """The parameters to judge by, the working tree's, and any notes."""
+    path, top = file or PARAMS_FILE, git.top_level(Path.cwd())
+    place = inside(absolute(path), top)
+    content = git.read_at(top, commit, place) if place else None
+    name = f"{path} at {commit[:8]}"
+    theirs = parse_params(content, name, overrides) if content and has_section(content, name) else None
+    if theirs and not path.exists():
+        raise UsageError(
+            f"{path} has been deleted. Restore it:\n  git checkout {commit[:12]} -- {shlex.quote(str(path))}"
+        )
+    ours = load_params(file, overrides)
+    notes = [] if theirs else [f"{revision} has no gapguard parameters yet, so the working tree's are used."]
+    return ours.model_copy(update={name: getattr(theirs or ours, name) for name in _FROM_THE_BASE}), ours, notes
+
+
+def with_new_classes(params: Params, ours: Params, real: Dataset, accepted: Dataset) -> Params:
+    """A pull request may say what to do with a class that the base never saw: that changes only what it brings."""
+    known = {*real.classes, *(box.label for sample in accepted.samples for box in sample.boxes_as_written)}
+    new = {old: name for old, name in ours.data.classes.items() if normal_name(old) not in known}
+    return params.model_copy(update={"data": params.data.model_copy(update={"classes": new | params.data.classes})})
+
+
+def changed_settings(base: Params, ours: Params) -> list[str]:
+    before, after = (flatten(params.model_dump(mode="json", by_alias=True)) for params in (base, ours))
+    return [
+        f"{key} has changed from {before.get(key)} to {after.get(key)}"
+        + ("." if key == "data.synthetic" else "; the base's value was used.")
+        for key in sorted(before.keys() | after.keys())
+        if (key in before, before.get(key)) != (key in after, after.get(key))
+    ]
+
+
+def advice_on_settings(result: CheckResult, revision: str) -> list[str]:
+    """Advice to change a setting would lead in a circle, unless it says where."""
+    advice = " ".join([*result.reasons, *(finding.message for finding in faults_among(result.findings))])
+    settings = flatten(Params().model_dump(by_alias=True, include=set(_FROM_THE_BASE)))
+    keys = [key for key in re.findall(r"\b\w+\.\w+", advice) if key in settings and key not in _WORK_AT_ONCE]
+    if result.verdict == "pass" or not keys:
+        return []
+    return [
+        f"This check reads {name_some(keys, 4)} from {revision}. Try a new value with --set, and merge it there "
+        "in a pull request of its own."
+    ]

@@ -1,0 +1,386 @@
+"""The gate in the repositories that teams have: subfolders, imports, old pointers, and pull requests that do more."""
+
+import os
+import shutil
+from pathlib import Path
+
+import exporters
+import mlflow
+import pytest
+import toy
+from conftest import commit, dvc, gapguard, run, set_param
+from dvc.repo import Repo
+from ruamel.yaml import YAML
+from toy import put, scenes, write_yolo
+
+from gapguard.tracking.run_context import DataVersionContext
+
+BAD_ROW = "0 48 32 9 9\n"
+
+
+def check(*options, base="main"):
+    return gapguard("check", "--base", base, "--no-trial", "--no-track", "--json", *options, settings=())
+
+
+def codes(result, severity="error"):
+    return {finding["code"] for finding in result.json["findings"] if finding["severity"] == severity}
+
+
+def add(*targets):
+    with Repo() as repo:
+        repo.add(list(targets or ["data/synthetic"]))
+
+
+def propose(*targets):
+    add(*targets)
+    commit("Propose a release")
+
+
+def start_project(real, *options):
+    shutil.copytree(real, "data/real")
+    init = gapguard("init", "--real", "data/real", "--synthetic", "data/synthetic", *options)
+    assert init.exit_code == 0, init.stderr
+    commit("Accept the first renders")
+    run("git", "switch", "--create", "release")
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory, real):
+    """The project lies in ml/, and its remote beside the repository."""
+    root = tmp_path_factory.mktemp("team")
+    run("git", "init", "--initial-branch=main", root / "repository")
+    write_yolo(root / "repository/ml/data/synthetic/first", scenes(12, 1))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root / "repository/ml")
+        dvc("init", "--subdir")
+        dvc("remote", "add", "--default", "store", "../../remote")
+        start_project(real, "--ci", "github")
+        gapguard("init", "--real", "data/real", "--synthetic", "data/synthetic", "--ci", "gitlab")
+        commit("Add GitLab's job")
+        run("git", "branch", "--force", "main")
+        dvc("push", "data/real.dvc", "data/synthetic.dvc")
+    return root
+
+
+@pytest.fixture
+def project(repository, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(repository, tmp_path / "team") / "repository/ml")
+
+
+def fresh_clone(*options):
+    run("git", "clone", *options, "..", "../../clone")
+    os.chdir("../../clone/ml")
+
+
+def advised_command(result):
+    return next(line for line in result.json["error"].splitlines() if line.startswith("  "))
+
+
+def test_a_project_in_a_subfolder_is_compared_with_its_base(project):
+    assert "unchanged" in check().json["reasons"][0]
+    for file in ("images/f1_000.png", "labels/f1_000.txt"):
+        Path("data/synthetic/first", file).unlink()
+    write_yolo(Path("data/synthetic/new"), scenes(4, 2))
+    propose()
+    dvc("push", "data/synthetic.dvc")
+    fresh_clone()
+    run("sh", "-c", advised_command(check()))
+    result = check().json
+    assert [result["release"][key] for key in ("baseline_images", "added", "removed")] == [12, 4, 1]
+    assert not any("working tree's" in reason for reason in result["reasons"])
+
+
+@pytest.mark.parametrize(("shift", "verdicts"), [(0.5, {"block"}), (0.0, {"pass", "warn"})])
+def test_on_cars_a_branch_that_shifts_every_box_is_blocked_and_a_clean_one_is_not(public_data, cars, shift, verdicts):
+    os.chdir(shutil.copytree(cars, "repository") + "/ml")
+    shutil.copytree(public_data / "cars/synthetic/town4", "data/synthetic/town4", copy_function=shutil.copyfile)
+    for label in Path("data/synthetic").glob("*/labels/*.txt") if shift else ():
+        rows = (map(float, line.split()) for line in label.read_text().splitlines())
+        moved = ((x + shift * w * (-1) ** (x > 0.5), y + shift * h * (-1) ** (y > 0.5), w, h) for _, x, y, w, h in rows)
+        put(label, "".join("0 {} {} {} {}\n".format(*row) for row in moved))
+    propose()
+    result = check("--trial")
+    assert (result.json["release"]["baseline_images"], codes(result)) == (91, set())
+    assert result.json["verdict"] in verdicts and (result.json["trial"]["outcome"] == "harm") == bool(shift)
+
+
+@pytest.fixture(scope="module")
+def cars(public_data, tmp_path_factory):
+    root = tmp_path_factory.mktemp("cars")
+    run("git", "init", "--initial-branch=main", root)
+    (root / "ml").mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root / "ml")
+        folders = ["--real", public_data / "cars/real", "--synthetic", "data/synthetic"]
+        shutil.copytree(public_data / "cars/synthetic/town1", "data/synthetic/town1", copy_function=shutil.copyfile)
+        gapguard("init", *folders, settings=[*toy.QUICK[:2], "model.imgsz=128", "gate.trial_steps=200"])
+        commit("Accept town1")
+        run("git", "switch", "--create", "release")
+    return root
+
+
+def ci_commands(system):
+    if system == "gitlab":
+        jobs = YAML(typ="safe").load(Path("../.gitlab/gapguard.yml"))
+        assert (jobs["gapguard"]["variables"]["PROJECT"], jobs["gapguard-stages"]["needs"]) == ("ml", ["gapguard"])
+        return [command for job in jobs.values() for command in job["script"]]
+    job = YAML(typ="safe").load(Path("../.github/workflows/gapguard.yml"))["jobs"]["gate"]
+    paths = {step["with"]["path"].splitlines()[0] for step in job["steps"] if "path" in step.get("with", {})}
+    assert (job["defaults"]["run"]["working-directory"], paths) == ("ml", {"ml/.dvc/cache", "ml/gapguard-report"})
+    return [step["run"] for step in job["steps"] if "run" in step]
+
+
+@pytest.mark.parametrize("system", ["github", "gitlab"])
+def test_ci_judges_the_merge_against_the_target_as_it_is_now_before_any_stage(project, monkeypatch, system):
+    *earlier, gate, stages = ci_commands(system)
+    assert "dvc repro" in stages and not any("repro" in command for command in earlier)
+    forked = run("git", "rev-parse", "main").strip()
+    put("README.md", "A change to something else.")
+    commit("Describe the project")
+    run("git", "switch", "main")
+    put("data/synthetic/first/labels/f1_000.txt", BAD_ROW)
+    propose()
+    monkeypatch.setenv("CI_MERGE_REQUEST_DIFF_BASE_SHA", forked)
+    monkeypatch.setenv("CI_MERGE_REQUEST_TARGET_BRANCH_SHA", run("git", "rev-parse", "main").strip())
+    run("git", "switch", "--detach")
+    run("git", "merge", "--no-ff", "--message", "What CI checks out", "release")
+    assert "unchanged" in run("sh", "-c", gate)
+    if system == "gitlab":  # a pipeline on the branch itself
+        monkeypatch.setenv("CI_MERGE_REQUEST_TARGET_BRANCH_SHA", "")
+        run("git", "switch", "release")
+        dvc("checkout", "data/synthetic.dvc")
+        assert f"unchanged since {forked}" in run("sh", "-c", gate)
+
+
+def test_a_second_project_gets_a_workflow_of_its_own(project, monkeypatch):
+    monkeypatch.chdir(put("../night vision/README.md", "").parent)
+    for _ in range(2):
+        gapguard("init", "--demo", "--ci", "github")
+    workflows = sorted(Path("../.github/workflows").iterdir())
+    assert [YAML(typ="safe").load(file)["name"] for file in workflows] == ["gapguard-night-vision", "gapguard"]
+    if shutil.which("actionlint"):
+        assert run("actionlint", *workflows) == ""
+
+
+def test_pointing_at_a_copy_of_the_old_data_is_listed_and_hides_nothing(project):
+    shutil.copytree("data/synthetic", "data/copy")
+    set_param("data", "synthetic", "data/copy")
+    propose("data/copy")
+    moved = check()
+    assert (moved.json["verdict"], moved.json["ignored_changes"][0].split()[0]) == ("warn", "data.synthetic")
+    put("data/synthetic/first/labels/f1_000.txt", BAD_ROW)
+    propose()
+    assert codes(check()) == {"pixel_coordinates"}
+    write_yolo(Path("data/copy/new"), scenes(2, 2))
+    assert "both differ" in check().json["error"]
+
+
+@pytest.mark.parametrize("disguise", [False, True])
+def test_a_script_that_puts_the_bases_data_back_earns_no_pass(project, disguise):
+    write_yolo(Path("data/synthetic/new"), scenes(4, 2), relabel=toy.shifted)
+    propose()
+    shutil.rmtree("data/synthetic/new")
+    if disguise:
+        put("data/synthetic/README.md", "Renders.")
+    add()
+    result = check()
+    assert result.exit_code == 2 and "not this branch's" in result.json["error"]
+    commit("Drop the release")
+    assert check().json["verdict"] == "pass"
+
+
+def test_committed_files_that_the_working_tree_lacks_are_not_passed(project):
+    for seed in (2, 3):
+        write_yolo(Path(f"data/synthetic/v{seed}"), scenes(2, seed))
+    propose()
+    shutil.rmtree("data/synthetic/v3")
+    assert check().json["reasons"][0].startswith("Not judged: 4 files of this branch")
+    add()
+    assert "not_judged" not in codes(check(), "warning")
+
+
+@pytest.mark.parametrize("put_in_train", [shutil.copy, shutil.move])
+def test_real_val_images_in_real_train_block(project, put_in_train):
+    for file in ("images/f101_000.png", "labels/f101_000.txt"):
+        put_in_train(f"data/real/val/{file}", f"data/real/train/{file}")
+    propose("data/real")
+    result = check()
+    assert (result.exit_code, codes(result)) == (1, {"leakage"})
+
+
+def test_sound_new_real_data_is_said_not_to_be_judged(project):
+    write_yolo(Path("data/real/train"), scenes(3, 7))
+    propose("data/real")
+    result = check()
+    assert (result.exit_code, result.json["verdict"], "RW data" in result.json["reasons"][0]) == (0, "warn", True)
+
+
+def test_dvcignore_leaves_files_out_but_hides_none_that_were_committed(project):
+    put("data/synthetic/scratch/preview.png", scenes(1, 9)["f9_000"][0])
+    blocked = check()
+    assert blocked.exit_code == 1 and ".dvcignore" in blocked.json["reasons"][0]
+    put(".dvcignore", "scratch/\n")
+    assert "unchanged" in check().json["reasons"][0]
+    assert gapguard("validate", "data/synthetic", "--json").json["findings"] == []
+    assert gapguard("validate", "data/synthetic/scratch", "--json").json["images"] == 1
+
+    put(".dvcignore", "")
+    propose()
+    put(".dvcignore", "scratch/\n")
+    commit("Hide what was added")
+    assert codes(check()) == {"not_judged"}
+
+
+def test_advice_on_a_setting_of_the_base_says_where_to_set_it(project):
+    put("data/synthetic/logs/run.log", "Done.")
+    set_param("data", "ignore", ["logs/"])
+    propose()
+    assert "reads data.ignore from main" in " ".join(check().json["reasons"])
+    assert check("--set", "data.ignore=[logs/]").json["verdict"] == "pass"
+    run("git", "switch", "main")
+    set_param("data", "ignore", ["logs/"])
+    run("git", "commit", "--message", "Ignore logs", "params.yaml")
+    run("git", "switch", "release")
+    run("git", "merge", "--no-edit", "main")
+    assert check().json["verdict"] == "pass"
+
+
+def test_a_new_class_can_be_mapped_in_its_own_pull_request_and_a_known_one_cannot(project):
+    put(write_yolo(Path("data/synthetic/new"), scenes(4, 2)) / "classes.txt", "vehicle")
+    propose()
+    assert "data.classes" in check().json["findings"][0]["message"]
+    set_param("data", "classes", {"vehicle": "car", "car": None})
+    result = check()
+    assert (codes(result), [change.split()[0] for change in result.json["ignored_changes"]]) == (
+        set(),
+        ["data.classes.car"],
+    )
+
+
+def test_a_deleted_params_file_is_given_the_command_that_restores_it(project):
+    run("git", "rm", "params.yaml")
+    commit("Tidy up")
+    refused = check()
+    assert refused.exit_code == 2
+    run("sh", "-c", advised_command(refused))
+    assert check().json["verdict"] == "pass"
+    put("params.yaml", "other: 1\n")
+    assert (check().exit_code, "DVC cannot read" in check().json["error"]) == (2, True)
+
+
+@pytest.mark.parametrize("keep_folder", [False, True])
+def test_deleting_all_synthetic_data_gets_a_verdict(project, keep_folder):
+    shutil.rmtree("data/synthetic")
+    if keep_folder:
+        Path("data/synthetic").mkdir()
+        add()
+    else:
+        Path("data/synthetic.dvc").unlink()
+    commit("Do without renders")
+    result = check("--trial", "--set", "gate.trial_steps=4", "--report", "out").json
+    assert (result["release"]["removed"], result["release"]["candidate_images"], result["trial"]["steps"]) == (12, 0, 4)
+
+
+def test_an_error_is_old_by_its_file_and_content_and_not_by_its_message(real):
+    def export(count, broken):
+        faulty = {name: (scenes(1, seed)[f"f{seed}_000"][0], [("car", 9, 9, 9, 20)]) for name, seed in broken.items()}
+        exporters.coco(Path("data/synthetic/coco"), scenes(count, 1) | faulty)
+
+    export(3, {"x": 7, "y": 8, "z": 9})
+    put(write_yolo(Path("data/synthetic/yolo"), scenes(3, 2)) / "labels/f2_000.txt", BAD_ROW)
+    start_project(real)
+    export(5, {"x": 7, "y": 8, "z": 9})
+    assert (codes(check()), codes(check(), "warning") >= {"empty_box", "pixel_coordinates"}) == (set(), True)
+    export(5, {"x": 7, "y": 8, "z": 10})
+    put("data/synthetic/yolo/labels/f2_000.txt", "0 48 20 9 9\n")
+    assert codes(check()) == {"empty_box", "pixel_coordinates"}
+
+
+def by_import(folder):
+    run("git", "init", "--initial-branch=main", "../../registry")
+    shutil.move(folder, "../../registry/renders")
+    for command in (["dvc", "init"], ["dvc", "add", "renders"], ["git", "add", "."], ["git", "commit", "-m", "Render"]):
+        run(*command, cwd="../../registry")
+    dvc("import", Path("../../registry").resolve(), "renders", "--out", folder)
+
+
+def by_dvc_2(folder):
+    """DVC 3 still writes the old kind of hash for a pointer that names no kind."""
+    put(f"{folder}.dvc", "outs:\n- path: synthetic\n  md5: d751713988987e9331980363e24189ce.dir\n")
+    put("data/.gitignore", "/synthetic\n")
+    dvc("commit", "--force", f"{folder}.dvc")
+    assert "hash:" not in Path(f"{folder}.dvc").read_text()
+
+
+def by_cloud_versioning(folder):
+    """As `dvc push` leaves the pointer for a version-aware remote."""
+    add()
+    files = [
+        {"relpath": name, "md5": md5, "size": Path(folder, name).stat().st_size, "cloud": {"s3": {"version_id": md5}}}
+        for name, md5 in sorted(toy.snapshot(folder).items())
+    ]
+    YAML().dump({"outs": [{"path": "synthetic", "hash": "md5", "files": files}]}, Path(f"{folder}.dvc"))
+    for listing in Path(".dvc/cache").rglob("*.dir"):
+        listing.unlink()
+
+
+LAYOUTS = {
+    "one pointer": lambda folder: add(folder),
+    "several pointers": lambda folder: add(f"{folder}/first", f"{folder}/second"),
+    "a pointer above": lambda _: add("data"),
+    "an import": by_import,
+    "DVC 2": by_dvc_2,
+    "cloud versioning": by_cloud_versioning,
+    "Git itself": lambda _: None,
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_way_to_keep_data_is_checked_tracked_and_loaded_again(layout, monkeypatch, tmp_path):
+    run("git", "init", "--initial-branch=main", "repository")
+    toy.write_real(Path("repository/ml/data/real"), counts=(4, 3, 3))
+    monkeypatch.chdir("repository/ml")
+    dvc("init", "--subdir")
+    dvc("remote", "add", "--default", "store", tmp_path / "remote")
+    run("git", "remote", "add", "origin", (tmp_path / "repository").as_uri())
+    for seed, name in enumerate(("first", "second")):
+        write_yolo(Path("data/synthetic", name), scenes(3, seed))
+    put("data/synthetic/first/classes.txt", "car\r\n")
+    LAYOUTS[layout]("data/synthetic")
+    if layout == "Git itself":
+        commit("Add renders")
+    gapguard("init", "--real", "data/real", "--synthetic", "data/synthetic")
+    source, version = tracked_source(), toy.snapshot("data/synthetic")
+    commit("Accept the first renders")
+    if layout != "cloud versioning":
+        push()
+
+    if layout == "an import":  # its source moves on
+        put("../../registry/renders/README.md", "More to come.")
+        run("sh", "-c", "dvc add renders && git commit -am More", cwd="../../registry")
+    assert "unchanged" in check().json["reasons"][0]
+    assert DataVersionContext().tags()["gapguard.synthetic.dvc_hash"].endswith(".dir")
+
+    shutil.rmtree("data/synthetic/first/images")
+    put("data/synthetic/first/classes.txt", "car\nbus\n")
+    assert [check().json["release"][key] for key in ("baseline_images", "removed")] == [6, 3]
+    assert toy.snapshot(source.load(tmp_path / "inside")) == version
+    if layout != "cloud versioning":
+        monkeypatch.chdir(tmp_path)
+        assert toy.snapshot(source.load("outside")) == version
+
+
+def push():
+    with Repo() as repo:
+        repo.push([stage.addressing for stage in repo.index.stages if stage.is_data_source] or ["data/real.dvc"])
+
+
+def tracked_source():
+    """What `gap_track` logs, from the hash that DVC gives the folder as a stage's dependency."""
+    from gapguard.tracking.lock import Lock
+    from gapguard.tracking.runs import _dataset_inputs
+
+    dvc("repro", "--single-item", "gap_validate")
+    inputs = {"synthetic": Lock(Path("dvc.lock").read_bytes()).inputs()["synthetic"]}
+    [logged] = _dataset_inputs(Path.cwd(), inputs, None)
+    return mlflow.data.get_source(logged.dataset)
