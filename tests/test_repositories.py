@@ -1,5 +1,7 @@
 """The gate in the repositories that teams have: subfolders, imports, old pointers, and pull requests that do more."""
 
+import hashlib
+import json
 import os
 import shutil
 from pathlib import Path
@@ -305,11 +307,16 @@ def by_import(folder):
 
 
 def by_dvc_2(folder):
-    """DVC 3 still writes the old kind of hash for a pointer that names no kind."""
-    put(f"{folder}.dvc", "outs:\n- path: synthetic\n  md5: d751713988987e9331980363e24189ce.dir\n")
+    """Its hashes are blind to line ends, and its objects lie at the top of the cache."""
+
+    def stored(content, suffix=""):
+        md5 = hashlib.md5(content if b"\0" in content else content.replace(b"\r\n", b"\n")).hexdigest() + suffix
+        put(f".dvc/cache/{md5[:2]}/{md5[2:]}", content)
+        return md5
+
+    files = [{"md5": stored(Path(folder, name).read_bytes()), "relpath": name} for name in sorted(toy.snapshot(folder))]
+    put(f"{folder}.dvc", f"outs:\n- md5: {stored(json.dumps(files).encode(), '.dir')}\n  path: synthetic\n")
     put("data/.gitignore", "/synthetic\n")
-    dvc("commit", "--force", f"{folder}.dvc")
-    assert "hash:" not in Path(f"{folder}.dvc").read_text()
 
 
 def by_cloud_versioning(folder):
@@ -352,7 +359,7 @@ def test_each_way_to_keep_data_is_checked_tracked_and_loaded_again(layout, monke
     gapguard("init", "--real", "data/real", "--synthetic", "data/synthetic")
     source, version = tracked_source(), toy.snapshot("data/synthetic")
     commit("Accept the first renders")
-    if layout != "cloud versioning":
+    if layout not in ("cloud versioning", "Git itself"):
         push()
 
     if layout == "an import":  # its source moves on
@@ -372,7 +379,7 @@ def test_each_way_to_keep_data_is_checked_tracked_and_loaded_again(layout, monke
 
 def push():
     with Repo() as repo:
-        repo.push([stage.addressing for stage in repo.index.stages if stage.is_data_source] or ["data/real.dvc"])
+        repo.push([stage.addressing for stage in repo.index.stages if stage.is_data_source])
 
 
 def tracked_source():

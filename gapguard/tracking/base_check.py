@@ -33,10 +33,10 @@ class _Versions:
     """One dataset at the base, at HEAD and in the working tree. At the base it may have had another path."""
 
     def __init__(self, base: Revision, head: Revision, was: str, path: str, params: Params) -> None:
-        self.path, self._base = Path(path), base
+        self.path, self._base, self._head = Path(path), base, head
         self.at_base = base.listing(Path(was))
         self.at_head: Listing | None = None
-        with suppress(GapguardError):  # never recorded, or never pulled
+        with suppress(GapguardError):  # never recorded or never pulled, or DVC cannot read that commit
             self.at_head = self.at_base if head is base and was == path else head.listing(self.path)
         self.tree = Tree(self.path.as_posix(), {})
         if self.path.is_dir():
@@ -50,7 +50,7 @@ class _Versions:
     @cached_property
     def is_changed_at_head(self) -> bool:
         if self.at_head is None:
-            return bool(self.at_base)
+            return self._head.may_differ_from(self._base, self.path)
         # The same bytes have other hashes after `dvc cache migrate`, or a move from Git to DVC.
         return _contents(self.at_head) != _contents(self.at_base) and (
             self.is_changed or bool(self.local.differing(self.at_head))

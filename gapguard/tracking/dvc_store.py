@@ -113,6 +113,11 @@ class Revision:
         found = self.find(path).items()
         return {normal_name(name): each for name, each in found if not any(map(is_junk, name.split("/")))}
 
+    def may_differ_from(self, other: "Revision", path: Path) -> bool:
+        """By Git alone: whether the path, or any record of a version, has changed."""
+        records = ":/*.dvc", ":/*dvc.lock", f":(literal){absolute(path)}"
+        return git.git(self._root, "diff", "--quiet", other._commit, self._commit, "--", *records) is None
+
     def _outputs(self, folder: PurePosixPath) -> list[Any]:
         try:
             with _reading_the_project(f" at {self._commit[:8]}"):
