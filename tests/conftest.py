@@ -14,6 +14,9 @@ from gapguard import api
 from gapguard.cli import app
 from gapguard.progress import log
 
+# Keeps Ray on loopback, which it would otherwise swap for this machine's address. It reads this on import.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
 
 def free_port():
     with socket.socket() as probe:
