@@ -34,10 +34,10 @@ stages:
       - gapguard.data.synthetic
       - gapguard.data.format
       - gapguard.data.classes
-      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
       - gapguard.data.link_roots
+      - gapguard.data.ignore
       - gapguard.contract
     outs:
       - results/gapguard/contract_holds
@@ -55,9 +55,9 @@ stages:
       - gapguard.data.synthetic
       - gapguard.data.format
       - gapguard.data.classes
-      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
+      - gapguard.data.ignore
       - gapguard.contract.duplicate_tolerance
       - gapguard.model.backbone
       - gapguard.model.sha256
@@ -83,9 +83,9 @@ stages:
     params:
       - gapguard.data.format
       - gapguard.data.classes
-      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
+      - gapguard.data.ignore
       - gapguard.contract.duplicate_tolerance
       - gapguard.model.backbone
       - gapguard.model.sha256
@@ -97,6 +97,8 @@ stages:
       - gapguard.train.batch
       - gapguard.train.views
       - gapguard.train.seed
+      - gapguard.train.freeze
+      - gapguard.train.command
     metrics:
       - results/gapguard/metrics/train_real.json:
           cache: false
@@ -107,7 +109,7 @@ stages:
           y: f1
           title: RW only
   gap_train:
-    cmd: python stages/gap_train.py
+    cmd: python stages/gap_train.py both results/gapguard/detector
     deps:
       - stages/gap_train.py
       - results/gapguard/contract_holds
@@ -118,9 +120,9 @@ stages:
       - gapguard.data.synthetic
       - gapguard.data.format
       - gapguard.data.classes
-      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
+      - gapguard.data.ignore
       - gapguard.contract.duplicate_tolerance
       - gapguard.model.backbone
       - gapguard.model.sha256
@@ -132,7 +134,11 @@ stages:
       - gapguard.train.batch
       - gapguard.train.views
       - gapguard.train.seed
+      - gapguard.train.freeze
+      - gapguard.train.command
       - gapguard.train.real_share
+    outs:
+      - results/gapguard/detector
     metrics:
       - results/gapguard/metrics/train.json:
           cache: false
@@ -152,9 +158,9 @@ stages:
     params:
       - gapguard.data.format
       - gapguard.data.classes
-      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
+      - gapguard.data.ignore
       - gapguard.contract.duplicate_tolerance
       - gapguard.model.backbone
       - gapguard.model.sha256
@@ -167,6 +173,8 @@ stages:
       - gapguard.train.batch
       - gapguard.train.views
       - gapguard.train.seed
+      - gapguard.train.freeze
+      - gapguard.train.command
     metrics:
       - results/gapguard/metrics/predictions.json:
           cache: false
@@ -189,9 +197,9 @@ stages:
     params:
       - gapguard.data.format
       - gapguard.data.classes
-      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
+      - gapguard.data.ignore
       - gapguard.contract.duplicate_tolerance
       - gapguard.augment.size
       - gapguard.augment.vae
@@ -215,9 +223,9 @@ stages:
       params:
         - gapguard.data.format
         - gapguard.data.classes
-        - gapguard.data.ignore
         - gapguard.data.split
         - gapguard.data.group_by
+        - gapguard.data.ignore
         - gapguard.contract.duplicate_tolerance
         - gapguard.augment.size
         - gapguard.study.amounts
@@ -235,9 +243,9 @@ stages:
     params:
       - gapguard.data.format
       - gapguard.data.classes
-      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
+      - gapguard.data.ignore
       - gapguard.contract.duplicate_tolerance
       - gapguard.augment.size
       - gapguard.study.amounts
@@ -254,9 +262,9 @@ stages:
     params:
       - gapguard.data.format
       - gapguard.data.classes
-      - gapguard.data.ignore
       - gapguard.data.split
       - gapguard.data.group_by
+      - gapguard.data.ignore
       - gapguard.contract.duplicate_tolerance
       - gapguard.model.backbone
       - gapguard.model.sha256
@@ -269,6 +277,8 @@ stages:
       - gapguard.train.batch
       - gapguard.train.views
       - gapguard.train.seed
+      - gapguard.train.freeze
+      - gapguard.train.command
       - gapguard.train.real_share
       - gapguard.study.amounts
       - gapguard.study.steps
@@ -295,9 +305,9 @@ stages:
       params:
         - gapguard.data.format
         - gapguard.data.classes
-        - gapguard.data.ignore
         - gapguard.data.split
         - gapguard.data.group_by
+        - gapguard.data.ignore
         - gapguard.contract.duplicate_tolerance
         - gapguard.model.backbone
         - gapguard.model.sha256
@@ -310,6 +320,8 @@ stages:
         - gapguard.train.batch
         - gapguard.train.views
         - gapguard.train.seed
+        - gapguard.train.freeze
+        - gapguard.train.command
         - gapguard.train.real_share
         - gapguard.study.amounts
         - gapguard.study.steps

@@ -29,14 +29,18 @@ gapguard:
     seed: 0
   train:
     engine: cached
-    steps: null  # 500 for the cached engine; as many as the epochs make for ultralytics
+    steps: null  # null is the engine's own number
     epochs: 90
-    batch: null  # 8 for the cached engine, 16 for ultralytics
+    batch: null  # null is the engine's own size
     views: 6
     real_share: null  # RW's share of what is sampled; null is its share of the images
     seed: 0
+    freeze: true  # false lets the ultralytics engine train the backbone too
+    command: []  # the command engine's program and arguments
+    timeout_s: 21600.0  # for one run of that command
   gate:
     rule: trial
+    engine: null  # the trial's; null is cached
     max_f1_drop: 0.03
     trial_steps: 600
     min_class_boxes: 30

@@ -9,8 +9,8 @@ from benchmarks.harness import Finished, Row, cars, duration, empty_cache, gapgu
 from benchmarks.releases.faults import moved
 from gapguard import api
 from gapguard.data.write import YoloWriter
-from gapguard.models.training import DEFAULT_BATCH
 from gapguard.params import TrainParams
+from gapguard.training.engines.ultralytics import UltralyticsEngine
 
 RELABELLINGS = {
     "saved again": list,  # new bytes, so nothing of its side is cached
@@ -50,7 +50,7 @@ def retraining_seconds() -> float:
     stock = [params("train.engine=ultralytics", f"train.steps={steps}") for steps in (1, 5, 45)]
     _, short, long = (timed(partial(api.train, real, each, add=[accepted]))[0] for each in stock)
     images = 2 * (len(real.split("train")) + len(accepted)) + len(release)
-    return (long - short) / (45 - 5) * TrainParams().epochs * images / DEFAULT_BATCH["ultralytics"]
+    return (long - short) / (45 - 5) * TrainParams().epochs * images / UltralyticsEngine.default_batch
 
 
 def without_trial() -> Iterator[Row]:

@@ -19,11 +19,11 @@ from benchmarks.harness import Row, cars, duration, empty_cache, fastest, report
 from gapguard import api
 from gapguard.cache import Cache
 from gapguard.data.images import read_rgb, resize
+from gapguard.features.classifier import Classifier
+from gapguard.features.weights import classifier_weights
 from gapguard.measures.bce import BceSums
 from gapguard.measures.catalogue import PAIRWISE
 from gapguard.measures.frechet import frechet_distance
-from gapguard.models.classifier import Classifier
-from gapguard.models.weights import classifier_weights
 
 ALL_PAIRS = 10**9
 

@@ -11,7 +11,7 @@ from benchmarks.harness import Finished, Row, cars, duration, empty_cache, gapgu
 from gapguard import api
 from gapguard.data.dataset import Box
 from gapguard.data.write import YoloWriter
-from gapguard.models.views import View
+from gapguard.features.views import View
 
 COUNTS = (2_000, 20_000)
 SIDE, CANVAS = 384, (320, 192)

@@ -15,31 +15,34 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from gapguard.cache import Cache, cache_home
+from gapguard.cache import cache_home
 from gapguard.data.contract import Validation, validate_dataset
 from gapguard.data.dataset import Box, Dataset, Sample
+from gapguard.data.detections import Detections
 from gapguard.data.findings import Finding
 from gapguard.data.load import load_folder, require_readable
-from gapguard.data.split import ensure_split
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import require_outside
 from gapguard.gate.result import CheckResult
 from gapguard.measures.values import Measure
 from gapguard.params import Method, Params, load_params
 from gapguard.results import to_json
+from gapguard.training.engines.base import Detector, Engine
+from gapguard.training.recipe import Recipe
+from gapguard.workspace import Source, Workspace
 
 # These import torch, which `validate` and most augmentations never need.
 if TYPE_CHECKING:
     from gapguard.augment.methods import AugmentResult
-    from gapguard.models.evaluation import TrainResult
-    from gapguard.models.gap import GapResult, Space
-    from gapguard.study.ranking import StudyResult
+    from gapguard.gap.gauge import GapResult, Space
+    from gapguard.search.ranking import StudyResult
+    from gapguard.training.evaluation import TrainResult
 
 _IMPORTED_ON_USE = {
     "AugmentResult": "gapguard.augment.methods",
-    "GapResult": "gapguard.models.gap",
-    "StudyResult": "gapguard.study.ranking",
-    "TrainResult": "gapguard.models.evaluation",
+    "GapResult": "gapguard.gap.gauge",
+    "StudyResult": "gapguard.search.ranking",
+    "TrainResult": "gapguard.training.evaluation",
 }
 
 __all__ = [
@@ -47,11 +50,15 @@ __all__ = [
     "Box",
     "CheckResult",
     "Dataset",
+    "Detections",
+    "Detector",
+    "Engine",
     "Finding",
     "GapResult",
     "GapguardError",
     "Measure",
     "Params",
+    "Recipe",
     "Sample",
     "StudyResult",
     "TrainResult",
@@ -69,7 +76,6 @@ __all__ = [
     "validate",
 ]
 
-Source = Dataset | Path | str
 _DEFAULTS = Params()
 
 
@@ -81,17 +87,15 @@ def __getattr__(name: str) -> Any:
 
 def load_dataset(source: Source, params: Params = _DEFAULTS, *, real: bool = False) -> Dataset:
     """Read a folder in any format. Bad files become `findings`. With `real`, unsplit data is split."""
-    cache = Cache(params.cache.max_gb)
-    dataset = source if isinstance(source, Dataset) else load_folder(Path(source), params.data, cache)
-    return ensure_split(dataset, params.data, params.contract.duplicate_tolerance) if real else dataset
+    return Workspace(params).load(source, real)
 
 
 def validate(
     dataset: Source, params: Params = _DEFAULTS, *, real: Source | None = None, docs: Path | str | None = None
 ) -> Validation:
     """Check the data contract; with `real`, also its classes and leaks of its held-out images."""
-    dataset = load_dataset(dataset, params)
-    real = None if real is None else load_dataset(real, params, real=True)
+    workspace = Workspace(params)
+    dataset, real = workspace.load(dataset), None if real is None else workspace.load(real, real=True)
     if docs:
         require_outside(Path(docs), [dataset.root, *([real.root] if real else [])])
     return validate_dataset(dataset, real, params.contract, Path(docs) if docs else None)
@@ -105,16 +109,17 @@ def measure(
     spaces: Sequence[Space] | None = None,
 ) -> GapResult:
     """Gap measures within a dataset's training images and, with `against`, across the two."""
-    [dataset] = _readable([dataset], params)
-    real = None if against is None else _readable([load_dataset(against, params, real=True)], params)[0]
-    from gapguard.models.gap import SPACES, measure_gap, measured_images
+    workspace = Workspace(params)
+    dataset, real = workspace.load(dataset), None if against is None else workspace.load(against, real=True)
+    require_readable([dataset] if real is None else [dataset, real])
+    from gapguard.gap.gauge import SPACES, measure_gap, measured_images
 
     if unknown := set(spaces or ()) - set(SPACES):
         raise UsageError(f"There is no space '{unknown.pop()}'. Choose from {', '.join(SPACES)}.")
     if real is None and spaces and set(spaces) == {"labels"}:
         raise UsageError("Label drift is measured between two datasets. Name the other with --against.")
     samples = measured_images(dataset)
-    return measure_gap(samples, samples, real, spaces or SPACES, params)
+    return measure_gap(samples, samples, real, spaces or SPACES, workspace)
 
 
 def measure_arrays(
@@ -143,17 +148,22 @@ def augment(
     from gapguard.augment.methods import require_methods, write_augmented
 
     require_methods([method])
-    real, synthetic = _readable([load_dataset(real, params, real=True), synthetic], params)
-    return write_augmented(method, real, synthetic, count, Path(out), params.augment, Cache(params.cache.max_gb))
+    workspace = Workspace(params)
+    real, synthetic = workspace.load_readable(real, synthetic)
+    return write_augmented(method, real, synthetic, count, Path(out), params.augment, workspace.cache)
 
 
-def train(real: Source, params: Params = _DEFAULTS, *, add: Sequence[Source] = ()) -> TrainResult:
-    """Train the neck and head on RW train and the added data, and score on RW test."""
-    real, *added = _readable([load_dataset(real, params, real=True), *add], params)
-    from gapguard.models.backbone import Backbone
-    from gapguard.models.evaluation import train_and_score
+def train(
+    real: Source, params: Params = _DEFAULTS, *, add: Sequence[Source] = (), export: Path | str | None = None
+) -> TrainResult:
+    """Train on RW train and the added data, and score on RW test. With `export`, keep the detector in that file."""
+    workspace = Workspace(params)
+    real, *added = workspace.load_readable(real, *add)
+    if export:
+        require_outside(Path(export), [dataset.root for dataset in (real, *added)])
+    from gapguard.training.evaluation import train_and_score
 
-    return train_and_score(real, added, params.train, Backbone.of(params))
+    return train_and_score(real, added, workspace, Path(export) if export else None)
 
 
 def check(
@@ -166,23 +176,23 @@ def check(
     trial: bool = True,
 ) -> CheckResult:
     """Judge a release that is added to the accepted VW data or, with `replaces`, takes its place."""
-    real = load_dataset(real, params, real=True)
-    accepted = [load_dataset(source, params) for source in baseline]
+    workspace = Workspace(params)
+    real, accepted = workspace.load(real, real=True), [workspace.load(source) for source in baseline]
     if not isinstance(release, Dataset):
-        release = load_folder(Path(release), params.data, Cache(params.cache.max_gb), is_release=True)
+        release = load_folder(Path(release), params.data, workspace.cache, is_release=True)
     # Images are told apart by identity, so a dataset that is given twice needs images of its own.
     release = release.with_samples(replace(sample) for sample in release.samples)
     from gapguard.gate.check import check_release
     from gapguard.gate.release import Release
 
-    return check_release(real, Release(accepted, [release] if replaces else [*accepted, release]), params, trial)
+    return check_release(real, Release(accepted, [release] if replaces else [*accepted, release]), workspace, trial)
 
 
 def check_base(
     revision: str, params_file: Path | None = None, overrides: Sequence[str] = (), *, trial: bool = True
 ) -> CheckResult:
     """Judge the VW data of the project in the current folder against a Git revision's, by that revision's rules."""
-    from gapguard.tracking.base_check import check_against_base
+    from gapguard.workflows.base_check import check_against_base
 
     return check_against_base(revision, params_file, overrides, trial)
 
@@ -191,20 +201,15 @@ def study(
     real: Source, synthetic: Source, params: Params = _DEFAULTS, *, methods: Sequence[Method] | None = None
 ) -> StudyResult:
     """Rank the augmentations (default: all seven) on RW val."""
-    real, synthetic = _readable([load_dataset(real, params, real=True), synthetic], params)
+    workspace = Workspace(params)
+    real, synthetic = workspace.load_readable(real, synthetic)
     from gapguard.augment.methods import METHODS, require_methods
-    from gapguard.models.evaluation import require_shared_classes
-    from gapguard.study.run import run_study
+    from gapguard.search.study import run_study
+    from gapguard.training.evaluation import require_shared_classes
 
     require_methods(methods or ())
     require_shared_classes(real, [synthetic])
     cache_home().mkdir(parents=True, exist_ok=True)
     # Beside the cache, which the nodes of a Ray cluster can share.
     with tempfile.TemporaryDirectory(prefix="study-", dir=cache_home()) as scratch:
-        return run_study(real, synthetic, list(dict.fromkeys(methods or METHODS)), Path(scratch), params)
-
-
-def _readable(sources: Sequence[Source], params: Params) -> list[Dataset]:
-    datasets = [load_dataset(source, params) for source in sources]
-    require_readable(datasets)
-    return datasets
+        return run_study(real, synthetic, list(dict.fromkeys(methods or METHODS)), Path(scratch), workspace)

@@ -13,6 +13,10 @@ class UsageError(GapguardError):
     exit_code = 2
 
 
+class ExportError(UsageError):
+    """These settings give no detector to take away."""
+
+
 class BadDataError(GapguardError):
     """A dataset holds files that cannot be used as they are."""
 

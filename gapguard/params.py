@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -46,6 +47,19 @@ def _is_pattern(pattern: str) -> str:
     return pattern
 
 
+def find_engine(name: str) -> EntryPoint:
+    own = ("light", "cached", "ultralytics", "command")
+    if name in own:
+        return EntryPoint(name, f"gapguard.training.engines.{name}:{name.title()}Engine", "gapguard.engines")
+    plugins = entry_points(group="gapguard.engines")
+    if name not in plugins.names:
+        raise ValueError(f"no such engine. Choose from {', '.join([*own, *sorted(plugins.names)])}, or install it")
+    return plugins[name]
+
+
+EngineName = Annotated[str, AfterValidator(lambda name: find_engine(name).name)]
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -64,8 +78,9 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _refuse_booleans(cls, value: Any, _: ValidationInfo) -> Any:
-        if isinstance(value, bool):  # pydantic would read `true` as 1
+    def _refuse_booleans(cls, value: Any, field: ValidationInfo) -> Any:
+        # pydantic would read `true` as 1
+        if isinstance(value, bool) and cls.model_fields[field.field_name or ""].annotation is not bool:
             raise ValueError("takes no true or false")
         return value
 
@@ -125,17 +140,27 @@ class MeasureParams(Section):
 
 
 class TrainParams(Section):
-    engine: Literal["cached", "ultralytics"] = "cached"
+    engine: EngineName = "cached"
     steps: PositiveInt | None = None
     epochs: PositiveInt = 90
     batch: Annotated[int, Field(ge=2)] | None = None
     views: PositiveInt = 6
     real_share: OpenShare | None = None
     seed: NonNegativeInt = 0
+    freeze: bool = True
+    command: tuple[str, ...] = ()
+    timeout_s: PositiveFloat = 21_600.0
+
+    @model_validator(mode="after")
+    def _thaw_only_what_can_learn(self) -> "TrainParams":
+        if not self.freeze and self.engine in ("light", "cached"):
+            raise ValueError(f"the {self.engine} engine cannot train the backbone. Set train.engine to ultralytics.")
+        return self
 
 
 class GateParams(Section):
     rule: Literal["trial", "paper"] = "trial"
+    engine: EngineName | None = None
     max_f1_drop: OpenShare = 0.03
     trial_steps: PositiveInt = 600
     min_class_boxes: PositiveInt = 30

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from gapguard import api
 from gapguard.cli import app
 from gapguard.progress import log
+from gapguard.workspace import Workspace
 
 # Keeps Ray on loopback, which it would otherwise swap for this machine's address. It reads this on import.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -100,6 +101,10 @@ def params():
     return quick()
 
 
+def backbone_of(params):
+    return Workspace(params).backbone
+
+
 def set_options(settings=toy.QUICK):
     return [word for each in settings for word in ("--set", each)]
 
@@ -140,7 +145,7 @@ def yolov8n(tmp_path_factory):
     import numpy as np
     import torch
 
-    from gapguard.models import yolo
+    from gapguard.features import yolo
 
     from ultralytics import YOLO  # isort: skip
 

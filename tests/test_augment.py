@@ -128,8 +128,8 @@ def test_the_study_ranks_on_val_resumes_and_draws_the_figures(real, synthetic):
 
 def ranked(**methods):
     """Rank methods, each given as its recall (one value, or one a seed) and its test F1, beside a control of 0.6."""
-    from gapguard.study.grid import Cell
-    from gapguard.study.ranking import rank
+    from gapguard.search.grid import Cell
+    from gapguard.search.ranking import rank
 
     random = np.random.default_rng(0)
 

@@ -7,14 +7,13 @@ from xml.etree import ElementTree
 
 import pytest
 import toy
-from conftest import gapguard, quick, run
+from conftest import backbone_of, gapguard, quick, run
 from toy import codes, put, scenes, write_yolo
 
 from gapguard import api
 from gapguard.data import dataset as dataset_module
+from gapguard.features.latents import embed
 from gapguard.measures.bce import leave_one_out
-from gapguard.models.backbone import Backbone
-from gapguard.models.latents import embed
 
 HOSTILE = "<img src=x onerror=document.title='owned'> [a](b) @all"
 
@@ -90,7 +89,7 @@ def test_a_falling_trend_comes_first_and_blocks_when_worse_than_growth(real, syn
 
 def test_a_flag_without_an_excess_warns_unless_strict_or_by_the_papers_rule(real, params):
     train = api.load_dataset(real).split("train")
-    latents = embed(train, Backbone.of(params))
+    latents = embed(train, backbone_of(params))
     dullest = train[leave_one_out(latents.vectors, latents.bce_sums).argmin()].pixels()
     stuck = write_yolo(Path("release"), {f"s{i}": (dullest, [("car", 9, 9, 30, 30)]) for i in range(30)})
     first = ["check", "--real", real, "--release", stuck, "--no-trial", "--no-track"]

@@ -3,20 +3,21 @@ import http.server
 import os
 import threading
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 import toy
-from conftest import gapguard, quick
+from conftest import backbone_of, gapguard, quick
 
 from gapguard import api
 from gapguard.cache import Cache
 from gapguard.errors import DownloadError, UsageError
-from gapguard.models.backbone import Backbone
-from gapguard.models.classifier import Classifier
-from gapguard.models.latents import embed, embed_objects
-from gapguard.models.weights import FALLBACK, backbone_weights, classifier_weights
+from gapguard.features.backbone import Backbone
+from gapguard.features.classifier import Classifier
+from gapguard.features.latents import embed, embed_objects
+from gapguard.features.weights import FALLBACK, TORCHVISION_INCEPTION, backbone_weights, classifier_weights
 
 
 def as_tensor(samples):
@@ -45,7 +46,7 @@ def test_timm_latents_match_timm_itself(samples):
     model = timm.create_model(f"hf-hub:{toy.BACKBONE}", pretrained=True).eval()
     with torch.no_grad():
         maps = model.forward_features(normalize(as_tensor(samples), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
-    backbone = Backbone.of(quick("model.precision=fp32"))
+    backbone = backbone_of(quick("model.precision=fp32"))
     assert embed(samples, backbone).vectors == pytest.approx(maps.mean(dim=(2, 3)).numpy(), abs=1e-4)
 
     toy.write_yolo(Path("cell"), {"a": (samples[0].pixels(), [("car", 32, 0, 64, 32)])})
@@ -62,13 +63,13 @@ def test_checkpoint_latents_come_from_the_backbones_last_layer(samples, yolov8n,
         YOLO(config).save(path := Path("own.pt"))
     with torch.no_grad():
         expected = YOLO(path).model.float().eval().model[: last_layer + 1](as_tensor(samples)).mean(dim=(2, 3)).numpy()
-    found = embed(samples, Backbone.of(quick(f"model.backbone={path}", "model.precision=fp32"))).vectors
+    found = embed(samples, backbone_of(quick(f"model.backbone={path}", "model.precision=fp32"))).vectors
     assert np.abs(found - expected).max() <= 1e-3 * np.abs(expected).max()
 
 
 def test_padding_is_left_out_of_the_latent_vector(samples):
     toy.put("set/a.png", samples[0].pixels()[:40])
-    backbone = Backbone.of(quick("model.precision=fp32"))
+    backbone = backbone_of(quick("model.precision=fp32"))
     padded = np.full((1, 64, 96, 3), 114, np.uint8)
     padded[0, :40] = samples[0].pixels()[:40]
     rows = backbone(padded)[-1][0].mean(dim=2).numpy()
@@ -106,7 +107,7 @@ def test_only_an_unset_backbone_falls_back(fresh_cache, synthetic):
     result = gapguard("measure", synthetic, "--space", "latent", "--json", settings=["model.imgsz=64"])
     assert result.json["model"]["backbone"] == FALLBACK
     assert "yolov8n.pt cannot be downloaded" in result.stderr
-    assert classifier_weights(None).name == FALLBACK
+    assert [classifier_weights(name).name for name in (None, FALLBACK)] == [TORCHVISION_INCEPTION, FALLBACK]
     for named in (lambda: backbone_weights("yolov8n.pt"), lambda: classifier_weights("inception")):
         with pytest.raises(DownloadError):
             named()
@@ -117,7 +118,7 @@ def test_only_an_unset_backbone_falls_back(fresh_cache, synthetic):
 def test_ultralytics_leaves_no_trace_in_the_process():
     from PIL import Image
 
-    from gapguard.models import yolo
+    from gapguard.features import yolo
 
     assert yolo.DetectionModel and Image.open.__module__ == "PIL.Image"
     assert "YOLO_OFFLINE" not in os.environ
@@ -144,11 +145,36 @@ def test_inception_matches_pytorch_fid_on_the_same_seeded_weights(samples, monke
     assert classifier.label.startswith("inception_")  # these are not the published weights
 
 
+def test_torchvisions_inception_has_its_own_name_and_matches_pytorch_fid(real, samples):
+    import safetensors.torch
+    from pytorch_fid import fid_score, inception
+
+    weights = classifier_weights(TORCHVISION_INCEPTION)
+    network = inception._inception_v3(weights=None, aux_logits=False)
+    assert network.load_state_dict(safetensors.torch.load_file(weights.path), strict=False).missing_keys == []
+    with patch.object(inception, "_inception_v3", return_value=network):
+        reference = inception.InceptionV3([1, 3], use_fid_inception=False).eval()
+    train = api.load_dataset(real).split("train")
+    with torch.no_grad():
+        (ours, last_pool), (theirs, _) = reference(as_tensor(samples)), reference(as_tensor(train))
+        probabilities = network.fc(last_pool.flatten(1)).softmax(dim=1).double()
+    rows = [side.mean(dim=(2, 3)).double().numpy() for side in (ours, theirs)]
+    fid = fid_score.calculate_frechet_distance(
+        *(f(side) for side in rows for f in (lambda x: x.mean(0), lambda x: np.cov(x.T)))
+    )
+    score = (probabilities * (probabilities / probabilities.mean(dim=0)).log()).sum(dim=1).mean().exp().item()
+
+    params = quick(f"measures.network={TORCHVISION_INCEPTION}", "train.steps=2")
+    result = api.measure(samples[0].path.parents[1], params, against=real, spaces=["latent", "prediction"])
+    assert result.cross["latent"]["fid_inception_torchvision"].mean == pytest.approx(fid, rel=1e-3)
+    assert result.measures["prediction"]["is_inception_torchvision"].mean == pytest.approx(score, rel=1e-3)
+
+
 @pytest.mark.parametrize("size", [(32, 48), (31, 17)])
 def test_the_fast_bf16_layers_match_torchs_own(size):
     from copy import deepcopy
 
-    from gapguard.models.inference import for_inference
+    from gapguard.features.inference import for_inference
 
     torch.manual_seed(0)
     plain = torch.nn.Sequential(torch.nn.Conv2d(4, 8, 3, padding=1, groups=2), torch.nn.MaxPool2d(3, 2, 1))

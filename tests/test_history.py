@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from gapguard.tracking.history import Entry, calibrate, slow_decline
+from gapguard.workflows.history import Entry, calibrate, slow_decline
 
 
 def entries(f1, bce=None, breaks=()):

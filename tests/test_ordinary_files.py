@@ -15,6 +15,7 @@ from PIL import Image
 from toy import codes, pixel_boxes, put, scenes, write_yolo
 
 from gapguard import api
+from gapguard.api import Detections
 
 PIXELS = scenes(1, 0, grain=4)["f0_000"][0]
 GREY = PIXELS[..., 1].copy()
@@ -204,10 +205,10 @@ def to_ignore(request):
 
 
 def test_a_region_to_ignore_is_neither_a_miss_nor_a_false_alarm_nor_a_missing_box(to_ignore):
-    from gapguard.gate.label_audit import audit_labels
-    from gapguard.models.scoring import match, score
+    from gapguard.audit.labels import audit_labels
+    from gapguard.scoring.matching import match, score
 
-    found = np.array([[*to_ignore.samples[0].boxes[1].xyxyn, 0.9, 0], [0.1, 0.1, 0.17, 0.2, 0.9, 0]])
+    found = Detections.of([[*to_ignore.samples[0].boxes[1].xyxyn, 0.9, 0], [0.1, 0.1, 0.17, 0.2, 0.9, 0]])
     result = score(match([found], to_ignore.samples, ["car"]))
     assert (result.boxes, result.f1) == (1, 1)
     assert audit_labels((to_ignore.samples, [found]), ((), ()), ["car"]).suspects == []

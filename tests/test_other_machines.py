@@ -16,8 +16,8 @@ from conftest import gapguard, quick, run
 from packaging.requirements import Requirement
 
 from gapguard import api
-from gapguard.models import runtime
-from gapguard.models.inference import for_inference
+from gapguard.features import runtime
+from gapguard.features.inference import for_inference
 
 REPOSITORY = Path(__file__).parent.parent
 
@@ -99,6 +99,6 @@ api.train(sys.argv[1], api.load_params(None, {[*toy.QUICK, "train.steps=2"]}))
         return "Training RW only" in run(sys.executable, "-c", script, real)
 
     assert (trains(), trains()) == (True, False)
-    [engine] = package.rglob("cached*.py")
+    [engine] = package.rglob("heads.py")
     toy.put(engine, engine.read_text().replace("_WEIGHT_DECAY = ", "_WEIGHT_DECAY = 2 * "))
     assert trains()

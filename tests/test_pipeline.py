@@ -8,6 +8,8 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 import mlflow
 import pytest
@@ -62,6 +64,8 @@ def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, sy
     )
     assert version.data.tags["mlflow.source.git.commit"] == run("git", "rev-parse", "HEAD").strip()
     assert version.data.tags["gapguard.synthetic.dvc_hash"] in Path("data/synthetic.dvc").read_text()
+    [logged] = Path(url2pathname(urlparse(version.info.artifact_uri).path)).glob("*.pt")
+    assert logged.read_bytes() == Path("results/gapguard/detector/detector.pt").read_bytes()
     assert len(runs("gapguard-study")) == 1 + 3 + 7
     assert (toy.snapshot("data/real"), toy.snapshot("data/synthetic")) == (toy.snapshot(real), toy.snapshot(synthetic))
     assert run("git", "status", "--porcelain") == ""
@@ -75,6 +79,7 @@ def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, sy
         ("max_f1_drop: 0.03", "max_f1_drop: 0.05", set()),
         ("min_contrast: 1.0", "min_contrast: 2.0", {"validate"}),
         ("image_size: 24", "image_size: 32", {"measure"}),
+        ("timeout_s: 21600.0", "timeout_s: 60.0", set()),
         ("real_share: null", "real_share: 0.5", {"train"}),
     ],
 )

@@ -1,23 +1,25 @@
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 import ray
 import toy
-from conftest import quick
-from ray.cluster_utils import Cluster
+from conftest import backbone_of, quick
 
 from gapguard import api
-from gapguard.models.backbone import Backbone
-from gapguard.models.latents import embed
+from gapguard.features.latents import embed
+from gapguard.training.engines.light import LightEngine
+from gapguard.workspace import Workspace
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def local_instance(fresh_cache):
     ray.init(
         address="local",
@@ -43,18 +45,20 @@ def kill_a_busy_worker(cache, killed):
     return None
 
 
-def test_ray_matches_the_local_engine_even_when_a_worker_is_killed(real, synthetic, tmp_path, fresh_cache, monkeypatch):
+def test_ray_matches_the_local_engine_even_when_a_worker_is_killed(
+    local_instance, real, synthetic, tmp_path, fresh_cache, monkeypatch
+):
     samples = api.load_dataset(toy.write_yolo(tmp_path / "set", toy.scenes(400, 5))).samples
     killed = []
     killer = threading.Thread(target=kill_a_busy_worker, args=(fresh_cache, killed), daemon=True)
     killer.start()
-    on_ray = embed(samples, Backbone.of(quick("compute.engine=ray")))
+    on_ray = Workspace(quick("compute.engine=ray")).embed(samples)
     assert killed
     small = ["study.amounts=[10]", "study.seeds=1", "study.steps=30"]
     study_on_ray = api.study(real, synthetic, quick(*small, "compute.engine=ray"), methods=["mixup"])
 
     monkeypatch.setenv("GAPGUARD_CACHE_DIR", str(tmp_path / "local"))
-    local = embed(samples, Backbone.of(quick()))
+    local = embed(samples, backbone_of(quick()))
     assert np.allclose(on_ray.vectors, local.vectors, rtol=0, atol=1e-5)
     assert (on_ray.bce_sums.count, on_ray.bce_sums.mean()) == (400, pytest.approx(local.bce_sums.mean(), abs=1e-9))
     study = api.study(real, synthetic, quick(*small), methods=["mixup"])
@@ -64,23 +68,40 @@ def test_ray_matches_the_local_engine_even_when_a_worker_is_killed(real, synthet
     assert any(row.val_f1 > 0 for row in study.references)
 
 
-def test_work_waits_for_a_cluster_that_has_scaled_to_zero(synthetic):
-    from gapguard.models.on_ray import map_on_ray
+def test_the_trial_runs_on_ray_with_any_engine(local_instance, real, synthetic, tmp_path, monkeypatch):
+    def trial(*settings):
+        params = quick("gate.engine=light", "gate.trial_steps=30", *settings)
+        return api.check(real, synthetic, params).trial
 
-    ray.shutdown()
-    node = {"node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
-    cluster = Cluster(initialize_head=True, connect=True, head_node_args={"num_cpus": 0, **node})
-    samples, backbone = api.load_dataset(synthetic).samples, Backbone.of(quick("compute.engine=ray"))
+    with monkeypatch.context() as here:
+        here.setattr(LightEngine, "train", None)  # so only a worker can
+        on_ray = trial("compute.engine=ray")
+    monkeypatch.setenv("GAPGUARD_CACHE_DIR", str(tmp_path / "local"))
+    assert on_ray == trial() and on_ray.f1_baseline > 0
 
-    def where(job, backbone):
-        return ray.get_runtime_context().get_node_id()
 
-    try:
-        with ThreadPoolExecutor() as pool:
-            embedded, places = pool.submit(embed, samples, backbone), pool.submit(map_on_ray, where, [0], backbone, 1)
-            time.sleep(5)
-            worker = cluster.add_node(num_cpus=1, **node)
-            assert (len(embedded.result(300).vectors), places.result(300)) == (24, [worker.node_id])
-    finally:
-        ray.shutdown()
-        cluster.shutdown()
+SCALED_TO_ZERO = """
+import sys, threading, ray
+from ray.cluster_utils import Cluster
+from gapguard import api
+from gapguard.workspace import Workspace
+
+node = {"node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
+cluster = Cluster(initialize_head=True, connect=True, head_node_args={"num_cpus": 0, **node})
+workspace = Workspace(api.load_params(None, [*sys.argv[3:], "compute.engine=ray"]))
+executor, samples = workspace.executor, workspace.load(sys.argv[2]).samples
+workspace.backbone.channels
+threading.Timer(5, cluster.add_node, kwargs={"num_cpus": 1, **node}).start()
+if sys.argv[1] == "embed":
+    print(len(executor.embed(samples).vectors) == len(samples))
+else:
+    print(executor.map(lambda *_: ray.get_runtime_context().get_node_id(), [0], 1) != [cluster.head_node.node_id])
+"""
+
+
+@pytest.mark.parametrize("work", ["embed", "train"])
+def test_work_waits_for_a_cluster_that_has_scaled_to_zero(synthetic, fresh_cache, work):
+    command = [sys.executable, "-c", SCALED_TO_ZERO, work, synthetic, *toy.QUICK]
+    with Path("log").open("w") as log:  # and no pipe, which a node that outlived the script would hold open
+        subprocess.run(command, stdout=log, stderr=log, timeout=300, check=False)
+    assert "True" in Path("log").read_text().splitlines(), Path("log").read_text()

@@ -13,9 +13,9 @@ from benchmarks.releases.__main__ import app
 from benchmarks.releases.probe import probe_score
 from benchmarks.releases.records import Job, Records
 from gapguard import api
-from gapguard.models.runtime import torch_threads
-from gapguard.models.scoring import f1_of
+from gapguard.features.runtime import torch_threads
 from gapguard.params import parse_params
+from gapguard.scoring.matching import f1_of
 
 SETTINGS = [*toy.QUICK, "train.steps=40", "model.precision=fp32"]
 PARAMS = parse_params(b"", "test", SETTINGS)
@@ -137,6 +137,13 @@ def test_a_stopped_pass_goes_on_with_what_it_lacks(records, run, tmp_path):
     *kept, redone = stopped.read_text().splitlines(keepends=True)
     assert kept == lines[:-1]
     assert json.loads(redone)["val"] == json.loads(lines[-1])["val"]
+
+
+def test_records_from_before_a_parameter_existed_are_resumed(records, run, tmp_path):
+    first, *rest = records.path.read_text().splitlines(keepends=True)
+    settings = json.loads(first)
+    del settings["parameters"]["train"]["freeze"], settings["parameters"]["gate"]["engine"]
+    assert run(toy.put(tmp_path / "toy.jsonl", "".join([json.dumps(settings), "\n", *rest]))).exit_code == 0
 
 
 def test_records_of_other_settings_are_left_alone(records, run, tmp_path):

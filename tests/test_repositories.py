@@ -115,7 +115,9 @@ def cars(public_data, tmp_path_factory):
         patch.chdir(root / "ml")
         folders = ["--real", public_data / "cars/real", "--synthetic", "data/synthetic"]
         shutil.copytree(public_data / "cars/synthetic/town1", "data/synthetic/town1", copy_function=shutil.copyfile)
-        gapguard("init", *folders, settings=[*toy.QUICK[:2], "model.imgsz=128", "gate.trial_steps=200"])
+        # A trial this short would blame any release for its amount, so RW's share is fixed.
+        short = ["model.imgsz=128", "gate.trial_steps=150", "train.real_share=0.33"]
+        gapguard("init", *folders, settings=[*toy.QUICK[:2], *short])
         commit("Accept town1")
         run("git", "switch", "--create", "release")
     return root

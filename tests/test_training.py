@@ -6,33 +6,44 @@ import numpy as np
 import pytest
 import torch
 import toy
-from conftest import quick
+from conftest import backbone_of, quick
 
 from gapguard import api
+from gapguard.api import Detections, Recipe
 from gapguard.data.dataset import Box, corners
 from gapguard.errors import BadDataError
-from gapguard.models import soft_labels, yolo
-from gapguard.models.architecture import Head, new_model
-from gapguard.models.backbone import Backbone
-from gapguard.models.evaluation import trainer_for
-from gapguard.models.feature_maps import FeatureMaps
-from gapguard.models.mix import Mix
-from gapguard.models.runtime import side_by_side
-from gapguard.models.scoring import match, score
-from gapguard.models.soft_labels import encode_targets, weighted_loss
-from gapguard.models.views import View
+from gapguard.features import yolo
+from gapguard.features.feature_maps import FeatureMaps
+from gapguard.features.views import View
+from gapguard.scoring.matching import match, score
+from gapguard.training.engines import soft_labels
+from gapguard.training.engines.soft_labels import encode_targets, weighted_loss
+from gapguard.training.engines.yolov8 import Head
+from gapguard.training.experiment import Experiment
+from gapguard.workspace import Workspace
 
 
-def test_the_cached_engine_learns_two_classes_matched_by_name(tmp_path):
+def experiment_on(dataset, params):
+    return Experiment(Workspace(params), dataset), Recipe.pooled("", dataset.split("train"))
+
+
+def weights_of(dataset, params):
+    experiment, recipe = experiment_on(dataset, params)
+    return np.concatenate([array.ravel() for array in experiment.engine.weights(recipe, params.train.seed).values()])
+
+
+@pytest.mark.parametrize("engine", ["cached", "light"])
+def test_the_fast_engines_learn_two_classes_matched_by_name(tmp_path, engine):
     real = toy.write_real(tmp_path / "real", ("car", "bus"), (4, 4, 20))
     added = toy.write_yolo(tmp_path / "added", toy.scenes(40, 1, classes=("car", "bus")), ("bus", "car"))
-    result = api.train(real, quick("train.steps=150"), add=[added])
+    result = api.train(real, quick("train.steps=150", f"train.engine={engine}"), add=[added])
     assert min(result.classes[label].f1 for label in ("car", "bus")) > 0.7
     assert (result.scored_on, result.steps, result.added_images) == ("test", 150, 40)
 
 
-def test_cars_reach_the_promised_f1(public_data):
-    params = api.load_params(None, [f"model.backbone={toy.BACKBONE}"])
+@pytest.mark.parametrize("engine", ["cached", "light"])
+def test_cars_reach_the_promised_f1(public_data, engine):
+    params = api.load_params(None, [f"model.backbone={toy.BACKBONE}", f"train.engine={engine}"])
     assert api.train(public_data / "cars/real", params, add=[public_data / "cars/synthetic/town1"]).f1 >= 0.75
 
 
@@ -49,9 +60,7 @@ def test_both_engines_are_seeded_and_run_the_steps_asked_for(real, yolov8n, monk
         params = (
             params if kind == "timm" else params.model_copy(update={"model": quick(f"model.backbone={yolov8n}").model})
         )
-        trainer = trainer_for(dataset, Backbone.of(params))
-        state = trainer.weights(Mix.of(dataset.split("train"), (), None), params.train, "")
-        return np.concatenate([array.ravel() for array in state.values()])
+        return weights_of(dataset, params)
 
     first, again, other = weights(0, "a"), weights(0, "b"), weights(1, "a")
     assert np.array_equal(first, again) and not np.array_equal(first, other)
@@ -60,8 +69,8 @@ def test_both_engines_are_seeded_and_run_the_steps_asked_for(real, yolov8n, monk
 
 
 def test_weight_one_is_the_stock_loss(params, synthetic):
-    backbone, samples = Backbone.of(params), api.load_dataset(synthetic).samples[:4]
-    model = new_model(backbone.weights, ["bus", "car"], backbone.channels, 0)
+    backbone, samples = backbone_of(params), api.load_dataset(synthetic).samples[:4]
+    model = experiment_on(replace(api.load_dataset(synthetic), classes=("bus", "car")), params)[0].engine.model(0, None)
     outputs = Head(model).train()([level.float() for level in backbone(np.stack([s.pixels() for s in samples]))])
 
     def batch(weight):
@@ -87,10 +96,10 @@ def faded_buses(tmp_path):
     )
 
 
-def test_lower_weights_lower_the_learnt_confidence(faded_buses, params):
-    samples, trainer = faded_buses.samples, trainer_for(faded_buses, Backbone.of(params))
-    [found] = trainer.detect(Mix.of(samples, (), None), params.train, [samples], "")
-    matches = match(found, samples, trainer.classes)
+@pytest.mark.parametrize("engine", ["cached", "light"])
+def test_lower_weights_lower_the_learnt_confidence(faded_buses, engine):
+    experiment, recipe = experiment_on(faded_buses, quick(f"train.engine={engine}"))
+    [[[matches]]] = experiment.matches([recipe], [0], faded_buses.samples)
     bus, car = (matches.confidence[matches.hit[:, 0] & (matches.label == label)].mean() for label in (0, 1))
     assert bus < 0.6 * car
 
@@ -108,7 +117,7 @@ def test_weights_scale_the_stock_trainers_targets_through_mosaic(faded_buses, mo
 
     monkeypatch.setattr(soft_labels._WeightedAssigner, "__call__", record)
     params = quick("train.engine=ultralytics", "train.steps=13")  # the last 10 epochs go without mosaic
-    trainer_for(faded_buses, Backbone.of(params)).weights(Mix.of(faded_buses.samples, (), None), params.train, "")
+    weights_of(faded_buses, params)
     assert max(most_boxes[:3]) > 2  # more than any one image has
     assert (sum(weighted[:3]) / sum(unweighted[:3])).tolist() == pytest.approx([0.3, 1.0], abs=1e-4)
 
@@ -132,14 +141,14 @@ def test_scores_match_pycocotools(tmp_path):
     for image, sample in enumerate(samples):
         rows = [
             [
-                *(box.xyxyn + random.normal(0, 0.03, 4)),
+                *(box.xyxyn + random.normal(0, 0.03, 4)).clip(0, 1),
                 random.random(),
                 classes.index(box.label) ^ (random.random() < 0.2),
             ]
             for box in sample.objects
             for _ in range(random.integers(0, 4))
         ]
-        detections.append(np.array(rows).reshape(-1, 6))
+        detections.append(Detections.of(rows))
         listed += [entry(image, row[:4], row[5]) | {"score": row[4]} for row in rows]
         for box in sample.boxes:
             truth.append(
@@ -171,7 +180,8 @@ def test_scores_match_pycocotools(tmp_path):
 @pytest.mark.parametrize(("share", "expected"), [(None, 16 / 40), (0.75, 0.75)])
 def test_real_share_fixes_what_is_sampled(real, synthetic, share, expected):
     train = api.load_dataset(real).split("train")
-    drawn = Counter(sample for sample, _ in Mix.of(train, api.load_dataset(synthetic).samples, share).draw(1000, 0))
+    recipe = Recipe.pooled("", train, api.load_dataset(synthetic).samples, share)
+    drawn = Counter(sample for sample, _ in recipe.mix(recipe.phases[0]).draw(1000, 0))
     assert sum(drawn[sample] for sample in train) / 1000 == pytest.approx(expected, abs=0.01)
     assert np.ptp([drawn[sample] for sample in train]) <= 2
 
@@ -180,15 +190,15 @@ def test_views_keep_boxes_on_their_objects(synthetic):
     for sample in api.load_dataset(synthetic).samples[:6]:
         for number in range(6):
             view = View.numbered(sample, number, 128, (128, 96))
-            pixels, (xyxyn, visible) = view.render(sample.pixels()).astype(int), view.boxes()
-            for x1, y1, x2, y2 in (xyxyn[visible] * (128, 96, 128, 96)).round().astype(int):
+            pixels, (_, xyxyn) = view.render(sample.pixels()).astype(int), view.objects()
+            for x1, y1, x2, y2 in (xyxyn * (128, 96, 128, 96)).round().astype(int):
                 inside = pixels[y1 + 2 : y2 - 2, x1 + 2 : x2 - 2]
                 assert (inside[..., 0] > inside[..., 1] + 50).all()
 
 
 def test_feature_maps_stay_within_their_memory(params, synthetic):
     views = [View.whole(sample, 96) for sample in api.load_dataset(synthetic).samples]
-    bounded, roomy = FeatureMaps(Backbone.of(params), 200_000), FeatureMaps(Backbone.of(params))
+    bounded, roomy = FeatureMaps(backbone_of(params), 200_000), FeatureMaps(backbone_of(params))
     assert all(map(torch.equal, bounded.batch(views), roomy.batch(views)))
     assert bounded.held_bytes <= 200_000 < roomy.held_bytes
 
@@ -199,19 +209,63 @@ def test_added_data_with_no_class_in_common_is_refused(real, tmp_path, params):
         api.train(real, params, add=[tmp_path])
 
 
-def test_seeds_trained_side_by_side_equal_those_trained_alone(real, monkeypatch, tmp_path):
-    dataset = api.load_dataset(real)
-    mix, threads = Mix.of(dataset.split("train"), (), None), torch.get_num_threads()
+@pytest.mark.parametrize("engine", ["cached", "light"])
+def test_seeds_trained_side_by_side_equal_those_trained_alone(real, monkeypatch, tmp_path, engine):
+    dataset, threads = api.load_dataset(real), torch.get_num_threads()
 
     def train(cache, *batches):
         monkeypatch.setenv("GAPGUARD_CACHE_DIR", str(tmp_path / cache))
-        trainer = trainer_for(dataset, Backbone.of(quick()))
+        experiment, recipe = experiment_on(dataset, quick("train.steps=12", f"train.engine={engine}"))
+        found = (experiment.matches([recipe], seeds, dataset.split("val"))[0][0] for seeds in batches)
+        return [matches.confidence.tolist() for by_seed in found for matches in by_seed]
 
-        def weights(seed):
-            state = trainer.weights(mix, quick("train.steps=6", f"train.seed={seed}").train, "")
-            return np.concatenate([array.ravel() for array in state.values()])
-
-        return [each for seeds in batches for each in side_by_side(weights, seeds, torch.device("cpu"))]
-
-    assert np.array_equal(train("together", [0, 1, 2]), train("alone", [0], [1], [2]))
+    together = train("together", [0, 1, 2])
+    assert together == train("alone", [0], [1], [2]) and together[0] != together[1]
     assert torch.get_num_threads() == threads
+
+
+def test_equal_steps_are_equal_schedules_whatever_the_size_of_the_set(real, monkeypatch, fresh_cache):
+    dataset, preprocess = api.load_dataset(real), yolo.DetectionTrainer.preprocess_batch
+
+    def schedule(samples):
+        steps = []
+
+        def record(trainer, batch):
+            rates = [(group["lr"], group["weight_decay"]) for group in trainer.optimizer.param_groups]
+            mosaic = trainer.train_loader.dataset.transforms.transforms[0].transforms[0]
+            steps.append((rates, trainer.accumulate, mosaic.p == 1))
+            return preprocess(trainer, batch)
+
+        monkeypatch.setattr(yolo.DetectionTrainer, "preprocess_batch", record)
+        params = quick("train.engine=ultralytics", "train.steps=24", "train.epochs=12", "train.batch=2")
+        weights_of(dataset.with_samples(replace(sample, split="train") for sample in samples), params)
+        return steps
+
+    small, large = schedule(dataset.samples[:4]), schedule(dataset.samples)
+    assert small == large
+    assert [mosaic for *_, mosaic in small] == [True] * 4 + [False] * 20
+
+
+@pytest.mark.parametrize("kind", ["timm", "checkpoint"])
+@pytest.mark.parametrize("freeze", [True, False])
+def test_the_backbone_learns_only_when_it_is_not_frozen(real, yolov8n, kind, freeze):
+    backbone = f"model.backbone={yolov8n if kind == 'checkpoint' else toy.BACKBONE}"
+    params = quick(backbone, "train.engine=ultralytics", "train.steps=4", "train.batch=4", f"train.freeze={freeze}")
+    experiment, recipe = experiment_on(api.load_dataset(real), params)
+    trained, fresh = experiment.engine.fit(recipe, 0).network, experiment.engine.model(0, None, not freeze)
+    first_layers = (next(model.model[0].parameters()) for model in (trained, fresh))
+    assert torch.equal(*first_layers) == freeze
+
+
+def test_overlapping_detections_are_one_object_to_count_and_to_draw():
+    car, nested, as_a_bus = [0.1, 0.1, 0.5, 0.5, 0.9, 0], [0.1, 0.1, 0.3, 0.4, 0.8, 0], [0.1, 0.1, 0.5, 0.45, 0.7, 1]
+    rider, neighbour, faint = [0.2, 0.1, 0.3, 0.3, 0.6, 1], [0.4, 0.1, 0.8, 0.5, 0.5, 0], [0.6, 0.6, 0.9, 0.9, 0.1, 0]
+    found = Detections.of([faint, neighbour, rider, as_a_bus, nested, car])
+    assert found.objects(0.4).rows.tolist() == [car, rider, neighbour]
+
+
+def test_each_dataset_among_the_subfolders_is_a_source(real):
+    toy.write_yolo(Path("set"), toy.scenes(1, 0))
+    toy.write_yolo(Path("set/town2"), toy.scenes(1, 1))
+    assert [sample.source for sample in api.load_dataset("set").samples] == ["set", "set/town2"]
+    assert {sample.source for sample in api.load_dataset(real).samples} == {real.as_posix()}

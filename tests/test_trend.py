@@ -3,10 +3,10 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from gapguard.features.latents import Embedding
 from gapguard.gate.trend import bce_trend
 from gapguard.measures.bce import BceSums
 from gapguard.measures.catalogue import PAIRWISE
-from gapguard.models.latents import Embedding
 
 NONE = np.empty((0, 8))
 

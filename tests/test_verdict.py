@@ -8,8 +8,8 @@ from gapguard.data.findings import Finding
 from gapguard.gate.looks import TAIL, outcome_of
 from gapguard.gate.trial import images_needed
 from gapguard.gate.verdict import decide
-from gapguard.models.comparison import Change, compare
-from gapguard.models.scoring import f1_of
+from gapguard.scoring.comparison import Change, compare
+from gapguard.scoring.matching import f1_of
 
 
 @pytest.mark.parametrize(

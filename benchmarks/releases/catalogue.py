@@ -8,16 +8,16 @@ import numpy as np
 
 from benchmarks.releases import faults
 from gapguard import api
-from gapguard.data.dataset import SPLITS, Dataset, Sample
+from gapguard.data.dataset import SPLITS, Dataset, Sample, has_objects
 from gapguard.data.load import require_readable
 from gapguard.data.write import YoloWriter
 from gapguard.errors import UsageError
 from gapguard.files import new_folder
 from gapguard.gate.release import Release
 from gapguard.gate.trial import too_small_to_see
-from gapguard.models.evaluation import has_objects, require_shared_classes
 from gapguard.params import Method, Params
 from gapguard.results import digest
+from gapguard.training.evaluation import require_shared_classes
 
 BASELINE = "baseline"
 MOST_ACCEPTED = 90  # a third of the VW images; twice as many make an addition

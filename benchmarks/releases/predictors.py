@@ -18,16 +18,17 @@ from benchmarks.releases.probe import Levels, probe_score
 from benchmarks.releases.records import Job
 from gapguard.data.dataset import Sample
 from gapguard.data.findings import errors
+from gapguard.features.backbone import Backbone
+from gapguard.features.feature_maps import FeatureMaps
+from gapguard.features.latents import Embedding, embed, embed_objects
+from gapguard.features.views import View, batches_of_one_shape
+from gapguard.gap.gauge import Gauge, ImageRows
 from gapguard.gate.check import members_of_roles, trend_of
 from gapguard.gate.findings import contract_findings
 from gapguard.gate.trend import Trend
 from gapguard.measures.bce import BceSums
 from gapguard.measures.catalogue import BETWEEN_SETS, PAIRWISE
-from gapguard.models.backbone import Backbone
-from gapguard.models.feature_maps import FeatureMaps
-from gapguard.models.gap import Gauge, ImageRows
-from gapguard.models.latents import Embedding, embed, embed_objects
-from gapguard.models.views import View, batches_of_one_shape
+from gapguard.workspace import Workspace
 
 Answer = tuple[float, bool]
 Vectors = Callable[[Sequence[Sample]], np.ndarray]
@@ -35,8 +36,8 @@ Vectors = Callable[[Sequence[Sample]], np.ndarray]
 _FINEST_STRIDE = 8
 
 
-def measure(family: Family, job: Job, backbone: Backbone) -> dict[str, Any]:
-    predictors = Predictors(family, job.release, backbone)
+def measure(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
+    predictors = Predictors(family, job.release, workspace)
     answers = {}
     for name, predict in predictors.by_name().items():
         started = time.process_time()
@@ -49,13 +50,13 @@ def measure(family: Family, job: Job, backbone: Backbone) -> dict[str, Any]:
 class Predictors:
     """Runs the networks first, so that a predictor's time is its own."""
 
-    def __init__(self, family: Family, name: str, backbone: Backbone) -> None:
+    def __init__(self, family: Family, name: str, workspace: Workspace) -> None:
         self.release = release = family.release(name)
         self._real, self._val = family.real.split("train"), family.real.split("val")
-        self._params, self._backbone, self._gauge = family.params, backbone, Gauge(family.params)
+        self._params, self._backbone, self._gauge = family.params, workspace.backbone, Gauge(workspace)
         self._members = members_of_roles(family.real, release)
         trained_on = list(dict.fromkeys([*self._real, *release.before, *release.after]))
-        self._levels = _levels([*trained_on, *self._val], backbone)
+        self._levels = _levels([*trained_on, *self._val], self._backbone)
         for vectors in (self._objects, self._latents, self._classifier):
             vectors(trained_on)
 

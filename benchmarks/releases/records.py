@@ -8,8 +8,9 @@ import numpy as np
 
 from gapguard.errors import UsageError
 from gapguard.files import write_file
-from gapguard.models.scoring import Matches
+from gapguard.params import Params
 from gapguard.results import SCHEMA_VERSION, parse_stored, plain
+from gapguard.scoring.matching import Matches
 
 Kind = Literal["measures", "truth", "trial", "stock"]
 
@@ -36,7 +37,9 @@ class Records:
         if not path.exists():
             write_file(path, _line(settings))
         records = cls(path)
-        if changed := [key for key, value in settings.items() if records.settings.get(key) != value]:
+        stored = records.settings["parameters"]  # older records lack the keys that came later
+        known = records.settings | {"parameters": {name: _with_new_keys(name, stored[name]) for name in stored}}
+        if changed := [key for key, value in settings.items() if known.get(key) != value]:
             raise UsageError(f"{path} was made with other {' and '.join(changed)}. Name another file.")
         return records
 
@@ -52,6 +55,10 @@ class Records:
         image, label, thousandths, hit, ignored = np.array(self.found[job][split], int)
         hit, ignored = (bits[:, None] & _BITS > 0 for bits in (hit, ignored))
         return Matches(image, label, thousandths / 1000, hit, ignored, np.array(self.settings["objects"][split]))
+
+
+def _with_new_keys(section: str, stored: dict[str, Any]) -> dict[str, Any]:
+    return plain(getattr(Params(), section).model_dump()) | stored
 
 
 def packed(matches: Matches) -> np.ndarray:

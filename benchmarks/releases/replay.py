@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.releases.catalogue import BASELINE, RECIPES
 from benchmarks.releases.records import Job, Kind, Records
 from gapguard.gate.looks import Look, Side, TrialRule
-from gapguard.models.scoring import f1_of
 from gapguard.params import GateParams
+from gapguard.scoring.matching import f1_of
 
 Images = Literal["development", "held-out", "val"]
 

@@ -2,41 +2,37 @@
 
 from typing import Any
 
-import numpy as np
-
 from benchmarks.releases.catalogue import Family
 from benchmarks.releases.records import Job, packed
-from gapguard.gate.trial import TrialRunner
-from gapguard.models.backbone import Backbone
-from gapguard.models.evaluation import trainer_for
-from gapguard.models.mix import Mix
-from gapguard.models.scoring import match
-from gapguard.models.training import DEFAULT_BATCH
+from gapguard.gate.trial import SHARED_START, trial_experiment
+from gapguard.training.engines.cached import CachedEngine
+from gapguard.training.experiment import Experiment
+from gapguard.training.recipe import Recipe
+from gapguard.workspace import Workspace
 
 _SEEDS_APART = 1000  # from the trial's
 
 
-def truth(family: Family, job: Job, backbone: Backbone) -> dict[str, Any]:
+def truth(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
     """From scratch, as a team would retrain. RW val is scored too, to tell its share in the gate's errors."""
     params = family.params.train.model_copy(
         update={
             "engine": "ultralytics" if job.kind == "stock" else "cached",
-            "batch": family.params.train.batch or DEFAULT_BATCH["cached"],
-            "seed": family.params.gate.seed + _SEEDS_APART + job.seed,
+            "batch": family.params.train.batch or CachedEngine.default_batch,
+            "seed": family.params.gate.seed + _SEEDS_APART,
         }
     )
-    trainer = trainer_for(family.real, backbone)
-    mix = Mix.of(family.real.split("train"), family.release(job.release).after, params.real_share)
-    splits = {name: family.real.split(name) for name in ("val", "test")}
-    detections = trainer.detect(mix, params, list(splits.values()), job.release)
-    return {
-        name: packed(match(found, samples, trainer.classes))
-        for (name, samples), found in zip(splits.items(), detections, strict=True)
-    }
+    splits = map(family.real.split, ("val", "test"))
+    [[[val], [test]]] = Experiment(workspace, family.real, params).matches([_recipe(family, job)], [job.seed], *splits)
+    return {"val": packed(val), "test": packed(test)}
 
 
-def trial(family: Family, job: Job, backbone: Backbone) -> dict[str, Any]:
-    real = family.real.with_samples(sample for sample in family.real.samples if sample.split != "test")
-    gate, train = family.params.gate, family.params.train
-    runner = TrialRunner(real, family.release(job.release), np.empty(0), gate, train, backbone)
-    return {"val": packed(runner.candidate_matches(job.seed))}
+def trial(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
+    recipe = _recipe(family, job).after(SHARED_START)
+    [[[val]]] = trial_experiment(family.real, workspace).matches([recipe], [job.seed], family.real.split("val"))
+    return {"val": packed(val)}
+
+
+def _recipe(family: Family, job: Job) -> Recipe:
+    added = family.release(job.release).after
+    return Recipe.pooled(job.release, family.real.split("train"), added, family.params.train.real_share)

@@ -15,11 +15,12 @@ from benchmarks.releases import predictors, trainings
 from benchmarks.releases.catalogue import Family
 from benchmarks.releases.records import Job, Records
 from gapguard.data.dataset import Sample, corners
+from gapguard.data.detections import Detections
 from gapguard.gate.check import groups_of
-from gapguard.models.backbone import Backbone
-from gapguard.models.scoring import match
 from gapguard.progress import cores, log
 from gapguard.results import digest
+from gapguard.scoring.matching import match
+from gapguard.workspace import Workspace
 
 _WORK = {"measures": predictors.measure, "truth": trainings.truth, "stock": trainings.truth, "trial": trainings.trial}
 
@@ -30,14 +31,14 @@ def settings_of(family: Family) -> dict[str, Any]:
     val, test = real.split("val"), real.split("test")
     classes = sorted(real.classes)
     return {
-        "model": Backbone.of(params).identity,
+        "model": Workspace(params).backbone.identity,
         "parameters": params.model_dump(include={"data", "contract", "measures", "train", "gate", "augment"}),
         # Not the pixels, since rendered ones differ in their last bit between processors.
         "labels": digest([(s.name, corners(s.objects).round(3)) for each in family.inputs for s in each.samples]),
         "releases": list(family.recipes),
         "classes": classes,
         "objects": {
-            name: match([np.empty((0, 6))] * len(samples), samples, classes).objects
+            name: match([Detections.of([])] * len(samples), samples, classes).objects
             for name, samples in (("val", val), ("test", test))
         },
         "val_groups": groups_of(val, params),
@@ -71,5 +72,5 @@ def _work(family: Family, job: Job) -> dict[str, Any]:
     torch.set_num_threads(1)
     started = time.process_time()
     with threadpool_limits(1):
-        record = _WORK[job.kind](family, job, Backbone.of(family.params))
+        record = _WORK[job.kind](family, job, Workspace(family.params))
     return {"seconds": round(time.process_time() - started, 1), **record}

@@ -89,16 +89,23 @@ def augment(
 def train(
     real: Real,
     add: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="More training data; may be repeated.")] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep the detector here, such as best.pt.")
+    ] = None,
     format: Format = None,
     params_file: ParamsFile = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train a YOLOv8 neck and head on a frozen backbone, and score it on RW test."""
+    """Train a detector with train.engine, and score it on RW test."""
     from gapguard import api
+    from gapguard.progress import log
     from gapguard.report.terminal import show_training
 
-    emit(api.train(real, read_params(params_file, overrides, format), add=add or []), as_json, show_training)
+    params = read_params(params_file, overrides, format)
+    emit(api.train(real, params, add=add or [], export=export), as_json, show_training)
+    if export:
+        log.info(f"The detector is in {export}.")
 
 
 def study(

@@ -89,7 +89,7 @@ def _with_waiver(result: "CheckResult", reason: str | None) -> "CheckResult":
         log.info(f"The waiver is in {WAIVERS_FILE}. Commit it with the release.")
 
     def saw(waiver: Waiver) -> bool | None:
-        from gapguard.tracking.base_check import saw_the_errors
+        from gapguard.workflows.base_check import saw_the_errors
 
         return saw_the_errors(waiver, result) if result.base else None
 

@@ -48,10 +48,10 @@ def history(
     from gapguard.report.figures import history_figure
     from gapguard.report.terminal import show_history
     from gapguard.tracking import git
-    from gapguard.tracking.history import build_history, recorded_verdicts
     from gapguard.tracking.runs import track_version
     from gapguard.tracking.store import Store, best_effort
     from gapguard.tracking.versions import committed_versions
+    from gapguard.workflows.history import build_history, recorded_verdicts
 
     params, project = read_params(params_file, overrides), Path.cwd()
     versions = committed_versions(project)

@@ -41,6 +41,7 @@ class Sample:
     boxes_as_written: tuple[Box, ...] = field(repr=False)
     annotation: str | None
     split: Split | None
+    source: str = ""  # the dataset, or its first-level subfolder if that is a dataset of its own
     named_split: Split | None = field(default=None, repr=False)  # what its folder's name only hints at
     shapes: str = field(default="", repr=False)  # a digest of its polygons, masks and keypoints
     augmented: bool = field(default=False, repr=False)
@@ -92,6 +93,10 @@ class Dataset:
 
 def training_samples(datasets: Iterable[Dataset]) -> tuple[Sample, ...]:
     return tuple(sample for dataset in datasets for sample in dataset.split("train"))
+
+
+def has_objects(samples: Sequence[Sample]) -> bool:
+    return any(sample.objects for sample in samples)
 
 
 def in_content_order(samples: Iterable[Sample]) -> list[Sample]:

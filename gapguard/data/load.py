@@ -16,7 +16,7 @@ from gapguard.data.images import IMAGE_SUFFIXES, MAX_IMAGE_BYTES, ImageFacts, Un
 from gapguard.data.inventory import CODES, NOT_JUDGED, File, Role, unread_findings
 from gapguard.data.readers import read_tree
 from gapguard.data.readers.listing import Entry, Listing
-from gapguard.data.split_names import DeclaredSplits
+from gapguard.data.split_names import DeclaredSplits, is_split
 from gapguard.data.tree import MAX_INDEX_BYTES, Tree, normal_name
 from gapguard.errors import BadDataError, UsageError
 from gapguard.params import DataParams
@@ -52,6 +52,7 @@ def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache) -> Data
     augmented = _augmented_images(tree)
     format, listing = read_tree(tree, params.format)
     entries, declared = _one_entry_an_image(tree, listing.entries), DeclaredSplits(tree)
+    sources = _source_folders(entries)
     renames = {normal_name(old): new and normal_name(new) for old, new in params.classes.items()}
     samples, unreadable = [], {}
     roles: dict[str, Role] = dict.fromkeys(ignored, "ignored")
@@ -82,6 +83,7 @@ def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache) -> Data
                 boxes_as_written=written,
                 annotation=entry.annotation and tree.shown(entry.annotation),
                 split=entry.split if is_declared else None,
+                source=tree.shown(top) if (top := entry.image.partition("/")[0]) in sources else tree.name,
                 named_split=entry.split,
                 shapes=entry.shapes + "".join(second.shapes for second in entry.seconds),
                 augmented=entry.image in augmented,
@@ -126,6 +128,12 @@ def _take_inventory(
         File(name, tree.shown(name), path.absolute(), roles[name], hashes.get(name))
         for name, path in tree.every_file.items()
     )
+
+
+def _source_folders(entries: Sequence[Entry]) -> set[str]:
+    """The first-level subfolders that hold both images and their labels, and are no split."""
+    tops = ((entry.image.partition("/"), entry.annotation or "") for entry in entries)
+    return {top for (top, _, _), labels in tops if labels.startswith(f"{top}/") and not is_split(top)}
 
 
 def _augmented_images(tree: Tree) -> set[str]:

@@ -15,6 +15,11 @@ def split_named(word: str) -> Split | None:
     return SPLITS[match.lastindex - 1] if match and match.lastindex else None
 
 
+def is_split(folder: str) -> bool:
+    """`val2017` is, and `fog_test` is not."""
+    return bool(_SPLIT_WORD.match(folder.lower()))
+
+
 def split_from_path(name: str) -> Split | None:
     return next(filter(None, map(split_named, name.split("/")[:-1])), None)
 

@@ -4,30 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gapguard.data.dataset import Dataset, Sample, in_content_order
+from gapguard.audit.labels import LabelAudit, audit_labels
+from gapguard.data.dataset import Dataset, Sample, has_objects, in_content_order
 from gapguard.data.duplicates import group_images
 from gapguard.data.findings import Finding, errors
+from gapguard.features.latents import Embedding
 from gapguard.gate.explanation import explain
 from gapguard.gate.findings import contract_findings, describe_other_files, faults_among, not_judged_findings
-from gapguard.gate.label_audit import LabelAudit, audit_labels
 from gapguard.gate.release import Release
 from gapguard.gate.result import CheckResult, Evidence
 from gapguard.gate.trend import Trend, bce_trend
 from gapguard.gate.trial import TrialRunner
 from gapguard.gate.verdict import decide, reasons
-from gapguard.models.backbone import Backbone
-from gapguard.models.evaluation import has_objects
-from gapguard.models.latents import Embedding, embed
 from gapguard.params import Params
+from gapguard.workspace import Workspace
 
 _MAX_AUDITED_IMAGES = 2000
 _MAX_ACCEPTED_IMAGES = 200  # only for the detector's own error rate
 
 
 def check_release(
-    real: Dataset, release: Release, params: Params, with_trial: bool, known: Sequence[Finding] = ()
+    real: Dataset, release: Release, workspace: Workspace, with_trial: bool, known: Sequence[Finding] = ()
 ) -> CheckResult:
     """`known` is what was found beyond the datasets, as in their repository."""
+    params = workspace.params
     findings = [*not_judged_findings(release), *known, *contract_findings(real, release, params.contract)]
     summary, other_files = release.summary(faults_among(findings)), describe_other_files(release)
     if release.is_empty and not errors(findings):
@@ -36,9 +36,8 @@ def check_release(
 
     # From here on the test split is gone, so that nothing can decide on it.
     real = real.with_samples(sample for sample in real.samples if sample.split != "test")
-    backbone = Backbone.of(params)
     members = members_of_roles(real, release)
-    roles = [embed(samples, backbone) for samples in members]
+    roles = [workspace.embed(samples) for samples in members]
     notes = []
     trend = None
     if len(members[0]) + min(len(release.before), len(release.after)) >= 2:
@@ -56,7 +55,7 @@ def check_release(
             f"labelled val split in {real.name}. Add what is missing; about 100 val images will do."
         )
     else:
-        runner = TrialRunner(real, release, groups_of(real.split("val"), params), params.gate, params.train, backbone)
+        runner = TrialRunner(real, release, groups_of(real.split("val"), params), workspace)
         if errors(findings) or (params.gate.rule == "paper" and trend and trend.flagged):
             notes.append("No trial ran, since the release is blocked already.")
         else:
@@ -72,7 +71,7 @@ def check_release(
         trial=trial,
         explanation=explanation,
         release=summary,
-        model=backbone.identity,
+        model=workspace.backbone.identity,
         evidence=Evidence({s.file: s for s in (*members[0], *release.after)}, [role.vectors for role in roles]),
     )
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gapguard.audit.labels import LabelAudit
 from gapguard.data.dataset import Sample
 from gapguard.data.findings import Finding, errors
+from gapguard.features.latents import Embedding
+from gapguard.gap.gauge import box_geometry
 from gapguard.gate.findings import NOT_JUDGED
-from gapguard.gate.label_audit import LabelAudit
 from gapguard.gate.release import Release
 from gapguard.gate.trend import ADDED, KEPT, REAL, Trend
 from gapguard.measures import bce, neighbours
 from gapguard.measures.boxes import drift
-from gapguard.models.gap import box_geometry
-from gapguard.models.latents import Embedding
 
 _MOST_LISTED = 12
 _NOTABLE_DRIFT = 0.4

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from gapguard.measures.values import Interval
-from gapguard.models.comparison import SOFTNESS, Change, compare
-from gapguard.models.scoring import Matches
 from gapguard.params import GateParams
+from gapguard.scoring.comparison import SOFTNESS, Change, compare
+from gapguard.scoring.matching import Matches
 
 Outcome = Literal["harm", "clear", "inconclusive"]
 Side = Sequence[Matches]  # one a seed

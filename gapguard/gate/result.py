@@ -13,13 +13,13 @@ if TYPE_CHECKING:
 
     from gapguard.data.dataset import Sample
     from gapguard.data.findings import Finding
+    from gapguard.features.backbone import ModelIdentity
     from gapguard.gate.explanation import Explanation
     from gapguard.gate.release import ReleaseSummary
     from gapguard.gate.trend import Trend
     from gapguard.gate.trial import Trial
     from gapguard.gate.verdict import Verdict
     from gapguard.gate.waivers import Waiver
-    from gapguard.models.backbone import ModelIdentity
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gapguard.features.latents import Embedding
 from gapguard.measures import bce
 from gapguard.measures.values import Interval
-from gapguard.models.latents import Embedding
 
 REAL, KEPT, REMOVED, ADDED = ROLES = range(4)
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)

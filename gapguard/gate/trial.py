@@ -8,17 +8,19 @@ from typing import Literal
 import numpy as np
 
 from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.detections import Detections
 from gapguard.gate.looks import LOOKS, TAIL, Comparison, Look, Side, TrialRule
 from gapguard.gate.release import Release
-from gapguard.models.backbone import Backbone
-from gapguard.models.comparison import Change
-from gapguard.models.evaluation import trainer_for
-from gapguard.models.mix import Mix
-from gapguard.models.runtime import side_by_side
-from gapguard.models.scoring import Matches, match
-from gapguard.params import GateParams, TrainParams
+from gapguard.scoring.comparison import Change
+from gapguard.training.experiment import Experiment
+from gapguard.training.recipe import REAL, Phase, Recipe
+from gapguard.workspace import Workspace
 
 Cause = Literal["content", "amount", "both", "removal"]
+
+# Both sides go on from a head trained on RW alone. From scratch, a short training sees each RW image so seldom
+# that any large release looks harmful, which a full training does not bear out.
+SHARED_START = Phase({REAL: 1}, length=0.5)
 
 _MIN_BOX_PX = 8
 _MIN_VISIBLE_SHARE = 0.1  # a release with less of the draws is also tried oversampled
@@ -74,42 +76,31 @@ def images_needed(change: Change, val_images: int, max_drop: float) -> int | Non
     return 10 * math.ceil(val_images * change.validation_variance / allowed / 10)
 
 
+def trial_experiment(real: Dataset, workspace: Workspace) -> Experiment:
+    gate, train = workspace.params.gate, workspace.params.train
+    engine = gate.engine or "cached"
+    settings = {"engine": engine, "steps": gate.trial_steps, "seed": gate.seed}
+    frozen = train.freeze or engine in ("light", "cached")
+    return Experiment(workspace, real, train.model_copy(update=settings | {"freeze": frozen}))
+
+
 class TrialRunner:
     """`real` must come without its test split."""
 
-    def __init__(
-        self,
-        real: Dataset,
-        release: Release,
-        val_groups: np.ndarray,
-        gate: GateParams,
-        train: TrainParams,
-        backbone: Backbone,
-    ) -> None:
+    def __init__(self, real: Dataset, release: Release, val_groups: np.ndarray, workspace: Workspace) -> None:
         self._real, self._val, self._groups = real.split("train"), real.split("val"), val_groups
-        self._release, self._gate, self._train = release, gate, train
-        self._trainer = trainer_for(real, backbone)
-        # Both sides go on from a head trained on RW alone. From scratch, a short training sees each RW image so
-        # seldom that any large release looks harmful, which a full training does not bear out.
-        self._start = Mix.of(self._real, (), None)
-        self._baseline = Mix.of(self._real, release.before, train.real_share)
-        self._candidate = Mix.of(self._real, release.after, train.real_share)
-        self._rule = TrialRule(val_groups, self.classes, gate)
-        self._matches: dict[tuple[str, int], Matches] = {}
+        self._release, self._gate, self._train = release, workspace.params.gate, workspace.params.train
+        self._experiment = trial_experiment(real, workspace)
+        self.classes = self._experiment.classes
+        self._baseline = Recipe.pooled("the baseline", self._real, release.before, self._train.real_share)
+        self._candidate = Recipe.pooled("the candidate", self._real, release.after, self._train.real_share)
+        self._rule = TrialRule(val_groups, self.classes, self._gate)
 
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self._trainer.classes
-
-    def baseline_detections(self, *image_sets: Sequence[Sample]) -> list[list[np.ndarray]]:
-        return self._detect(self._baseline, "the baseline", [0], image_sets)[0]
-
-    def candidate_matches(self, number: int) -> Matches:
-        [[detections]] = self._detect(self._candidate, "the candidate", [number], [self._val])
-        return match(detections, self._val, self.classes)
+    def baseline_detections(self, *image_sets: Sequence[Sample]) -> list[list[Detections]]:
+        return self._experiment.detections(self._baseline.after(SHARED_START), *image_sets)
 
     def run(self) -> Trial:
-        look = self._rule.last_look(self._sides, too_small_to_see(self._val, self._trainer.backbone.imgsz))
+        look = self._rule.last_look(self._sides, too_small_to_see(self._val, self._experiment.engine.imgsz))
         unsure = look.outcome == "inconclusive" and not look.blindness
         needed = images_needed(look.change, len(self._val), self._gate.max_f1_drop) if unsure else None
         return Trial(
@@ -131,23 +122,12 @@ class TrialRunner:
         )
 
     def _sides(self, seeds: int) -> tuple[Side, Side]:
-        return self._score(self._baseline, "the baseline", seeds), self._score(self._candidate, "the candidate", seeds)
+        # One after the other, so that the candidate finds the shared start trained.
+        return self._score(self._baseline, seeds), self._score(self._candidate, seeds)
 
-    def _detect(
-        self, mix: Mix, title: str, numbers: Sequence[int], image_sets: Sequence[Sequence[Sample]]
-    ) -> list[list[list[np.ndarray]]]:
-        def detect(number: int) -> list[list[np.ndarray]]:
-            settings = {"engine": "cached", "steps": self._gate.trial_steps, "seed": self._gate.seed + number}
-            return self._trainer.detect(mix, self._train.model_copy(update=settings), image_sets, title, self._start)
-
-        return side_by_side(detect, numbers, self._trainer.backbone.device)
-
-    def _score(self, mix: Mix, title: str, seeds: int) -> Side:
-        name = mix.digest
-        new = [number for number in range(seeds) if (name, number) not in self._matches]
-        for number, [detections] in zip(new, self._detect(mix, title, new, [self._val]), strict=True):
-            self._matches[name, number] = match(detections, self._val, self.classes)
-        return [self._matches[name, number] for number in range(seeds)]
+    def _score(self, recipe: Recipe, seeds: int = LOOKS[0]) -> Side:
+        [[on_val]] = self._experiment.matches([recipe.after(SHARED_START)], range(seeds), self._val)
+        return on_val
 
     def _why_unsure(self, needed: int | None) -> str:
         if needed:
@@ -169,8 +149,8 @@ class TrialRunner:
         if not release.before:
             advice = "No VW data is accepted yet, so amount and content cannot be told apart. Try train.real_share."
             return Control(None, "both", advice)
-        mix = Mix.of_pools((self._real, len(self._real)), (release.before, len(release.after)))
-        control = self._score(mix, "the control", LOOKS[0])
+        pools = {REAL: (self._real, len(self._real)), "accepted": (release.before, len(release.after))}
+        control = self._score(Recipe.weighted("the control", pools))
         harmed = [self.classes.index(label) for label, each in look.classes.items() if each.outcome == "harm"]
         label = None if look.overall.outcome == "harm" else harmed[0]
         baseline, candidate = self._sides(LOOKS[0])
@@ -193,10 +173,10 @@ class TrialRunner:
         share_of_synthetic = len(release.changed) / len(release.after)
         if share_of_synthetic >= _STRESS_SHARE or (1 - real_share) * share_of_synthetic >= _MIN_VISIBLE_SHARE:
             return None
-        mix = Mix.of_pools(
-            (self._real, real_share),
-            (release.unchanged, (1 - real_share) * (1 - _STRESS_SHARE)),
-            (release.changed, (1 - real_share) * _STRESS_SHARE),
-        )
-        baseline = self._score(self._baseline, "the baseline", LOOKS[0])
-        return self._rule.judge(self._rule.change(baseline, self._score(mix, "the stress test", LOOKS[0])))
+        pools = {
+            REAL: (self._real, real_share),
+            "unchanged": (release.unchanged, (1 - real_share) * (1 - _STRESS_SHARE)),
+            "changed": (release.changed, (1 - real_share) * _STRESS_SHARE),
+        }
+        stressed = self._score(Recipe.weighted("the stress test", pools))
+        return self._rule.judge(self._rule.change(self._score(self._baseline), stressed))

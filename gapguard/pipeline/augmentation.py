@@ -5,7 +5,6 @@ from typing import Any, cast
 import safetensors.numpy
 
 from gapguard import results
-from gapguard.cache import Cache
 from gapguard.data.load import load_folder
 from gapguard.files import write_file, write_files
 from gapguard.params import DataParams, Params
@@ -13,6 +12,7 @@ from gapguard.pipeline.core import load_both
 from gapguard.pipeline.outputs import AUGMENTED, STUDY_REPORT, VAE, cleared, save_metrics, save_plot
 from gapguard.report import terminal
 from gapguard.tracking.lock import RESULTS
+from gapguard.workspace import Workspace
 
 _REFERENCES = "references"
 
@@ -22,9 +22,8 @@ def vae(params: Params) -> None:
     from gapguard.augment.sources import Sources
     from gapguard.augment.vae import trained_vae
 
-    state = trained_vae(
-        Sources(*load_both(params), params.augment.size), params.augment.vae, Cache(params.cache.max_gb)
-    )
+    workspace = Workspace(params)
+    state = trained_vae(Sources(*load_both(workspace), params.augment.size), params.augment.vae, workspace.cache)
     write_file(VAE, safetensors.numpy.save(state))
 
 
@@ -34,38 +33,39 @@ def augment(params: Params, method: str) -> None:
 
     require_methods([method])
     state = safetensors.numpy.load(VAE.read_bytes()) if method == "mfda" else None
-    count, out, cache = max(params.study.amounts), cleared(AUGMENTED / method), Cache(params.cache.max_gb)
-    write_augmented(cast(Any, method), *load_both(params), count, out, params.augment, cache, state)
+    count, out, workspace = max(params.study.amounts), cleared(AUGMENTED / method), Workspace(params)
+    write_augmented(cast(Any, method), *load_both(workspace), count, out, params.augment, workspace.cache, state)
 
 
 def study(params: Params, arm: str) -> None:
     """Measure and train one method at each amount; or, for `references`, the arms that it is compared with."""
-    from gapguard.study.grid import Grid, prefixes
+    from gapguard.search.grid import Grid, prefixes
 
-    amounts = sorted(set(params.study.amounts))
-    grid = Grid(*load_both(params), params, params.study.pipeline_seeds)
+    amounts, workspace = sorted(set(params.study.amounts)), Workspace(params)
+    grid = Grid(*load_both(workspace), workspace, params.study.pipeline_seeds)
     if arm == _REFERENCES:
         cells, profiles = grid.run(grid.reference_sets(amounts)), grid.profile_measures()
     else:
-        dataset = load_folder(AUGMENTED / arm, DataParams(), Cache(params.cache.max_gb))
+        dataset = load_folder(AUGMENTED / arm, DataParams(), workspace.cache)
         cells, profiles = grid.run(prefixes(arm, dataset, amounts)), {}
-    results.save(RESULTS / "study" / f"{arm}.json", {"cells": cells, "profiles": profiles, "model": grid.model})
+    model = workspace.backbone.identity
+    results.save(RESULTS / "study" / f"{arm}.json", {"cells": cells, "profiles": profiles, "model": model})
 
 
 def report(params: Params) -> None:
     """Rank the methods, and draw the paper's figures."""
     from gapguard.augment.methods import METHODS
-    from gapguard.models.backbone import ModelIdentity
+    from gapguard.features.backbone import ModelIdentity
     from gapguard.report.pages import study_files
-    from gapguard.study.grid import BASELINE, Cell, MeasureProfile
-    from gapguard.study.run import summarise
+    from gapguard.search.grid import BASELINE, Cell, MeasureProfile
+    from gapguard.search.study import summarise
 
     stored = [results.read_stored(RESULTS / "study" / f"{arm}.json") for arm in (_REFERENCES, *METHODS)]
     cells = [Cell(**cell) for each in stored for cell in each["cells"]]
     profiles = {name: MeasureProfile(**values) for name, values in stored[0]["profiles"].items()}
-    cache = Cache(params.cache.max_gb)
-    augmented = {str(method): load_folder(AUGMENTED / method, DataParams(), cache) for method in METHODS}
-    result = summarise(cells, profiles, *load_both(params), augmented, params, ModelIdentity(**stored[0]["model"]))
+    workspace = Workspace(params)
+    augmented = {str(method): load_folder(AUGMENTED / method, DataParams(), workspace.cache) for method in METHODS}
+    result = summarise(cells, profiles, *load_both(workspace), augmented, params, ModelIdentity(**stored[0]["model"]))
     terminal.show_study(result)
     write_files(cleared(STUDY_REPORT), study_files(result))
 

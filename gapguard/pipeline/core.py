@@ -1,25 +1,24 @@
 """The core stages: make or take the data, validate, measure and train."""
 
+from functools import partial
+from pathlib import Path
+
 from gapguard import api, results
 from gapguard.data.dataset import Dataset, in_content_order
-from gapguard.data.load import require_readable
-from gapguard.errors import BadDataError
+from gapguard.errors import BadDataError, ExportError
 from gapguard.files import write_file
 from gapguard.params import Params
 from gapguard.pipeline.outputs import DEMO, cleared, save_metrics
 from gapguard.report import terminal
 from gapguard.tracking.lock import RESULTS
+from gapguard.workspace import Workspace
 
 _HEADLINE = ("gap/latent/bce", "gap/latent/kid", "gap/latent/coverage", "gap/image/ssim")
 
 
-def load_both(params: Params) -> tuple[Dataset, Dataset]:
-    datasets = (
-        api.load_dataset(params.data.real, params, real=True),
-        api.load_dataset(params.data.synthetic, params),
-    )
-    require_readable(datasets)
-    return datasets
+def load_both(workspace: Workspace) -> tuple[Dataset, Dataset]:
+    real, synthetic = workspace.load_readable(workspace.params.data.real, workspace.params.data.synthetic)
+    return real, synthetic
 
 
 def demo(params: Params, part: str) -> None:
@@ -46,17 +45,18 @@ def validate(params: Params) -> None:
 
 def measure(params: Params, part: str = "features") -> None:
     """Within RW train + VW, as the paper does, and across VW and RW train. `predictions` needs a detector."""
+    from gapguard.gap.gauge import measure_gap, measured_images
     from gapguard.gate.release import content_digest
-    from gapguard.models.gap import measure_gap, measured_images
     from gapguard.tracking.runs import gap_metrics
 
-    real, synthetic = load_both(params)
+    workspace = Workspace(params)
+    real, synthetic = load_both(workspace)
     result = measure_gap(
         in_content_order(real.split("train") + synthetic.split("train")),
         measured_images(synthetic),
         real,
         ["prediction"] if part == "predictions" else ["image", "latent", "labels"],
-        params,
+        workspace,
     )
     terminal.show_measures(result)
     stored = results.plain(result)
@@ -64,28 +64,32 @@ def measure(params: Params, part: str = "features") -> None:
     if part == "predictions":
         save_metrics("predictions", metrics)
     else:
-        stored |= {"synthetic_digest": content_digest(synthetic.split("train")), "pca": _pca(real, synthetic, params)}
+        stored |= {
+            "synthetic_digest": content_digest(synthetic.split("train")),
+            "pca": _pca(real, synthetic, workspace),
+        }
         results.save(RESULTS / "measure.json", stored)
         save_metrics("measure", {key: metrics[key] for key in _HEADLINE})
 
 
-def _pca(real: Dataset, synthetic: Dataset, params: Params) -> list[dict[str, object]]:
+def _pca(real: Dataset, synthetic: Dataset, workspace: Workspace) -> list[dict[str, object]]:
     from gapguard.measures.pca import project
-    from gapguard.models.backbone import Backbone
-    from gapguard.models.latents import embed
 
-    backbone = Backbone.of(params)
-    train, added, test = (
-        embed(part, backbone).vectors for part in (real.split("train"), synthetic.split("train"), real.split("test"))
-    )
+    parts = real.split("train"), synthetic.split("train"), real.split("test")
+    train, added, test = (workspace.embed(part).vectors for part in parts)
     points = project({"RW train": train, "VW": added}, {"RW test": test})
     return [{"first": x, "second": y, "set": name} for name, rows in points.items() for x, y in rows]
 
 
-def train(params: Params, part: str = "both") -> None:
-    """Train on `real` data alone, or on both."""
+def train(params: Params, part: str = "both", export: str | None = None) -> None:
+    """Train on `real` data alone, or on both, and keep the detector in the folder `export`."""
     name = "train_real" if part == "real" else "train"
-    result = api.train(params.data.real, params, add=[] if part == "real" else [params.data.synthetic])
+    run = partial(api.train, params.data.real, params, add=[] if part == "real" else [params.data.synthetic])
+    try:
+        result = run(export=export and Path(export, "detector.pt"))
+    except ExportError as error:  # DVC still needs its output
+        write_file(Path(export or "", "README.md"), f"{error}\n")
+        result = run()
     terminal.show_training(result)
     results.save(RESULTS / f"{name}.json", result)
     save_metrics(name, {key: getattr(result, key) for key in ("f1", "precision", "recall", "map50", "map50_95")})

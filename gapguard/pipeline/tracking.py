@@ -8,7 +8,7 @@ from gapguard.errors import UsageError
 from gapguard.params import Params
 from gapguard.pipeline.outputs import AUGMENTED, STUDY_REPORT
 from gapguard.progress import log
-from gapguard.tracking.lock import LOCK_FILE, Lock
+from gapguard.tracking.lock import DETECTOR, LOCK_FILE, Lock
 from gapguard.tracking.runs import track_study, track_version
 from gapguard.tracking.store import Store, best_effort
 from gapguard.tracking.versions import working_version
@@ -28,8 +28,9 @@ def _version(project: Path, experiment: str) -> None:
     points: dict[str, list[tuple[float, float]]] = {}
     for point in version.results["measure"]["pca"]:
         points.setdefault(point["set"], []).append((point["first"], point["second"]))
+    artifacts = {"pca.png": pca_figure(points), **{file.name: file.read_bytes() for file in DETECTOR.glob("*.pt")}}
     with best_effort(project, "`dvc repro gap_track` logs it later."):
-        run = track_version(Store(project), project, experiment, version, {"pca.png": pca_figure(points)})
+        run = track_version(Store(project), project, experiment, version, artifacts)
         log.info(f"MLflow has this data version as run {run}. `gapguard ui` shows it.")
 
 

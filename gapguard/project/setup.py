@@ -12,8 +12,6 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from gapguard.cache import Cache
-from gapguard.data.load import load_folder
 from gapguard.data.tree import Tree
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside, new_folder, require_outside, write_file
@@ -22,6 +20,7 @@ from gapguard.project.stages import demo_stages, pipeline_stages
 from gapguard.project.yaml_files import YamlFile, add_missing, assign
 from gapguard.tracking import git
 from gapguard.tracking.store import ARTIFACTS, DATABASE
+from gapguard.workspace import Workspace
 
 TEMPLATES = files("gapguard.project") / "templates"
 CI_FILES = {"github": Path(".github/workflows/gapguard.yml"), "gitlab": Path(".gitlab/gapguard.yml")}
@@ -32,12 +31,12 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
     if ci is not None and ci not in CI_FILES:
         raise UsageError(f"--ci takes {' or '.join(CI_FILES)}, not '{ci}'.")
     # Whatever can be refused is refused before the first change.
-    params = load_params(None, overrides)
+    workspace = Workspace(load_params(None, overrides))
     pipeline, parameters = YamlFile(Path("dvc.yaml")), YamlFile(PARAMS_FILE)
     places = (
-        _places(datasets, params) if datasets else {role: Path("data/demo", role) for role in ("real", "synthetic")}
+        _places(datasets, workspace) if datasets else {role: Path("data/demo", role) for role in ("real", "synthetic")}
     )
-    _add_parameters(parameters, _pinned(params, places))
+    _add_parameters(parameters, _pinned(workspace, places))
     stages = ({} if datasets else demo_stages()) | pipeline_stages()
     pipeline.document["stages"] = pipeline.document.get("stages") or {}
     pipeline.document["stages"].update(
@@ -46,7 +45,7 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
 
     changes = list(_set_up_git_and_dvc())
     for role, source in (datasets or {}).items():
-        changes += _track(source, places[role], params)
+        changes += _track(source, places[role], workspace.params)
     for file in (parameters, pipeline):
         if (text := file.new_text()) is not None:
             write_file(file.path, text)
@@ -75,17 +74,16 @@ def _add_ci(system: str) -> Iterator[str]:
         yield f"Added {'../' * len(Path(folder).parts)}{path.as_posix()}. Its first lines say what it needs."
 
 
-def _places(datasets: dict[str, Path], params: Params) -> dict[str, Path]:
+def _places(datasets: dict[str, Path], workspace: Workspace) -> dict[str, Path]:
     """A dataset in the project stays where it is. One outside gets a copy, since DVC versions only what is inside."""
     require_outside(PARAMS_FILE, datasets.values())
     places = {}
-    cache = Cache(params.cache.max_gb)
     for role, source in datasets.items():
-        dataset = load_folder(source, params.data, cache)
+        dataset = workspace.load(source)
         relative = inside(source, Path.cwd())
         places[role] = relative or Path("data", role)
         if places[role] != relative and places[role].exists():
-            copied = {sample.digest for sample in load_folder(places[role], params.data, cache).samples}
+            copied = {sample.digest for sample in workspace.load(places[role]).samples}
             if not copied >= {sample.digest for sample in dataset.samples}:
                 raise UsageError(
                     f"{places[role]} exists, and holds other data than {source}. Move it, or name it instead."
@@ -95,15 +93,15 @@ def _places(datasets: dict[str, Path], params: Params) -> dict[str, Path]:
     return places
 
 
-def _pinned(params: Params, places: dict[str, Path]) -> Params:
-    from gapguard.models.backbone import Backbone
-    from gapguard.models.weights import classifier_weights
+def _pinned(workspace: Workspace, places: dict[str, Path]) -> Params:
+    from gapguard.features.weights import classifier_weights
 
+    params = workspace.params
     network = params.measures.network or classifier_weights(None).name
     return params.model_copy(
         update={
             "data": params.data.model_copy(update={role: place.as_posix() for role, place in places.items()}),
-            "model": Backbone.of(params).pinned_params,
+            "model": workspace.backbone.pinned_params,
             "measures": params.measures.model_copy(update={"network": network}),
         }
     )

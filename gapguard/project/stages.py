@@ -6,18 +6,24 @@ Each stage names only the parameters that change its result.
 from collections.abc import Sequence
 from typing import Any, get_args
 
-from gapguard.params import Method
-from gapguard.tracking.lock import RESULTS, VERSION_FILES
+from gapguard.params import Method, Params
+from gapguard.tracking.lock import DETECTOR, RESULTS, VERSION_FILES
 
 _REAL, _SYNTHETIC = "${gapguard.data.real}", "${gapguard.data.synthetic}"
 _OUT = RESULTS.as_posix()
 _CHECKED = f"{_OUT}/contract_holds"
 
-_READING = ["data.format", "data.classes", "data.ignore", "data.split", "data.group_by", "contract.duplicate_tolerance"]
+
+def _keys(section: str, *but: str) -> list[str]:
+    """A new parameter outdates every stage that reads its section, unless it is left out here."""
+    return [f"{section}.{key}" for key in type(getattr(Params(), section)).model_fields if key not in but]
+
+
 _PATHS = ["data.real", "data.synthetic"]
-_MODEL = ["model.backbone", "model.sha256", "model.imgsz", "model.precision"]
-_TRAINING = ["train.engine", "train.steps", "train.epochs", "train.batch", "train.views", "train.seed"]
-_STUDY = ["study.amounts", "study.steps", "study.pipeline_seeds"]
+_READING = [*_keys("data", "real", "synthetic", "link_roots"), "contract.duplicate_tolerance"]
+_MODEL = _keys("model", "device")
+_TRAINING = _keys("train", "real_share", "timeout_s")
+_STUDY = _keys("study", "seeds")
 _METHODS = list(get_args(Method))
 
 
@@ -56,7 +62,7 @@ def pipeline_stages() -> dict[str, Any]:
         "gap_validate": _stage(
             "validate",
             [_REAL, _SYNTHETIC],
-            [*_PATHS, *_READING[:-1], "data.link_roots", "contract"],
+            [*_keys("data"), "contract"],
             outs=[_CHECKED, f"{_OUT}/validate.json", f"{_OUT}/data_docs"],
         ),
         "gap_measure": _stage(
@@ -72,9 +78,10 @@ def pipeline_stages() -> dict[str, Any]:
             **_results("train_real", x="confidence", y="f1", title="RW only"),
         ),
         "gap_train": _stage(
-            "train",
+            f"train both {DETECTOR.as_posix()}",
             both,
             [*_PATHS, *_READING, *_MODEL, *_TRAINING, "train.real_share"],
+            outs=[DETECTOR.as_posix()],
             **_results("train", x="confidence", y="f1", title="RW + VW"),
         ),
         "gap_measure_predictions": _stage(

@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator
 if TYPE_CHECKING:
     from gapguard.gate.trend import Trend
     from gapguard.gate.trial import Trial
-    from gapguard.study.ranking import Row, StudyResult
-    from gapguard.tracking.history import History
+    from gapguard.search.ranking import Row, StudyResult
+    from gapguard.workflows.history import History
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW = (

@@ -17,7 +17,7 @@ from gapguard.results import to_json
 
 if TYPE_CHECKING:
     from gapguard.gate.result import CheckResult
-    from gapguard.study.ranking import StudyResult
+    from gapguard.search.ranking import StudyResult
 
 CHECK_PICTURES = ("trend.png", "trial.png", "pca.png")
 

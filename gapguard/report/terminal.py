@@ -24,12 +24,12 @@ from gapguard.report.text import (
 
 if TYPE_CHECKING:
     from gapguard.data.contract import Validation
+    from gapguard.gap.gauge import GapResult
     from gapguard.gate.result import CheckResult
     from gapguard.measures.values import Measure
-    from gapguard.models.evaluation import TrainResult
-    from gapguard.models.gap import GapResult
-    from gapguard.study.ranking import StudyResult
-    from gapguard.tracking.history import History
+    from gapguard.search.ranking import StudyResult
+    from gapguard.training.evaluation import TrainResult
+    from gapguard.workflows.history import History
 
 _COLOURS = {"pass": "green", "warn": "yellow", "block": "red", "warning": "yellow", "error": "red"}
 _CLOSER = {"lower": "lower", "higher": "higher", "zero": "nearer 0", None: ""}
@@ -119,7 +119,8 @@ def show_training(result: TrainResult) -> None:
         (f"F1 {result.f1:.3f}", "bold"),
         f" on RW {result.scored_on}, from {result.real_images:,} RW and {result.added_images:,} added images",
     )
-    say(f"{result.engine} engine, {result.steps:,} steps of {result.batch}; {describe_model(result.model)}")
+    backbone = "" if result.engine == "command" else f"; {describe_model(result.model)}"
+    say(f"{result.engine} engine, {result.steps:,} steps of {result.batch}{backbone}")
     scores = [("all", result), *(result.classes.items() if len(result.classes) > 1 else ())]
     _table(
         ["Class", "Boxes", "F1", "Precision", "Recall", "mAP50", "mAP50-95"],

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from gapguard.data.findings import Finding, condense, counted
 
 if TYPE_CHECKING:
+    from gapguard.features.backbone import ModelIdentity
     from gapguard.gate.release import ReleaseSummary
     from gapguard.gate.result import CheckResult
-    from gapguard.models.backbone import ModelIdentity
-    from gapguard.tracking.history import History
+    from gapguard.workflows.history import History
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -49,11 +49,9 @@ def further_findings(result: CheckResult) -> list[Finding]:
 
 
 def describe_calibration(history: History) -> str:
-    from gapguard.tracking.history import MIN_CHANGES
-
     fit = history.calibration
     if fit is None:
-        return f"How well BCE predicts F1 here is reported from {MIN_CHANGES} comparable changes that differ."
+        return f"How well BCE predicts F1 is reported from {history.changes_needed} comparable changes that differ."
     worth = "better" if fit.error < fit.error_without_bce else "no better"
     return (
         f"Over {fit.changes} releases, the changes in BCE and in F1 have a Spearman correlation of {fit.spearman:.2f}. "

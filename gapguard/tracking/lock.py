@@ -9,6 +9,7 @@ from typing import Any
 
 LOCK_FILE = "dvc.lock"
 RESULTS = Path("results/gapguard")
+DETECTOR = RESULTS / "detector"
 CORE_STAGES = ("gap_validate", "gap_measure", "gap_measure_predictions", "gap_train_real", "gap_train")
 VERSION_FILES = {
     "measure": RESULTS / "measure.json",

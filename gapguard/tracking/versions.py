@@ -12,6 +12,8 @@ from gapguard.tracking import git
 from gapguard.tracking.lock import CORE_STAGES, LOCK_FILE, VERSION_FILES, DataVersion, Lock
 
 _PATHS_AND_CHECKS = ("data.real", "data.synthetic", "data.link_roots", "contract")
+# Versions from before these keys existed stay comparable with those that leave them alone.
+_ADDED_DEFAULTS = [("data.ignore", []), ("train.freeze", True), ("train.command", [])]
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def _read(read: Callable[[Path], bytes | None], commit: git.Commit | None, commi
     settings = {
         key: value
         for key, value in flatten(lock.settings(CORE_STAGES)).items()
-        if not key.startswith(_PATHS_AND_CHECKS)
+        if not key.startswith(_PATHS_AND_CHECKS) and (key, value) not in _ADDED_DEFAULTS
     }
     return Version(inputs, settings, results, commit, committed)
 

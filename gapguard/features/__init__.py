@@ -1,0 +1,1 @@
+"""Weights, backbones, views, latent vectors and feature maps."""

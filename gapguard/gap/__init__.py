@@ -1,0 +1,1 @@
+"""The gap measures of a dataset."""

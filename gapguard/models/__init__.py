@@ -1,1 +1,0 @@
-"""Backbones, features, training and scoring."""

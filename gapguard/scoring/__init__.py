@@ -1,0 +1,1 @@
+"""Matching, F1, average precision and their intervals. It needs no torch."""

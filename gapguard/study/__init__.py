@@ -1,1 +1,0 @@
-"""The augmentation grid and its ranking."""

@@ -1,0 +1,1 @@
+"""Recipes, the experiment that runs them, and where it runs."""

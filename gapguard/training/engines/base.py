@@ -1,0 +1,88 @@
+"""What an engine has to do. docs/engines.md shows how to write one."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gapguard
+from gapguard.data.dataset import Sample
+from gapguard.data.detections import Detections
+from gapguard.errors import ExportError
+from gapguard.params import TrainParams
+from gapguard.results import digest
+from gapguard.training.recipe import Mix, Recipe
+
+if TYPE_CHECKING:
+    from gapguard.workspace import Workspace
+
+Plan = Sequence[tuple[Mix, int]]  # each phase's images and steps
+
+
+@dataclass(frozen=True)
+class Task:
+    params: TrainParams
+    classes: tuple[str, ...]
+    canvas: tuple[int, int]  # the width and height that hold most RW images at model.imgsz
+
+
+class Detector(ABC):
+    @abstractmethod
+    def predict(self, samples: Sequence[Sample]) -> list[Detections]:
+        """One for each image."""
+
+    def export(self, path: Path) -> None:
+        raise ExportError("This engine's detectors cannot be exported.")
+
+
+class Engine(ABC):
+    default_steps = 500
+    default_batch = 8
+    side_by_side = False  # whether several trainings can share a process, with one thread each
+
+    def __init__(self, task: Task, workspace: Workspace) -> None:
+        self.params, self.classes, self.canvas = task.params, task.classes, task.canvas
+        self.batch = task.params.batch or self.default_batch
+        self.imgsz = workspace.params.model.imgsz
+        self.workspace = workspace
+
+    @abstractmethod
+    def fit(self, recipe: Recipe, seed: int) -> Detector:
+        """The same recipe and seed should give the same detector."""
+
+    def require_export(self, path: Path) -> None:
+        """Raises before any training, unless a detector can be written there."""
+        raise ExportError(f"The {self.params.engine} engine exports no detector. Set train.engine to cached.")
+
+    def depends_on(self) -> Any:
+        """What changes the result, beyond the parameters and the engine's own file."""
+        return None
+
+    def steps(self, mix: Mix) -> int:
+        return self.params.steps or self.default_steps
+
+    def plan(self, recipe: Recipe) -> Plan:
+        mixes = ((recipe.mix(phase), phase.length) for phase in recipe.phases)
+        return [(mix, math.ceil(length * self.steps(mix))) for mix, length in mixes]
+
+    def key(self, plan: Plan, seed: int, threads: int) -> str:
+        """Names one training. The number of threads decides how gradients are rounded."""
+        settings = self.params.model_dump(exclude={"steps", "seed", "real_share", "timeout_s"})
+        data = [(mix.digest, steps) for mix, steps in plan], self.classes, self.canvas, self.imgsz
+        return digest(settings, data, seed, threads, self.depends_on(), _code(Path(inspect.getfile(type(self)))))
+
+
+@cache
+def _code(engine: Path) -> str:
+    """The hyperparameters are constants in these files, so their text stands for them too."""
+    package = Path(gapguard.__file__).parent
+    files = [engine, *sorted(package.glob("training/**/*.py")), *sorted(package.glob("features/*.py"))]
+    libraries = [version(name) for name in ("torch", "ultralytics")]
+    return digest(gapguard.__version__, libraries, [file.read_bytes().hex() for file in files])

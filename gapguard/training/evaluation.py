@@ -1,0 +1,75 @@
+"""Train on RW and any added data, and score on held-out RW images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gapguard.data.dataset import Dataset, Split, has_objects, training_samples
+from gapguard.data.findings import name_some
+from gapguard.errors import BadDataError, UsageError
+from gapguard.features.backbone import ModelIdentity
+from gapguard.progress import log
+from gapguard.scoring.matching import Score, f1_curve, match, score
+from gapguard.training.experiment import Experiment
+from gapguard.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from gapguard.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class TrainResult(Score):
+    scored_on: Split
+    classes: dict[str, Score]
+    f1_curve: list[dict[str, float]]
+    engine: str
+    steps: int
+    batch: int
+    seed: int
+    real_images: int
+    added_images: int
+    model: ModelIdentity
+
+
+def require_shared_classes(real: Dataset, added: Sequence[Dataset]) -> None:
+    for dataset in added:
+        used = {box.label for sample in dataset.split("train") for box in sample.objects}
+        unknown = sorted(used - set(real.classes))
+        problem = f"{dataset.name} has classes that {real.name} lacks: {name_some(unknown)}."
+        mend = f"Rename them to one of {name_some(real.classes, 8)} with data.classes, or drop them there."
+        if unknown and len(unknown) == len(used):
+            raise BadDataError(f"{problem} {mend}")
+        if unknown:
+            log.warning(f"{problem} Their boxes are not trained on. {mend}")
+
+
+def train_and_score(real: Dataset, added: Sequence[Dataset], workspace: Workspace, export: Path | None) -> TrainResult:
+    split: Split = "test" if has_objects(real.split("test")) else "val"
+    if not has_objects(real.split(split)):
+        raise UsageError(f"{real.name} has no labelled test or val split to score on. Add one.")
+    require_shared_classes(real, added)
+    extra = training_samples(added)
+    if not has_objects((*real.split("train"), *extra)):
+        raise UsageError(f"{real.name} has no labelled training images. Add a train split, or data with --add.")
+    if split == "val":
+        log.warning(f"{real.name} has no labelled test split, so the score is on its val split.")
+    params, experiment = workspace.params.train, Experiment(workspace, real, alone=True)
+    recipe = Recipe.pooled("RW + added data" if extra else "RW only", real.split("train"), extra, params.real_share)
+    [detections] = experiment.detections(recipe, real.split(split), export=export)
+    matches = match(detections, real.split(split), experiment.classes)
+    return TrainResult(
+        **asdict(score(matches)),
+        scored_on=split,
+        classes={label: score(matches, [index]) for index, label in enumerate(experiment.classes)},
+        f1_curve=f1_curve(matches),
+        engine=params.engine,
+        steps=sum(steps for _, steps in experiment.engine.plan(recipe)),
+        batch=experiment.engine.batch,
+        seed=params.seed,
+        real_images=len(real.split("train")),
+        added_images=len(extra),
+        model=workspace.backbone.identity,
+    )

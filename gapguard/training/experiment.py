@@ -1,0 +1,115 @@
+"""The one place that trains and scores: recipes over paired seeds, on any engine and any executor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from gapguard.cache import Arrays
+from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.detections import Detections
+from gapguard.features.views import usual_canvas
+from gapguard.params import TrainParams
+from gapguard.results import digest
+from gapguard.scoring.matching import Matches, match
+from gapguard.training.engines import engine_for
+from gapguard.training.engines.base import Task
+from gapguard.training.executors import Executor
+from gapguard.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from gapguard.workspace import Workspace
+
+Images = Sequence[Sample]
+
+
+@dataclass(frozen=True)
+class _Job:
+    task: Task
+    recipe: Recipe
+    seed: int
+    image_sets: tuple[Images, ...]
+    export: Path | None = None
+
+
+class Experiment:
+    """Seed numbers count from `params.seed`. Whatever was trained and predicted once comes from the cache.
+
+    Small trainings run side by side with one thread each, which is faster, and gives the same result on any number
+    of cores. An experiment that is `alone` has one training, and gives it all of this machine.
+    """
+
+    def __init__(
+        self, workspace: Workspace, real: Dataset, params: TrainParams | None = None, alone: bool = False
+    ) -> None:
+        # The detector learns RW's classes, in an order that no file's numbering can change, at RW's shape.
+        canvas = usual_canvas(real.split("train") or real.samples, workspace.params.model.imgsz)
+        self._task = Task(params or workspace.params.train, tuple(sorted(real.classes)), canvas)
+        self.classes = self._task.classes
+        self.engine = engine_for(self._task, workspace)
+        self._cache, self._held = workspace.cache, dict[str, Arrays]()
+        self._executor = Executor(workspace) if alone else workspace.executor
+        self._threads = 1 if self.engine.side_by_side and not alone else None
+
+    def matches(
+        self, recipes: Sequence[Recipe], seeds: Sequence[int], *image_sets: Images
+    ) -> list[list[list[Matches]]]:
+        """By recipe, image set and seed."""
+        found = iter(self._run([self._job(recipe, seed, image_sets) for recipe in recipes for seed in seeds]))
+        by_recipe = (zip(image_sets, *islice(found, len(seeds)), strict=True) for _ in recipes)
+        return [[[match(each, images, self.classes) for each in runs] for images, *runs in sets] for sets in by_recipe]
+
+    def detections(self, recipe: Recipe, *image_sets: Images, export: Path | None = None) -> list[list[Detections]]:
+        """By image set and image, for the first seed."""
+        if export:
+            self.engine.require_export(export)
+        return self._run([replace(self._job(recipe, 0, image_sets), export=export)])[0]
+
+    def _job(self, recipe: Recipe, number: int, image_sets: tuple[Images, ...]) -> _Job:
+        return _Job(self._task, recipe, self._task.params.seed + number, image_sets)
+
+    def _run(self, jobs: Sequence[_Job]) -> list[list[list[Detections]]]:
+        threads = self._threads or torch.get_num_threads()
+        trainings = [self.engine.key(self.engine.plan(job.recipe), job.seed, threads) for job in jobs]
+        keys = [
+            [digest("detections", training, [sample.md5 for sample in images]) for images in job.image_sets]
+            for job, training in zip(jobs, trainings, strict=True)
+        ]
+        wanted: dict[tuple[str, ...], _Job] = {}
+        for job, names in zip(jobs, keys, strict=True):
+            missing = {key: images for key, images in zip(names, job.image_sets, strict=True) if not self._has(key)}
+            if missing or job.export:
+                wanted[tuple(missing)] = replace(job, image_sets=tuple(missing.values()))
+        for new, results in zip(wanted, self._executor.map(_work, list(wanted.values()), self._threads), strict=True):
+            for key, arrays in zip(new, results, strict=True):
+                self._held[key] = arrays
+                self._cache.put(key, arrays)
+        return [[_unpacked(self._held[key]) for key in names] for names in keys]
+
+    def _has(self, key: str) -> bool:
+        if key not in self._held and (stored := self._cache.get(key)):
+            self._held[key] = stored
+        return key in self._held
+
+
+def _work(job: _Job, workspace: Workspace) -> list[Arrays]:
+    detector = engine_for(job.task, workspace).fit(job.recipe, job.seed)
+    found = iter(detector.predict([sample for images in job.image_sets for sample in images]))
+    if job.export:
+        detector.export(job.export)
+    return [_packed([next(found) for _ in images]) for images in job.image_sets]
+
+
+def _packed(detections: Sequence[Detections]) -> Arrays:
+    rows = np.concatenate([np.empty((0, 6)), *(each.rows for each in detections)])
+    return {"rows": rows, "ends": np.cumsum([len(each) for each in detections], dtype=int)}
+
+
+def _unpacked(arrays: Arrays) -> list[Detections]:
+    return [Detections.of(rows) for rows in np.split(arrays["rows"], arrays["ends"])[:-1]]

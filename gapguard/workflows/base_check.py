@@ -1,0 +1,210 @@
+"""`check --base`: the working tree's VW data against the merge base's, under the base's own rules."""
+
+import atexit
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from gapguard.data.dataset import Dataset
+from gapguard.data.findings import Finding, counted, errors, name_some
+from gapguard.data.load import PULL, load_tree
+from gapguard.data.tree import Tree
+from gapguard.errors import GapguardError, UsageError
+from gapguard.files import inside
+from gapguard.gate.findings import NOT_JUDGED, findings_of_new_real
+from gapguard.gate.release import Release
+from gapguard.gate.result import CheckResult
+from gapguard.gate.waivers import WAIVERS_FILE, Waiver
+from gapguard.params import Params
+from gapguard.results import digest
+from gapguard.tracking import git
+from gapguard.tracking.dvc_store import Listing, LocalFiles, Revision, dvc_root, is_tracked, staleness
+from gapguard.tracking.lock import folder_hash
+from gapguard.workflows.base_params import advice_on_settings, changed_settings, rules_of_the_base, with_new_classes
+from gapguard.workspace import Workspace
+
+
+class _Versions:
+    """One dataset at the base, at HEAD and in the working tree. At the base it may have had another path."""
+
+    def __init__(self, base: Revision, head: Revision, was: str, path: str, params: Params) -> None:
+        self.path, self._base, self._head = Path(path), base, head
+        self.at_base = base.listing(Path(was))
+        self.at_head: Listing | None = None
+        with suppress(GapguardError):  # never recorded or never pulled, or DVC cannot read that commit
+            self.at_head = self.at_base if head is base and was == path else head.listing(self.path)
+        self.tree = Tree(self.path.as_posix(), {})
+        if self.path.is_dir():
+            self.tree = Tree.from_folder(self.path, params.data.link_roots, self.at_head or ())
+        self.local = LocalFiles(self.tree.every_file)
+
+    @cached_property
+    def is_changed(self) -> bool:
+        return bool(self.tree.findings or self.local.differing(self.at_base))  # a refused link is a change too
+
+    @cached_property
+    def is_changed_at_head(self) -> bool:
+        if self.at_head is None:
+            return self._head.may_differ_from(self._base, self.path)
+        # The same bytes have other hashes after `dvc cache migrate`, or a move from Git to DVC.
+        return _contents(self.at_head) != _contents(self.at_base) and (
+            self.is_changed or bool(self.local.differing(self.at_head))
+        )
+
+    @cached_property
+    def committed_but_absent(self) -> list[str]:
+        """What the branch brings, and the working tree does not hold."""
+        known = set(_contents(self.at_base).values())
+        new = {name: each for name, each in (self.at_head or {}).items() if (each.algorithm, each.hash) not in known}
+        return [self.tree.shown(name) for name in sorted(new.keys() - self.local.by_content(new).keys())]
+
+    def accepted(self, workspace: Workspace) -> Dataset:
+        scratch = Path(tempfile.mkdtemp(prefix="gapguard-base-"))
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)  # the report may still draw these files
+        return self._load(Tree(self.tree.name, self._base.fetch(self.at_base, self.local, scratch)), workspace)
+
+    def proposed(self, workspace: Workspace) -> Dataset:
+        return self._load(self.tree, workspace)
+
+    def _load(self, tree: Tree, workspace: Workspace) -> Dataset:
+        return load_tree(tree, self.path, workspace.params.data, workspace.cache)
+
+
+def _contents(listing: Listing) -> dict[str, tuple[str, str | None]]:
+    return {name: (each.algorithm, each.hash) for name, each in listing.items()}
+
+
+def check_against_base(
+    revision: str, params_file: Path | None, overrides: Sequence[str], with_trial: bool
+) -> CheckResult:
+    """Runs in the current folder, which the paths in the parameters are relative to."""
+    commit = git.merge_base(Path.cwd(), revision)
+    root = dvc_root(Path.cwd())
+    params, ours, notes = rules_of_the_base(revision, commit, params_file, overrides)
+    if inside(Path(params.data.synthetic), root) is None:
+        raise UsageError(
+            f"data.synthetic, {params.data.synthetic}, is outside the repository, so Git has no earlier version "
+            "of it. Bring it in with `gapguard init`, or compare folders with --baseline and --release."
+        )
+    base = Revision(root, commit)
+    head = base if (tip := git.head(root) or commit) == commit else Revision(root, tip)
+    synthetic, moved = _synthetic_data(base, head, params, ours)
+    stale_pointers = _require_current(root, synthetic)
+    real = _Versions(base, head, params.data.real, ours.data.real, params)
+    if not real.at_base:
+        notes.append(f"{revision} holds no version of {params.data.real}, so the working tree's RW data is used.")
+    new_real = bool(real.at_base) and (real.is_changed_at_head or (real.path.is_dir() and real.is_changed))
+
+    if not synthetic.is_changed:
+        if stale_pointers or synthetic.is_changed_at_head:
+            raise _not_this_branchs(synthetic.path)
+        if not (moved or new_real):
+            unchanged = f"{synthetic.path} is unchanged since {revision}."
+            return CheckResult("pass", [unchanged, *notes], base=commit, ignored_changes=changed_settings(params, ours))
+
+    workspace = Workspace(params)
+    accepted = synthetic.accepted(workspace)
+    trusted = workspace.load(real.accepted(workspace) if real.at_base else real.path, real=True)
+    params = workspace.params = with_new_classes(params, ours, trusted, accepted)
+    if not accepted.samples:
+        notes.append(f"This is the first release: {revision} has no VW data, so the baseline is RW train alone.")
+    release = Release([accepted], [synthetic.proposed(workspace)])
+    if release.is_empty and synthetic.committed_but_absent:
+        raise _not_this_branchs(synthetic.path)
+
+    ignored, findings = changed_settings(params, ours), moved + _unrecorded(synthetic, stale_pointers)
+    if new_real:
+        ignored.append(f"{params.data.real} has changed; the base's version was used.")
+        findings.append(_real_not_judged(real))
+        if real.is_changed and real.tree.every_file:
+            proposed = workspace.load(real.proposed(workspace), real=True)
+            findings += findings_of_new_real(trusted, proposed, release, params.contract)
+
+    from gapguard.gate.check import check_release
+
+    result = check_release(trusted, release, workspace, with_trial, findings)
+    reasons = result.reasons + advice_on_settings(result, revision) + notes
+    return replace(result, reasons=reasons, base=commit, ignored_changes=ignored)
+
+
+def _synthetic_data(base: Revision, head: Revision, params: Params, ours: Params) -> tuple[_Versions, list[Finding]]:
+    """If data.synthetic has moved, whichever of its two folders has changed: a trainer may read either."""
+    was, now = params.data.synthetic, ours.data.synthetic
+    new = _Versions(base, head, was, now, params)
+    if Path(was) == Path(now):
+        return new, []
+    old = _Versions(base, head, was, was, params)
+    old_changed = bool((old.at_head and old.is_changed_at_head) or (old.tree.every_file and old.is_changed))
+    if old_changed and (new.is_changed or new.is_changed_at_head):
+        raise UsageError(
+            f"data.synthetic has moved from {was} to {now}, and both differ from the base. "
+            f"Change one of them in a pull request, or remove {was}."
+        )
+    judged = old if old_changed else new
+    message = f"data.synthetic has moved from {was} to {now}. {judged.path} was judged; check that training reads it."
+    return judged, [Finding(NOT_JUDGED, "warning", message, (now,), ((now, now),))]
+
+
+def _require_current(root: Path, data: _Versions) -> list[str]:
+    """Returns the .dvc files that the folder has drifted from, which is normal before `dvc add`."""
+    stages, pointers = staleness(root, data.path)
+    # Data that DVC and Git no longer know of was deleted on purpose, and that is a release too.
+    if not data.tree.every_file and not data.path.is_dir() and (not data.at_base or is_tracked(data.path)):
+        rebuild = f"\nIf it was never pushed: dvc repro {' '.join(stages)}" if stages else ""
+        raise UsageError(f"{data.path} is not a folder. Check data.synthetic, or run:\n  {PULL}{rebuild}")
+    if stages:
+        raise UsageError(f"{data.path} is a stale stage output. Run:\n  dvc repro {' '.join(stages)}")
+    return pointers
+
+
+def _not_this_branchs(folder: Path) -> UsageError:
+    return UsageError(
+        f"{folder} still holds the base's data, not this branch's. To drop the release, run `dvc add` and commit. "
+        f"To judge it, restore any .dvc file that differs from HEAD, and run `dvc checkout`, or:\n  {PULL}"
+    )
+
+
+def _unrecorded(data: _Versions, stale_pointers: Sequence[str]) -> list[Finding]:
+    findings = [
+        Finding(
+            "unrecorded_data", "warning", f"{data.path} differs from {name}. Run `dvc add` before you commit.", (name,)
+        )
+        for name in stale_pointers
+    ]
+    if stale_pointers and (absent := data.committed_but_absent):
+        message = (
+            f"Not judged: {counted(len(absent), 'file')} of this branch that the working tree lacks: "
+            f"{name_some(absent, 2)}. Run `dvc add` to drop them, or `dvc checkout` to have them judged."
+        )
+        findings.append(Finding(NOT_JUDGED, "warning", message, tuple(absent), tuple(zip(absent, absent, strict=True))))
+    return findings
+
+
+def _real_not_judged(real: _Versions) -> Finding:
+    names = real.local.differing(real.at_base) if real.tree.every_file else []
+    files = tuple(dict.fromkeys([*map(real.tree.shown, names), *real.committed_but_absent]))
+    how = "Only the contract was checked on them" if names else f"Run `{PULL}` to have the contract checked on them"
+    message = f"Not judged: the changes to the RW data in {real.path} ({counted(len(files), 'file')}). {how}."
+    content = folder_hash(real.local.hashes("md5")) if names else digest(_contents(real.at_head or {}))
+    return Finding(NOT_JUDGED, "warning", message, files, ((str(real.path), content),))
+
+
+def saw_the_errors(waiver: Waiver, result: CheckResult) -> bool | None:
+    """Whether the files at fault are as they were in the commit that brought the waiver. None if none did."""
+    commit = git.ask(Path.cwd(), "log", "-1", "--format=%H", f"-S{waiver.digest}", "--", str(WAIVERS_FILE))
+    if not commit:
+        return None
+    then = Revision(dvc_root(Path.cwd()), commit)
+    files = {Path(name) for finding in errors(result.findings) for name in finding.files}
+    try:
+        for folder in {file.parent for file in files if file.is_file()}:
+            ours = LocalFiles({file.name: file for file in files if file.parent == folder and file.is_file()})
+            if ours.files.keys() & set(ours.differing(then.listing(folder))):
+                return False
+    except GapguardError:
+        return False
+    return True

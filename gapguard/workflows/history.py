@@ -1,0 +1,137 @@
+"""Latent BCE, F1 and the verdict over the releases in Git, and how well BCE has predicted F1."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import pairwise
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from gapguard.gate.waivers import WAIVERS_FILE, read_waivers
+from gapguard.tracking.runs import CANDIDATE_TAG, VERDICT_TAG, checks_experiment
+from gapguard.tracking.store import Store, best_effort, has_store
+from gapguard.tracking.versions import Version
+
+MIN_CHANGES = 5
+_MIN_FALLS = 3
+
+
+@dataclass(frozen=True)
+class Entry:
+    commit: str
+    date: str
+    subject: str
+    synthetic_images: int
+    latent_bce: float | None
+    f1: float
+    verdict: str | None  # None where no check of this data is on record
+    comparable: bool  # with the release before: the same RW data, model and settings
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A line from the change in BCE to the change in F1. Errors are mean absolute, leaving one release out."""
+
+    changes: int
+    spearman: float
+    slope: float
+    intercept: float
+    error: float
+    error_without_bce: float  # of always predicting the mean change
+    predicted_f1_change: float  # for the latest release, from the others
+    actual_f1_change: float
+
+
+@dataclass(frozen=True)
+class History:
+    releases: list[Entry]
+    slow_decline: list[str]
+    calibration: Calibration | None
+    changes_needed: ClassVar[int] = MIN_CHANGES  # for a calibration
+
+
+def recorded_verdicts(project: Path, experiment: str, versions: Sequence[Version]) -> dict[str, str]:
+    """By the digest of the VW data: from the checks in MLflow, and from the waivers."""
+    verdicts = {}
+    if has_store(project):
+        with best_effort(project, "only the verdicts are left out."):
+            store = Store(project)
+            for digest in map(_synthetic_digest, versions):
+                if run := store.find(checks_experiment(experiment), CANDIDATE_TAG, digest):
+                    verdicts[digest] = run.data.tags.get(VERDICT_TAG)
+    return verdicts | {waiver.candidate_digest: "waived" for waiver in read_waivers(project / WAIVERS_FILE)}
+
+
+def _synthetic_digest(version: Version) -> str:
+    return version.results["measure"]["synthetic_digest"]
+
+
+def build_history(versions: Sequence[Version], verdicts: Mapping[str, str], max_f1_drop: float) -> History:
+    entries = [
+        Entry(
+            commit=version.commit.sha,
+            date=datetime.fromtimestamp(version.commit.time, UTC).date().isoformat(),
+            subject=version.commit.subject,
+            synthetic_images=version.results["train"]["added_images"],
+            latent_bce=version.results["measure"]["measures"]["latent"]["bce"]["mean"],
+            f1=version.results["train"]["f1"],
+            verdict=verdicts.get(_synthetic_digest(version)),
+            comparable=index > 0 and versions[index - 1].conditions == version.conditions,
+        )
+        for index, version in enumerate(versions)
+        if version.commit
+    ]
+    return History(entries, slow_decline(entries, max_f1_drop), calibrate(entries))
+
+
+def slow_decline(entries: Sequence[Entry], max_f1_drop: float) -> list[str]:
+    """Looks back from the latest release, for as long as releases are comparable and none fell sharply."""
+    gentle, falling = list(entries[-1:]), list(entries[-1:])
+    for earlier in reversed(entries[:-1]):
+        if not gentle[-1].comparable or earlier.f1 - gentle[-1].f1 > max_f1_drop:
+            break
+        gentle.append(earlier)
+    for earlier in reversed(entries[:-1]):
+        if not falling[-1].comparable or not (earlier.latent_bce or 0) > (falling[-1].latent_bce or np.inf):
+            break
+        falling.append(earlier)
+    flags = []
+    if gentle and (best := max(gentle, key=lambda entry: entry.f1)).f1 - gentle[0].f1 > max_f1_drop:
+        flags.append(
+            f"F1 has slid from {best.f1:.3f} at {best.commit[:8]} to {gentle[0].f1:.3f} over {gentle.index(best)} "
+            f"releases, though none alone cost more than {max_f1_drop}."
+        )
+    if len(falling) > _MIN_FALLS:
+        flags.append(f"Latent BCE has fallen in each of the last {len(falling) - 1} releases.")
+    return flags
+
+
+def calibrate(entries: Sequence[Entry]) -> Calibration | None:
+    changes = [
+        (after.latent_bce - before.latent_bce, after.f1 - before.f1)
+        for before, after in pairwise(entries)
+        if after.comparable and before.latent_bce is not None and after.latent_bce is not None
+    ]
+    if len(changes) < MIN_CHANGES:
+        return None
+    bce, f1 = np.array(changes).T
+    if len(set(bce.round(12))) < 3 or np.ptp(f1) == 0:  # a line must survive leaving any release out
+        return None
+    others = ~np.eye(len(changes), dtype=bool)
+    predicted = np.array(
+        [np.polyval(np.polyfit(bce[rest], f1[rest], 1), x) for rest, x in zip(others, bce, strict=True)]
+    )
+    slope, intercept = np.polyfit(bce, f1, 1).tolist()
+    return Calibration(
+        changes=len(changes),
+        spearman=float(spearmanr(bce, f1).statistic),
+        slope=slope,
+        intercept=intercept,
+        error=float(np.abs(predicted - f1).mean()),
+        error_without_bce=float(np.abs(others @ f1 / (len(f1) - 1) - f1).mean()),
+        predicted_f1_change=float(predicted[-1]),
+        actual_f1_change=float(f1[-1]),
+    )

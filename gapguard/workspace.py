@@ -1,0 +1,63 @@
+"""The parameters, cache, backbone and executor of one run: built once, and passed down."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gapguard.cache import Cache
+from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.load import load_folder, require_readable
+from gapguard.data.split import ensure_split
+from gapguard.params import Params
+
+# These import torch, which `validate` and an unchanged release never need.
+if TYPE_CHECKING:
+    from gapguard.features.backbone import Backbone
+    from gapguard.features.feature_maps import FeatureMaps
+    from gapguard.features.latents import Embedding
+    from gapguard.training.executors import Executor
+
+Source = Dataset | Path | str
+
+
+class Workspace:
+    def __init__(self, params: Params) -> None:
+        self.params = params
+        self.cache = Cache(params.cache.max_gb)
+
+    def load(self, source: Source, real: bool = False) -> Dataset:
+        dataset = source if isinstance(source, Dataset) else load_folder(Path(source), self.params.data, self.cache)
+        return ensure_split(dataset, self.params.data, self.params.contract.duplicate_tolerance) if real else dataset
+
+    def load_readable(self, real: Source, *others: Source) -> list[Dataset]:
+        datasets = [self.load(real, real=True), *map(self.load, others)]
+        require_readable(datasets)
+        return datasets
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        from gapguard.features.backbone import Backbone
+
+        return Backbone(self.params.model, self.cache)
+
+    @cached_property
+    def maps(self) -> FeatureMaps:
+        from gapguard.features.feature_maps import FeatureMaps
+
+        return FeatureMaps(self.backbone)
+
+    @cached_property
+    def executor(self) -> Executor:
+        if self.params.compute.engine == "ray":
+            from gapguard.training.on_ray import OnRay
+
+            return OnRay(self)
+        from gapguard.training.executors import Executor
+
+        return Executor(self)
+
+    def embed(self, samples: Sequence[Sample]) -> Embedding:
+        return self.executor.embed(samples)
