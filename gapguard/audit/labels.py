@@ -19,6 +19,9 @@ _TOUCHING_IOU = 0.03
 _SIZE_RATIO = 1.35
 _MIN_DETECTIONS = 5
 _MIN_EXCESS_SHARE = 0.15  # over the accepted data's share, since the detector makes mistakes of its own
+_MISPLACED: tuple[Fault, ...] = ("shifted", "loose", "tight")
+# On cars, ships and the demo, sound releases reach a share of 0.22, and those with every box misplaced start at 0.88.
+_NEARLY_ALL, _FEW, _ENOUGH_OBJECTS = 0.75, 0.25, 50
 
 _WORDING: dict[Fault, str] = {
     "shifted": "Boxes seem shifted: {} lie beside their box. Check whether the exporter writes corners for centres.",
@@ -43,6 +46,11 @@ class LabelAudit:
     accepted_shares: dict[Fault, float]
     widespread: list[Fault]
     suspects: list[Suspect]
+
+    @property
+    def nearly_all_misplaced(self) -> bool:
+        ours, accepted = (sum(side[fault] for fault in _MISPLACED) for side in (self.shares, self.accepted_shares))
+        return self.objects >= _ENOUGH_OBJECTS and ours >= _NEARLY_ALL and accepted <= _FEW
 
     def describe(self) -> list[str]:
         found = f"of the {self.objects:,} objects that the baseline's detector finds in the release"

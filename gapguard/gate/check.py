@@ -63,9 +63,10 @@ def check_release(
         audit = _audit(runner, real, release)
 
     explanation = explain(members[0], release, roles, trend, audit, findings)
+    misplaced = audit is not None and audit.nearly_all_misplaced
     return CheckResult(
-        verdict=decide(findings, trend, trial, params.gate.rule, trial_failed=with_trial and not can_try),
-        reasons=reasons(findings, trend, trial, params.gate.rule) + explanation.causes + other_files + notes,
+        verdict=decide(findings, trend, trial, params.gate.rule, with_trial and not can_try, misplaced),
+        reasons=reasons(findings, trend, trial, params.gate.rule, misplaced) + explanation.causes + other_files + notes,
         findings=findings,
         latent_bce=trend,
         trial=trial,

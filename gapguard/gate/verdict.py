@@ -13,9 +13,14 @@ Verdict = Literal["pass", "warn", "block"]
 
 
 def decide(
-    findings: Sequence[Finding], trend: Trend | None, trial: Trial | None, rule: str, trial_failed: bool = False
+    findings: Sequence[Finding],
+    trend: Trend | None,
+    trial: Trial | None,
+    rule: str,
+    trial_failed: bool = False,
+    misplaced: bool = False,
 ) -> Verdict:
-    """`trial_failed` says that a trial was wanted, and could not run."""
+    """`trial_failed`: a trial was wanted, and could not run. `misplaced`: nearly all the release's boxes are."""
     unseen = trial_failed or any(finding.code == NOT_JUDGED for finding in findings)
     flagged = trend is not None and trend.flagged
     worse_than_growth = trend is not None and trend.flagged and trend.worse_than_growth
@@ -23,19 +28,28 @@ def decide(
         return "block"
     if trial is None:
         return "block" if worse_than_growth else "warn" if flagged or unseen else "pass"
-    if trial.outcome == "harm":
+    if trial.outcome == "harm" or (misplaced and _loses(trial)):
         return "block"
     stressed = trial.stress_test is not None and trial.stress_test.outcome == "harm"
-    return "warn" if trial.outcome == "inconclusive" or worse_than_growth or stressed or unseen else "pass"
+    return "warn" if trial.outcome == "inconclusive" or worse_than_growth or stressed or unseen or misplaced else "pass"
 
 
-def reasons(findings: Sequence[Finding], trend: Trend | None, trial: Trial | None, rule: str) -> list[str]:
+def _loses(trial: Trial) -> bool:
+    """A detector that learnt from misplaced boxes finds fault with the release that mends them, but then F1 rises."""
+    return trial.delta < 0 and not trial.blind
+
+
+def reasons(
+    findings: Sequence[Finding], trend: Trend | None, trial: Trial | None, rule: str, misplaced: bool = False
+) -> list[str]:
     """What was not judged comes first, then a falling trend."""
     lines = [finding.message for finding in findings if finding.code == NOT_JUDGED]
     if trend and trend.flagged:
         lines.append(_describe_trend(trend) + (" gate.rule is paper, so this blocks." if rule == "paper" else ""))
     if broken := [finding for finding in errors(findings) if finding.code != NOT_JUDGED]:
         lines.append(f"The release breaks the data contract: {name_some((finding.code for finding in broken), 6)}.")
+    if trial and misplaced and trial.outcome != "harm" and _loses(trial):
+        lines.append("Nearly all of the release's boxes are misplaced, and F1 falls. Mend the labels.")
     if trial:
         lines += _describe_trial(trial)
     if trend and not trend.flagged:
