@@ -23,7 +23,8 @@ _CONTINUED_RATE = 3e-3
 _SIGMAS_A_SIDE = 6
 _MIN_SIGMA = _STRIDE  # with less, confidence stays under 0.5; with more, neighbours merge
 _MIN_HEAT = 0.2  # cells with less learn no box
-_BOX_GAIN = 2.0
+_GOOD_IOU = 0.75  # a cell whose box fits less well learns less confidence
+_BOX_GAIN = 6.0
 _PRIOR_LOGIT = -4.0  # nearly every cell is background
 _NMS_IOU = 0.4
 
@@ -54,12 +55,13 @@ class LightHead(nn.Module):
 
     def candidates(self, maps: Sequence[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
         outputs = self(maps)
-        heat = outputs[..., :-4].sigmoid().permute(0, 3, 1, 2)
-        peaks = heat * (heat == functional.max_pool2d(heat, 3, 1, 1))
-        centres = torch.from_numpy(_centres(*outputs.shape[1:3])).to(outputs.device)
-        distances = _distances(outputs[..., -4:].flatten(1, 2))
-        xyxy = torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=2)
-        return xyxy, peaks.flatten(2).transpose(1, 2)
+        heat, distances = outputs[..., :-4].sigmoid(), _distances(outputs[..., -4:])
+        centres = torch.from_numpy(_centres(*outputs.shape[1:3])).to(outputs.device).view(*outputs.shape[1:3], 2)
+        xyxy = torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=3)
+        # Each cell's box is the mean of its neighbours', weighted by their confidence, which steadies it.
+        say = heat.amax(dim=3, keepdim=True) ** 2 + 1e-9
+        votes = functional.avg_pool2d(torch.cat([xyxy * say, say], dim=3).permute(0, 3, 1, 2), 3, 1, 1)
+        return (votes[:, :4] / votes[:, 4:]).flatten(2).transpose(1, 2), heat.flatten(1, 2)
 
 
 @cache
@@ -108,17 +110,18 @@ def _loss(outputs: torch.Tensor, targets: Sequence[_Targets]) -> torch.Tensor:
     )
     outputs = outputs.flatten(0, 2).float()
     logits, found = outputs[:, :-4], _distances(outputs[cells, -4:])
-    focal = functional.binary_cross_entropy_with_logits(logits, heat, reduction="none") * (logits.sigmoid() - heat) ** 2
     sides = torch.stack([found, wanted, found.minimum(wanted), found.maximum(wanted)])
     ours, theirs, shared, hull = (sides[..., :2] + sides[..., 2:]).clamp(min=0).prod(dim=2)
     union = ours + theirs - shared
     giou = shared / union - (hull - union) / hull
+    heat[cells] *= (shared / union / _GOOD_IOU).detach().clamp(max=1)[:, None]
+    focus = (logits.sigmoid() - heat) ** 2 * (1 + heat)  # centres are few, so they count double
+    focal = functional.binary_cross_entropy_with_logits(logits, heat, reduction="none") * focus
     return (focal.sum() + _BOX_GAIN * (shares * (1 - giou)).sum()) / shares.sum().clamp(min=1)
 
 
 class LightEngine(HeadEngine):
-    default_steps = 300
-    default_batch = 16
+    default_steps = 600
     side_by_side = True
 
     def fit(self, recipe: Recipe, seed: int) -> Detector:
