@@ -31,7 +31,6 @@ SPACES: tuple[Space, ...] = ("image", "latent", "prediction", "labels")
 Measures = dict[str, Measure]
 
 _MAX_DETECTED_IMAGES = 2000
-_MIN_CONFIDENCE = 0.25  # the usual floor for a detection that is shown
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ class Gauge:
         sets = [samples[:_MAX_DETECTED_IMAGES], real.split("val")]  # content order is a random order
         recipe = Recipe.pooled("RW only", real.split("train"))
         found = Experiment(self.workspace, real, alone=True).detections(recipe, *sets)
-        confidences = ([each.objects(_MIN_CONFIDENCE).confidence for each in side] for side in found)
+        confidences = ([each.objects(predictions.MIN_CONFIDENCE).confidence for each in side] for side in found)
         return predictions.detector_shift(*confidences)
 
     def _measure(self, space: str, rows: Rows, against: Rows | None) -> Measures:

@@ -8,6 +8,7 @@ from scipy.special import entr, softmax
 from gapguard.measures.values import Measure, unavailable
 
 _SPLITS = 10
+MIN_CONFIDENCE = 0.25  # the usual floor for a detection that is shown
 
 
 def inception_score(logits: np.ndarray) -> Measure:
@@ -28,8 +29,9 @@ def _score(logits: np.ndarray) -> float:
 
 
 def detector_shift(confidences: Sequence[np.ndarray], reference: Sequence[np.ndarray]) -> dict[str, Measure]:
-    """From the confidences of each image's objects: this set's mean less the reference's."""
+    """From each image's detection confidences: this set's mean less the reference's."""
     ours, theirs = (np.concatenate(side) for side in (confidences, reference))
+    ours, theirs = ours[ours >= MIN_CONFIDENCE], theirs[theirs >= MIN_CONFIDENCE]
     return {
         "confidence_shift": Measure(float(ours.mean() - theirs.mean()), closer="zero")
         if len(ours) and len(theirs)
