@@ -38,8 +38,8 @@ def by_stock_ultralytics(monkeypatch, tmp_path):
     [
         ["train.engine=cached"],
         ["train.engine=cached", "model.backbone={yolov8n}"],
-        ["train.engine=ultralytics", "train.steps=12", "train.batch=4"],
-        ["train.engine=ultralytics", "train.steps=12", "train.batch=4", "train.freeze=false"],
+        ["train.engine=ultralytics", "train.steps=12"],
+        ["train.engine=ultralytics", "train.steps=12", "train.freeze=false"],
     ],
     ids=["cached", "checkpoint", "frozen", "fine-tuned"],
 )

@@ -97,8 +97,7 @@ def cars(public_data, tmp_path_factory):
         patch.chdir(root / "ml")
         folders = ["--real", public_data / "cars/real", "--synthetic", "data/synthetic"]
         shutil.copytree(public_data / "cars/synthetic/town1", "data/synthetic/town1", copy_function=shutil.copyfile)
-        # A trial this short would blame any release for its amount, so RW's share is fixed.
-        short = ["model.imgsz=128", "gate.trial_steps=150", "train.real_share=0.33"]
+        short = ["gate.engine=light", "train.real_share=0.33"]  # the default engine takes ten minutes
         gapguard("init", *folders, settings=[*toy.QUICK[:2], *short])
         commit("Accept town1")
         run("git", "switch", "--create", "release")

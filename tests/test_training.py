@@ -250,7 +250,7 @@ def test_equal_steps_are_equal_schedules_whatever_the_size_of_the_set(real, monk
 @pytest.mark.parametrize("freeze", [True, False])
 def test_the_backbone_learns_only_when_it_is_not_frozen(real, yolov8n, kind, freeze):
     backbone = f"model.backbone={yolov8n if kind == 'checkpoint' else toy.BACKBONE}"
-    params = quick(backbone, "train.engine=ultralytics", "train.steps=4", "train.batch=4", f"train.freeze={freeze}")
+    params = quick(backbone, "train.engine=ultralytics", "train.steps=8", f"train.freeze={freeze}")
     experiment, recipe = experiment_on(api.load_dataset(real), params)
     trained, fresh = experiment.engine.fit(recipe, 0).network, experiment.engine.model(0, None, not freeze)
     first_layers = (next(model.model[0].parameters()) for model in (trained, fresh))
