@@ -81,7 +81,8 @@ def test_the_trial_runs_on_ray_with_any_engine(local_instance, real, synthetic, 
 
 
 SCALED_TO_ZERO = """
-import sys, threading, ray
+import sys, time, ray
+from concurrent.futures import ThreadPoolExecutor
 from ray.cluster_utils import Cluster
 from gapguard import api
 from gapguard.workspace import Workspace
@@ -91,11 +92,14 @@ cluster = Cluster(initialize_head=True, connect=True, head_node_args={"num_cpus"
 workspace = Workspace(api.load_params(None, [*sys.argv[3:], "compute.engine=ray"]))
 executor, samples = workspace.executor, workspace.load(sys.argv[2]).samples
 workspace.backbone.channels
-threading.Timer(5, cluster.add_node, kwargs={"num_cpus": 1, **node}).start()
-if sys.argv[1] == "embed":
-    print(len(executor.embed(samples).vectors) == len(samples))
-else:
-    print(executor.map(lambda *_: ray.get_runtime_context().get_node_id(), [0], 1) != [cluster.head_node.node_id])
+work = {
+    "embed": lambda: len(executor.embed(samples).vectors) == len(samples),
+    "train": lambda: executor.map(lambda *_: ray.get_runtime_context().get_node_id(), [0], 1) != [head],
+}
+head, waiting = cluster.head_node.node_id, ThreadPoolExecutor().submit(work[sys.argv[1]])
+time.sleep(5)
+cluster.add_node(num_cpus=1, **node)
+print(waiting.result())
 """
 
 
@@ -103,5 +107,5 @@ else:
 def test_work_waits_for_a_cluster_that_has_scaled_to_zero(synthetic, fresh_cache, work):
     command = [sys.executable, "-c", SCALED_TO_ZERO, work, synthetic, *toy.QUICK]
     with Path("log").open("w") as log:  # and no pipe, which a node that outlived the script would hold open
-        subprocess.run(command, stdout=log, stderr=log, timeout=300, check=False)
+        subprocess.run(command, stdout=log, stderr=log, timeout=200, check=False)
     assert "True" in Path("log").read_text().splitlines(), Path("log").read_text()
