@@ -47,11 +47,12 @@ def test_stock_ultralytics_finds_what_gapguard_found(real, yolov8n, by_stock_ult
     from gapguard.training.experiment import Experiment
     from gapguard.workspace import Workspace
 
-    params = quick("model.precision=fp32", *(each.format(yolov8n=yolov8n) for each in settings))
+    # At 64 px the images are scaled down and padded, and both must be done as Ultralytics does them.
+    params = quick("model.precision=fp32", "model.imgsz=64", *(each.format(yolov8n=yolov8n) for each in settings))
     trained, dataset = api.train(real, params, export="out/best.pt"), api.load_dataset(real)
     test = dataset.split("test")
     names, theirs = by_stock_ultralytics("out/best.pt", test)
-    [ours] = Experiment(Workspace(params), dataset, alone=True).detections(
+    [ours] = Experiment(Workspace(params), dataset, alone=True, as_deployed=True).detections(
         api.Recipe.pooled("", dataset.split("train")), test
     )
 

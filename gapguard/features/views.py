@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import cv2
@@ -52,10 +52,18 @@ class View:
     mirrored: bool = False
     saturation: float = 1.0
     value: float = 1.0
+    bilinear: bool = False  # and not averaged over each pixel's area
 
     @classmethod
     def whole(cls, sample: Sample, imgsz: int) -> "View":
         return cls(sample, own_canvas(sample, imgsz), fitted_size(sample.facts.width, sample.facts.height, imgsz))
+
+    @classmethod
+    def letterboxed(cls, sample: Sample, imgsz: int) -> "View":
+        """As Ultralytics' `predict` shows an image to a detector."""
+        whole = cls.whole(sample, imgsz)
+        offset = (whole.canvas[0] - whole.size[0]) // 2, (whole.canvas[1] - whole.size[1]) // 2
+        return replace(whole, offset=offset, bilinear=True)
 
     @classmethod
     def numbered(cls, sample: Sample, number: int, imgsz: int, canvas: Canvas) -> "View":
@@ -84,10 +92,11 @@ class View:
             self.mirrored,
             self.saturation,
             self.value,
+            self.bilinear,
         )
 
     def render(self, pixels: np.ndarray) -> np.ndarray:
-        pixels = resize(pixels, *self.size)
+        pixels = cv2.resize(pixels, self.size) if self.bilinear else resize(pixels, *self.size)
         if self.mirrored:
             pixels = cv2.flip(pixels, 1)
         if (self.saturation, self.value) != (1, 1):

@@ -12,8 +12,6 @@ from gapguard.tracking import git
 from gapguard.tracking.lock import CORE_STAGES, LOCK_FILE, VERSION_FILES, DataVersion, Lock
 
 _PATHS_AND_CHECKS = ("data.real", "data.synthetic", "data.link_roots", "contract")
-# Versions from before these keys existed stay comparable with those that leave them alone.
-_ADDED_DEFAULTS = [("data.ignore", []), ("train.freeze", True), ("train.command", [])]
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,9 @@ class Version:
     @property
     def conditions(self) -> str:
         """Equal for versions whose figures can be compared: they differ in their VW data alone."""
-        return digest(self.inputs["real"].hash, self.settings, self.results["train"]["model"])
+        train = self.results["train"]
+        scoring = ["as deployed"] if train.get("as_deployed") else []
+        return digest(self.inputs["real"].hash, self.settings, train["model"], *scoring)
 
     @property
     def key(self) -> str:
@@ -45,7 +45,7 @@ def _read(read: Callable[[Path], bytes | None], commit: git.Commit | None, commi
     settings = {
         key: value
         for key, value in flatten(lock.settings(CORE_STAGES)).items()
-        if not key.startswith(_PATHS_AND_CHECKS) and (key, value) not in _ADDED_DEFAULTS
+        if not key.startswith(_PATHS_AND_CHECKS)
     }
     return Version(inputs, settings, results, commit, committed)
 

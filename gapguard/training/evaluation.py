@@ -32,6 +32,7 @@ class TrainResult(Score):
     real_images: int
     added_images: int
     model: ModelIdentity
+    as_deployed: bool = True  # stored results that lack this were scored on images that were scaled another way
 
 
 def require_shared_classes(real: Dataset, added: Sequence[Dataset]) -> None:
@@ -56,7 +57,7 @@ def train_and_score(real: Dataset, added: Sequence[Dataset], workspace: Workspac
         raise UsageError(f"{real.name} has no labelled training images. Add a train split, or data with --add.")
     if split == "val":
         log.warning(f"{real.name} has no labelled test split, so the score is on its val split.")
-    params, experiment = workspace.params.train, Experiment(workspace, real, alone=True)
+    params, experiment = workspace.params.train, Experiment(workspace, real, alone=True, as_deployed=True)
     recipe = Recipe.pooled("RW + added data" if extra else "RW only", real.split("train"), extra, params.real_share)
     [detections] = experiment.detections(recipe, real.split(split), export=export)
     matches = match(detections, real.split(split), experiment.classes)

@@ -46,11 +46,16 @@ class Experiment:
     """
 
     def __init__(
-        self, workspace: Workspace, real: Dataset, params: TrainParams | None = None, alone: bool = False
+        self,
+        workspace: Workspace,
+        real: Dataset,
+        params: TrainParams | None = None,
+        alone: bool = False,
+        as_deployed: bool = False,
     ) -> None:
         # The detector learns RW's classes, in an order that no file's numbering can change, at RW's shape.
         canvas = usual_canvas(real.split("train") or real.samples, workspace.params.model.imgsz)
-        self._task = Task(params or workspace.params.train, tuple(sorted(real.classes)), canvas)
+        self._task = Task(params or workspace.params.train, tuple(sorted(real.classes)), canvas, as_deployed)
         self.classes = self._task.classes
         self.engine = engine_for(self._task, workspace)
         self._cache, self._held = workspace.cache, dict[str, Arrays]()
@@ -78,7 +83,10 @@ class Experiment:
         threads = self._threads or torch.get_num_threads()
         trainings = [self.engine.key(self.engine.plan(job.recipe), job.seed, threads) for job in jobs]
         keys = [
-            [digest("detections", training, [sample.md5 for sample in images]) for images in job.image_sets]
+            [
+                digest("detections", training, job.task.as_deployed, [sample.md5 for sample in images])
+                for images in job.image_sets
+            ]
             for job, training in zip(jobs, trainings, strict=True)
         ]
         wanted: dict[tuple[str, ...], _Job] = {}

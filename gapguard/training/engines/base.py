@@ -31,6 +31,7 @@ class Task:
     params: TrainParams
     classes: tuple[str, ...]
     canvas: tuple[int, int]  # the width and height that hold most RW images at model.imgsz
+    as_deployed: bool = False  # whether to predict just as the exported detector would
 
 
 class Detector(ABC):
@@ -49,6 +50,7 @@ class Engine(ABC):
 
     def __init__(self, task: Task, workspace: Workspace) -> None:
         self.params, self.classes, self.canvas = task.params, task.classes, task.canvas
+        self.as_deployed = task.as_deployed
         self.batch = task.params.batch or self.default_batch
         self.imgsz = workspace.params.model.imgsz
         self.workspace = workspace

@@ -110,6 +110,7 @@ class HeadDetector(Detector):
     engine: HeadEngine
     network: Any
     nms_iou: float
+    view: Callable[[Sample, int], View] = View.whole
 
     def candidates(self, views: Sequence[View]) -> tuple[torch.Tensor, torch.Tensor]:
         """For each view and place: a box's corners in pixels, and each class's confidence."""
@@ -121,10 +122,12 @@ class HeadDetector(Detector):
         found = {}
         self.network.eval()
         for batch in batches_of_one_shape(samples, self.engine.imgsz):
-            views = [View.whole(sample, self.engine.imgsz) for sample in batch]
+            views = [self.view(sample, self.engine.imgsz) for sample in batch]
             for view, xyxy, scores in zip(views, *(each.cpu() for each in self.candidates(views)), strict=True):
                 confidence, label = scores.max(dim=1)
                 rows = torch.column_stack([xyxy, confidence, label])[confidence > _MIN_CONFIDENCE]
                 rows = rows[batched_nms(rows[:, :4], rows[:, 4], rows[:, 5], self.nms_iou)]
-                found[view.sample] = Detections.of(rows.numpy() / (*view.size, *view.size, 1, 1))
+                found[view.sample] = Detections.of(
+                    (rows.numpy() - (*view.offset, *view.offset, 0, 0)) / (*view.size, *view.size, 1, 1)
+                )
         return [found[sample] for sample in samples]

@@ -72,7 +72,8 @@ class YoloEngine(HeadEngine):
     """Its weights are those of the neck and head or, if the backbone learns too, of the whole model."""
 
     def fit(self, recipe: Recipe, seed: int) -> Detector:
-        return _YoloDetector(self, self.model(seed, self.weights(recipe, seed), not self.params.freeze), _NMS_IOU)
+        model = self.model(seed, self.weights(recipe, seed), not self.params.freeze)
+        return _YoloDetector(self, model, _NMS_IOU, View.letterboxed if self.as_deployed else View.whole)
 
     def require_export(self, path: Path) -> None:
         if path.suffix != ".pt":
