@@ -25,6 +25,7 @@ from ruamel.yaml import YAML, YAMLError
 from gapguard.errors import UsageError
 
 PARAMS_FILE = Path("params.yaml")
+ALWAYS_FROZEN = ("light", "cached")  # these engines train on stored feature maps
 
 Share = Annotated[float, Field(ge=0, le=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
@@ -153,7 +154,7 @@ class TrainParams(Section):
 
     @model_validator(mode="after")
     def _thaw_only_what_can_learn(self) -> "TrainParams":
-        if not self.freeze and self.engine in ("light", "cached"):
+        if not self.freeze and self.engine in ALWAYS_FROZEN:
             raise ValueError(f"the {self.engine} engine cannot train the backbone. Set train.engine to ultralytics.")
         return self
 

@@ -6,10 +6,9 @@ import numpy as np
 
 from gapguard.data.dataset import Box, corners
 from gapguard.data.images import ImageFacts
-from gapguard.data.readers.listing import Entry
+from gapguard.data.readers.listing import LARGEST_FRACTION, Entry
 from gapguard.data.tree import Tree
 
-_LARGEST_FRACTION = 2.0  # a centre and a size, taken for a corner and a size
 _ROUNDING_PX = 2.0
 
 
@@ -17,7 +16,7 @@ def normalised_boxes(tree: Tree, entry: Entry, facts: ImageFacts) -> list[Box]:
     if entry.normalised or entry.annotation is None:
         return entry.boxes
     values = corners(entry.boxes)
-    if values.size and values.max() <= _LARGEST_FRACTION and (values % 1).any():
+    if values.size and values.max() <= LARGEST_FRACTION and (values % 1).any():
         problem = (
             f"for the image '{entry.image}', the boxes look like fractions of the image, where this format has pixels. "
             "Multiply x by the image's width and y by its height."

@@ -11,6 +11,7 @@ from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.detections import Detections
 from gapguard.gate.looks import LOOKS, TAIL, Comparison, Look, Side, TrialRule
 from gapguard.gate.release import Release
+from gapguard.params import ALWAYS_FROZEN
 from gapguard.scoring.comparison import Change
 from gapguard.training.experiment import Experiment
 from gapguard.training.recipe import REAL, Phase, Recipe
@@ -80,7 +81,7 @@ def trial_experiment(real: Dataset, workspace: Workspace) -> Experiment:
     gate, train = workspace.params.gate, workspace.params.train
     engine = gate.engine or "cached"
     settings = {"engine": engine, "steps": gate.trial_steps, "seed": gate.seed}
-    frozen = train.freeze or engine in ("light", "cached")
+    frozen = train.freeze or engine in ALWAYS_FROZEN
     return Experiment(workspace, real, train.model_copy(update=settings | {"freeze": frozen}))
 
 

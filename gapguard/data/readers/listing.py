@@ -18,6 +18,8 @@ Value = TypeVar("Value")
 Corners = tuple[float, float, float, float]
 
 MAX_BOXES_PER_IMAGE = 20_000
+# No fraction of an image comes near this, even for a box that hangs over the edge.
+LARGEST_FRACTION = 2.0
 
 _IMAGE_SET = re.compile(rf"(?:(.*)/)?imagesets/(?:main/)?({'|'.join(SPLITS)})\.txt", re.IGNORECASE)
 
@@ -94,6 +96,11 @@ def number(value: Any) -> float:
 def corners_from_xywh(values: Sequence[Any]) -> Corners:
     left, top, width, height = map(number, values)
     return left, top, left + width, top + height
+
+
+def corners_from_centre(values: Sequence[float]) -> Corners:
+    x, y, width, height = values
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
 def upright(corners: Corners, degrees: float) -> Corners:

@@ -6,11 +6,16 @@ from typing import Any
 
 from gapguard.data.dataset import Sample
 from gapguard.data.detections import Detections
-from gapguard.data.readers.listing import corners_from_xywh, number, value_of
+from gapguard.data.readers.listing import (
+    LARGEST_FRACTION,
+    Corners,
+    corners_from_centre,
+    corners_from_xywh,
+    number,
+    value_of,
+)
 from gapguard.data.tree import MAX_INDEX_BYTES, AnnotationError, Tree, stem
 from gapguard.errors import BadDataError
-
-_LARGEST_FRACTION = 2.0
 
 
 def read_predictions(folder: Path, samples: Sequence[Sample], classes: int) -> list[Detections]:
@@ -49,7 +54,7 @@ def read_predictions(folder: Path, samples: Sequence[Sample], classes: int) -> l
                     sides = (samples[image].facts.width, samples[image].facts.height) * 2
                     confidence, label = (value_of(entry, key, number, "a number") for key in ("score", "category_id"))
                     add(image, [value / side for value, side in zip(xyxy, sides, strict=True)], confidence, label)
-            if entries and not tree.findings and max(max(entry["bbox"]) for entry in map(dict, entries)) <= 1:
+            if entries and not tree.findings and max(max(entry["bbox"]) for entry in entries) <= 1:
                 raise AnnotationError("its boxes look like fractions of the image. Give `bbox` in pixels.")
     for name in () if results else texts:
         with tree.reading(name):
@@ -62,9 +67,9 @@ def read_predictions(folder: Path, samples: Sequence[Sample], classes: int) -> l
     return [Detections.of(each) for each in rows]
 
 
-def _yolo_row(text: str) -> tuple[list[float], float, float]:
+def _yolo_row(text: str) -> tuple[Corners, float, float]:
     values = list(map(number, text.split()))
-    if len(values) != 6 or max(values[1:5]) > _LARGEST_FRACTION:
+    if len(values) != 6 or max(values[1:5]) > LARGEST_FRACTION:
         raise AnnotationError("is not `class x y width height confidence`, in fractions of the image.")
-    label, x, y, width, height, confidence = values
-    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2], confidence, label
+    label, *box, confidence = values
+    return corners_from_centre(box), confidence, label

@@ -6,16 +6,21 @@ from collections import defaultdict
 import numpy as np
 
 from gapguard.data.dataset import Box
-from gapguard.data.readers.listing import Entry, Listing, limit_boxes, number, shapes_digest
+from gapguard.data.readers.listing import (
+    LARGEST_FRACTION,
+    Entry,
+    Listing,
+    corners_from_centre,
+    limit_boxes,
+    number,
+    shapes_digest,
+)
 from gapguard.data.readers.yolo_layout import ClassList, is_class_file, is_data_yaml, read_layout
 from gapguard.data.split_names import split_named
 from gapguard.data.tree import AnnotationError, Tree, ancestors, stem
 from gapguard.results import SCHEMA_VERSION
 
 WEIGHTS_SUFFIX = ".weights"
-
-# No fraction of an image comes near this, even for a box that hangs over the edge.
-_PIXEL_THRESHOLD = 2.0
 
 
 def recognises(tree: Tree) -> bool:
@@ -141,16 +146,15 @@ def _parse_row(index: float, values: list[float], classes: ClassList | None) -> 
             "Add it there, or correct the row.",
             "unknown_class",
         )
-    if len(values) == 6 and max(values[:5]) <= _PIXEL_THRESHOLD and values[5] > 1 and values[5].is_integer():
+    if len(values) == 6 and max(values[:5]) <= LARGEST_FRACTION and values[5] > 1 and values[5].is_integer():
         raise AnnotationError("seems to end in a confidence and a track id. Remove the confidence.")
-    if max(values) > _PIXEL_THRESHOLD:
+    if max(values) > LARGEST_FRACTION:
         raise AnnotationError(
             f"{max(values):g} looks like pixel coordinates. Divide x by the image's width and y by its height.",
             "pixel_coordinates",
         )
     label = classes.names[int(index)] if classes else str(int(index))
     if len(values) == 4:
-        x, y, width, height = values
-        return Box(label, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+        return Box(label, corners_from_centre(values))
     xs, ys = values[::2], values[1::2]
     return Box(label, (min(xs), min(ys), max(xs), max(ys)), outline=np.array(values).reshape(-1, 2))
