@@ -2,11 +2,12 @@
 
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,6 +87,11 @@ def duration(seconds: float) -> str:
 
 def times(ratio: float) -> str:
     return f"{ratio:,.{1 if ratio < 100 else 0}f}×"
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (headings, *rows)]
+    return re.sub(r"-(?=\d\.\d)", "−", "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]]))
 
 
 def report(*benchmarks: Callable[[], Iterable[Row]]) -> None:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from gapguard.audit.result import AuditResult
 from gapguard.cache import cache_home
 from gapguard.data.contract import Validation, validate_dataset
 from gapguard.data.dataset import Box, Dataset, Sample
@@ -46,6 +47,7 @@ _IMPORTED_ON_USE = {
 }
 
 __all__ = [
+    "AuditResult",
     "AugmentResult",
     "Box",
     "CheckResult",
@@ -63,6 +65,7 @@ __all__ = [
     "StudyResult",
     "TrainResult",
     "Validation",
+    "audit",
     "augment",
     "check",
     "check_base",
@@ -166,6 +169,23 @@ def train(
     return train_and_score(real, added, workspace, Path(export) if export else None)
 
 
+def audit(
+    dataset: Source,
+    real: Source,
+    params: Params = _DEFAULTS,
+    *,
+    baseline: Sequence[Source] = (),
+    repair: Path | str | None = None,
+    add_boxes: bool = False,
+) -> AuditResult:
+    """Find faults in the labels of the images that `baseline` lacks. With `repair`, write a mended copy there."""
+    workspace = Workspace(params)
+    real, accepted = workspace.load(real, real=True), [workspace.load(source) for source in baseline]
+    from gapguard.workflows.audit import audit_dataset
+
+    return audit_dataset(workspace.load(dataset), real, accepted, workspace, Path(repair) if repair else None, add_boxes)
+
+
 def check(
     real: Source,
     release: Source,
@@ -185,7 +205,9 @@ def check(
     from gapguard.gate.check import check_release
     from gapguard.gate.release import Release
 
-    return check_release(real, Release(accepted, [release] if replaces else [*accepted, release]), workspace, trial)
+    folders = [release.root, "--real", real.root, *(word for each in accepted for word in ("--baseline", each.root))]
+    candidate = [release] if replaces else [*accepted, release]
+    return check_release(real, Release(accepted, candidate), workspace, trial, audit_options=list(map(str, folders)))
 
 
 def check_base(

@@ -1,13 +1,12 @@
 """How well each predictor follows the truth, as Markdown tables."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import binomtest, pearsonr, rankdata, spearmanr
 
-from benchmarks.harness import duration
+from benchmarks.harness import duration, table
 from benchmarks.releases.catalogue import BASELINE
 from benchmarks.releases.records import Job, Records
 from benchmarks.releases.replay import STOCK_RELEASES, Images, changes, f1_by_seed, last_look
@@ -104,7 +103,7 @@ def predictor_table(families: Sequence[Results]) -> str:
             ]
         )
     names = [family.name for family in families]
-    return _table(["Predictor", *names, "Mean Spearman", "Harmful blocked", "Harmless blocked", "CPU time"], rows)
+    return table(["Predictor", *names, "Mean Spearman", "Harmful blocked", "Harmless blocked", "CPU time"], rows)
 
 
 def truth_table(families: Sequence[Results]) -> str:
@@ -122,7 +121,7 @@ def truth_table(families: Sequence[Results]) -> str:
                 _pair(correlations(changes(records, "val"), family.truth)),
             ]
         )
-    return _table(["Family", "Baseline F1", "Seeds", "Split-half reliability", "The same trainings on RW val"], rows)
+    return table(["Family", "Baseline F1", "Seeds", "Split-half reliability", "The same trainings on RW val"], rows)
 
 
 def stock_table(family: Results) -> str:
@@ -135,7 +134,7 @@ def stock_table(family: Results) -> str:
     ]
     rows.append(["Spearman / Pearson with it", "", *(_pair(correlations(other, stock)) for other in others)])
     rows.append(["Same sign as it", "", *(f"{sum(np.sign(o) == np.sign(stock))} of {len(stock)}" for o in others)])
-    return _table([f"Release, {family.name}", "Stock trainer", "The truth", GATE], rows)
+    return table([f"Release, {family.name}", "Stock trainer", "The truth", GATE], rows)
 
 
 def release_table(family: Results) -> str:
@@ -146,13 +145,8 @@ def release_table(family: Results) -> str:
             zip(family.truth, family.records.settings["releases"], gate.value, gate.blocks, strict=True)
         )
     ]
-    return _table([f"Release, {family.name}", "The truth", GATE, "Blocked"], rows)
+    return table([f"Release, {family.name}", "The truth", GATE, "Blocked"], rows)
 
 
 def _pair(values: Iterable[float]) -> str:
     return " / ".join(f"{value:.2f}" for value in values)
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in (headings, *rows)]
-    return re.sub(r"-(?=\d\.\d)", "−", "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]]))

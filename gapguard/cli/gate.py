@@ -1,6 +1,7 @@
-"""The check command."""
+"""The commands that judge: check and audit."""
 
 import os
+import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from gapguard.cli.options import (
     Format,
     Overrides,
     ParamsFile,
+    Report,
     Track,
     emit,
     may_track_here,
@@ -45,7 +47,7 @@ def check(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Judge a release of synthetic data: the contract, the latent BCE trend, then a trial training."""
+    """Judge a release of synthetic data: the contract, the labels, the latent BCE trend, then a trial training."""
     from gapguard import api
     from gapguard.files import require_outside
     from gapguard.gate.waivers import WAIVERS_FILE
@@ -65,6 +67,9 @@ def check(
         result = api.check(real, release, params, baseline=baseline or [], replaces=replaces, trial=trial)
     else:
         result = api.check_base(base or "HEAD", params_file, with_format(overrides, format), trial=trial)
+    settings = [word for each in with_format(overrides, format) for word in ("--set", each)]
+    settings += ["--params", str(params_file)] if params_file else []
+    result = replace(result, commands=[f"{each} {shlex.join(settings)}".strip() for each in result.commands])
     unusable = None
     try:
         result = _with_waiver(result, accept)
@@ -76,6 +81,55 @@ def check(
     finally:  # a closed pipe, as after `| head`, must not cost the report
         _publish(result, failed, report, params.tracking.experiment if track and may_track_here(folders) else None)
     sys.exit(unusable.exit_code if unusable and accept else int(failed))
+
+
+def audit(
+    dataset: Annotated[Path | None, typer.Argument(metavar="DATASET", help="Default: data.synthetic.")] = None,
+    real: Annotated[Path | None, typer.Option(metavar="DIR", help="The real (RW) dataset. Default: data.real.")] = None,
+    baseline: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Accepted VW data to learn from; may be repeated.")
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="REV", help="Take the RW and the accepted data from this Git revision.")
+    ] = None,
+    repair: Annotated[Path | None, typer.Option(metavar="OUT", help="Write a mended copy to this new folder.")] = None,
+    add_boxes: Annotated[
+        bool, typer.Option("--add-boxes", help="In the copy, give objects without a box a model-labelled one.")
+    ] = False,
+    report: Report = None,
+    format: Format = None,
+    params_file: ParamsFile = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find an exporter's faults in a dataset's labels, and mend them in a copy."""
+    from gapguard.files import require_outside, write_files
+    from gapguard.report.terminal import show_audit
+    from gapguard.workflows.audit import audit_dataset
+    from gapguard.workspace import Workspace
+
+    if base and (real or baseline):
+        raise UsageError("Give either --base REV, or --real DIR with any --baseline DIR.")
+    params = read_params(params_file, overrides, format)
+    dataset, real = dataset or Path(params.data.synthetic), real or Path(params.data.real)
+    if report:
+        require_outside(report, [dataset, real, *(baseline or []), *([repair] if repair else [])])
+    if base:
+        from gapguard.workflows.base_check import accepted_at
+
+        workspace, trusted, *accepted = accepted_at(base, params_file, with_format(overrides, format))
+    else:
+        workspace = Workspace(params)
+        trusted, accepted = workspace.load(real, real=True), list(map(workspace.load, baseline or []))
+    result = audit_dataset(workspace.load(dataset), trusted, accepted, workspace, repair, add_boxes)
+    try:
+        emit(result, as_json, show_audit)
+    finally:  # a closed pipe, as after `| head`, must not cost the report
+        if report:
+            from gapguard.report.pages import audit_files
+
+            write_files(report, audit_files(result))
+    sys.exit(int(result.outcome == "faulty"))
 
 
 def _with_waiver(result: "CheckResult", reason: str | None) -> "CheckResult":

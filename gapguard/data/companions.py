@@ -9,7 +9,7 @@ from gapguard.data.tree import stem
 _NOTES = re.compile(
     r"""(readme|licen[cs]e|notice|copying|changelog|citation)([._-].*)?\.(txt|rst|cff|pdf|html)
     |readme|licen[cs]e|notice|copying|changelog|.*\.md
-    |metadata\.(json|txt|ya?ml)|notes\.json|obj\.data|.*\.cache
+    |metadata\.(json|txt|ya?ml)|notes\.json|gapguard-repair\.json|obj\.data|.*\.cache
     |classes\.txt|.*\.names|data(set)?\.ya?ml|(train|val|valid|validation|trainval|test)\.txt
     |(annotation|metric|sensor)_definitions\.json|(metrics_\d+|sensors|egos)\.json""",
     re.VERBOSE | re.IGNORECASE,

@@ -1,29 +1,65 @@
-"""Small pictures of samples with their boxes, singly or as a contact sheet."""
+"""Small pictures of samples with their boxes, singly, before and after a repair, or as a contact sheet."""
 
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from gapguard.data.dataset import Sample
-from gapguard.data.images import fit
+from gapguard.data.dataset import Box, Sample, corners
+from gapguard.data.images import fit, resize
 
 _LABEL_COLOUR = (255, 214, 10)
 _DETECTION_COLOUR = (0, 229, 255)
+_MENDED_COLOUR = (60, 255, 90)
 _GAP = 4
+_CROP = (240, 180)
+_CONTEXT, _MIN_CROP_SHARE = 1.5, 0.3
 
 Corners = Sequence[float]
 
 
-def thumbnail(sample: Sample, side: int = 240, detections: Sequence[Corners] = ()) -> np.ndarray:
-    """Labels are yellow, and fainter with a lower weight; detections are cyan."""
-    pixels = fit(sample.pixels(), side).copy()
-    outlines = [(box.xyxyn, _LABEL_COLOUR, box.weight) for box in sample.boxes]
-    for xyxyn, colour, opacity in [*outlines, *((corners, _DETECTION_COLOUR, 1.0) for corners in detections)]:
-        left, top, right, bottom = (np.array(xyxyn) * (pixels.shape[1::-1] * 2)).round().astype(int).tolist()
-        drawn = cv2.rectangle(pixels.copy(), (left, top), (right - 1, bottom - 1), colour, 1)
-        pixels = cv2.addWeighted(drawn, opacity, pixels, 1 - opacity, 0)
+def thumbnail(sample: Sample, side: int = 240) -> np.ndarray:
+    """Labels are yellow, and fainter with a lower weight."""
+    pixels = fit(sample.pixels(), side)
+    for box in sample.boxes:
+        drawn = _outlined(pixels, np.array(box.xyxyn) * (pixels.shape[1::-1] * 2), _LABEL_COLOUR, 1)
+        pixels = cv2.addWeighted(drawn, box.weight, pixels, 1 - box.weight, 0)
     return pixels
+
+
+def before_and_after(before: Sample, after: Sample | None, found: Sequence[Corners]) -> np.ndarray:
+    """One crop twice: with the labels in yellow; and with the mended ones in green, or found objects in cyan."""
+    pixels = before.pixels()
+    size = np.array(pixels.shape[1::-1])
+    mended = after.boxes if after else ()
+    at_issue = np.vstack([corners(before.boxes), corners(mended), np.reshape(found, (-1, 4))]) * np.tile(size, 2)
+    at_issue = at_issue if len(at_issue) else np.array([[0, 0, *size]])
+    low, high = at_issue[:, :2].min(axis=0), at_issue[:, 2:].max(axis=0)
+    sides = np.array(_CROP) * max(((high - low) * _CONTEXT / _CROP).max(), (size * _MIN_CROP_SHARE / _CROP).min())
+    sides = np.minimum(sides, size).round().astype(int).clip(min=1)
+    left, top = start = ((low + high - sides) / 2).clip(0, size - sides).astype(int)
+    scale = (_CROP / sides).min()
+    crop = resize(pixels[top : top + sides[1], left : left + sides[0]], *(sides * scale).round().astype(int).clip(min=1))
+    named = after is not None and {box[:2] for box in before.boxes} != {box[:2] for box in mended}
+    named = named and np.array_equal(corners(before.boxes), corners(mended))  # only the classes differ
+
+    def panel(boxes: Sequence[Box], colour: tuple[int, int, int]) -> np.ndarray:
+        drawn = crop
+        for box in boxes:
+            xyxy = (np.reshape(box.xyxyn, (2, 2)) * size - start).ravel() * scale
+            drawn = _outlined(drawn, xyxy, colour, 2)
+            if named:
+                cv2.putText(drawn, box.label, (int(xyxy[0]), max(int(xyxy[1]) - 4, 10)), 0, 0.4, colour, 1, cv2.LINE_AA)
+        return drawn
+
+    objects = [Box("", (x1, y1, x2, y2)) for x1, y1, x2, y2 in found]
+    second = panel(mended, _MENDED_COLOUR) if after else panel(objects, _DETECTION_COLOUR)
+    return np.hstack([panel(before.boxes, _LABEL_COLOUR), np.full((len(crop), _GAP, 3), 255, np.uint8), second])
+
+
+def _outlined(pixels: np.ndarray, xyxy: np.ndarray, colour: tuple[int, int, int], width: int) -> np.ndarray:
+    left, top, right, bottom = xyxy.round().astype(int).tolist()
+    return cv2.rectangle(pixels.copy(), (left, top), (right - 1, bottom - 1), colour, width)
 
 
 def contact_sheet(rows: Sequence[Sequence[Sample]], side: int = 160) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Writing an ordinary YOLO dataset."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,14 +26,22 @@ class YoloWriter:
         YAML().dump({**folders, "names": dict(enumerate(classes))}, root / "data.yaml")
 
     def add(self, name: str, pixels: np.ndarray, boxes: Sequence[Box], split: Split | None = None) -> None:
-        folder = self._root / (split or "")
-        (folder / "images" / f"{name}.jpg").write_bytes(encode_jpeg(pixels))
-        (folder / "labels" / f"{name}.txt").write_bytes("".join(map(self._row, boxes)).encode())
+        (self._root / (split or "") / "images" / f"{name}.jpg").write_bytes(encode_jpeg(pixels))
+        self._label(name, boxes, split, ".6f")
+
+    def copy(self, name: str, image: Path, suffix: str, boxes: Sequence[Box], split: Split | None = None) -> None:
+        """The image's own bytes, and enough digits that boxes which were not changed do not seem to be."""
+        shutil.copyfile(image, self._root / (split or "") / "images" / f"{name}{suffix}")
+        self._label(name, boxes, split, ".12f")
+
+    def _label(self, name: str, boxes: Sequence[Box], split: Split | None, digits: str) -> None:
+        folder = self._root / (split or "") / "labels"
+        (folder / f"{name}.txt").write_bytes("".join(self._row(box, digits) for box in boxes).encode())
         if any(box.weight != 1 for box in boxes):
             weights = to_json({"weights": [round(box.weight, 6) for box in boxes]})
-            (folder / "labels" / f"{name}{WEIGHTS_SUFFIX}").write_bytes(weights.encode())
+            (folder / f"{name}{WEIGHTS_SUFFIX}").write_bytes(weights.encode())
 
-    def _row(self, box: Box) -> str:
+    def _row(self, box: Box, digits: str) -> str:
         left, top, right, bottom = box.xyxyn
         xywh = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
-        return " ".join([str(self._index[box.label]), *(f"{value:.6f}" for value in xywh)]) + "\n"
+        return " ".join([str(self._index[box.label]), *(format(value, digits) for value in xywh)]) + "\n"

@@ -16,6 +16,7 @@ from gapguard.params import ModelParams
 from gapguard.results import digest
 
 STRIDE = 32
+_STRIDES = (8, 16, STRIDE)
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,16 @@ class Backbone:
 
     @cached_property
     def _network(self) -> nn.Module:
+        return self._load(_STRIDES)
+
+    @cached_property
+    def _first_layers(self) -> nn.Module:
+        return self._load(_STRIDES[:2]) if self.weights.kind == "timm" else self._network
+
+    def _load(self, strides: tuple[int, ...]) -> nn.Module:
         with runtime.GENERATOR_LOCK:
             if self.weights.kind == "timm":
-                network = timm_backbone(self.weights, fused=True)
+                network = timm_backbone(self.weights, fused=True, wanted=strides)
             else:
                 from gapguard.features.checkpoints import CheckpointBackbone
 
@@ -61,12 +69,13 @@ class Backbone:
         return inference.for_inference(network, self.device, self.dtype)
 
     @torch.no_grad()
-    def __call__(self, pixels: np.ndarray) -> list[torch.Tensor]:
-        """Feature maps, finest first, for a batch of 8-bit RGB images."""
+    def __call__(self, pixels: np.ndarray, coarsest: bool = True) -> list[torch.Tensor]:
+        """Feature maps, finest first, for a batch of 8-bit RGB images. Leaving out the `coarsest` saves time."""
         # torch picks other kernels for a lone image, and features must not depend on an image's company.
         batch = torch.from_numpy(pixels if len(pixels) > 1 else pixels.repeat(2, axis=0))
         batch = batch.to(self.device).permute(0, 3, 1, 2)  # already channels-last
-        return [level[: len(pixels)] for level in self._network(batch.float().div_(255))]
+        levels = (self._network if coarsest else self._first_layers)(batch.float().div_(255))
+        return [level[: len(pixels)] for level in levels[: None if coarsest else 2]]
 
     @cached_property
     def channels(self) -> list[int]:
@@ -86,7 +95,7 @@ class _Levels(nn.Module):
         return [maps[index] for index in self.indices]
 
 
-def timm_backbone(weights: Weights, fused: bool) -> nn.Sequential:
+def timm_backbone(weights: Weights, fused: bool, wanted: tuple[int, ...] = _STRIDES) -> nn.Sequential:
     """From pixels in [0, 1] to the maps at strides 8, 16 and 32."""
     unfit = UsageError(
         f"model.backbone: {weights.name} has no feature maps at strides 8, 16 and 32 for any image size. "
@@ -97,10 +106,12 @@ def timm_backbone(weights: Weights, fused: bool) -> nn.Sequential:
     except (RuntimeError, KeyError):
         raise unfit from None
     strides = network.feature_info.reduction()
-    if not {8, 16, 32} <= set(strides) or network.pretrained_cfg.get("fixed_input_size"):
+    if not set(_STRIDES) <= set(strides) or network.pretrained_cfg.get("fixed_input_size"):
         raise unfit
+    if wanted != _STRIDES:  # timm then drops the later layers
+        network = runtime.load_timm(weights, features_only=True, out_indices=range(strides.index(wanted[-1]) + 1))
     return nn.Sequential(
         inference.Normalise(network.pretrained_cfg),
         inference.fold_batch_norms(network) if fused else network,
-        _Levels([strides.index(stride) for stride in (8, 16, 32)]),
+        _Levels([strides.index(stride) for stride in wanted]),
     )

@@ -1,32 +1,32 @@
-"""The gate: the contract, the latent BCE trend and the trial, cheapest first."""
+"""The gate: the contract, the label audit, the latent BCE trend and the trial, cheapest first."""
 
+import shlex
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 
-from gapguard.audit.labels import LabelAudit, audit_labels
-from gapguard.data.dataset import Dataset, Sample, has_objects, in_content_order
+from gapguard.audit.run import audit_labels
+from gapguard.data.dataset import Dataset, Sample, has_objects
 from gapguard.data.duplicates import group_images
 from gapguard.data.findings import Finding, errors
 from gapguard.features.latents import Embedding
 from gapguard.gate.explanation import explain
-from gapguard.gate.findings import contract_findings, describe_other_files, faults_among, not_judged_findings
+from gapguard.gate.findings import accepted_label_findings, contract_findings, describe_other_files, faults_among, not_judged_findings
 from gapguard.gate.release import Release
 from gapguard.gate.result import CheckResult, Evidence
 from gapguard.gate.trend import Trend, bce_trend
 from gapguard.gate.trial import TrialRunner
-from gapguard.gate.verdict import decide, reasons
+from gapguard.gate.verdict import blocks_without_trial, decide, reasons
 from gapguard.params import Params
 from gapguard.workspace import Workspace
 
-_MAX_AUDITED_IMAGES = 2000
-_MAX_ACCEPTED_IMAGES = 200  # only for the detector's own error rate
 
 
 def check_release(
-    real: Dataset, release: Release, workspace: Workspace, with_trial: bool, known: Sequence[Finding] = ()
+    real: Dataset, release: Release, workspace: Workspace, with_trial: bool, known: Sequence[Finding] = (), audit_options: Sequence[str] = ()
 ) -> CheckResult:
-    """`known` is what was found beyond the datasets, as in their repository."""
+    """`known` is what was found beyond the datasets, as in their repository. `audit_options` name them to `audit`."""
     params = workspace.params
     findings = [*not_judged_findings(release), *known, *contract_findings(real, release, params.contract)]
     summary, other_files = release.summary(faults_among(findings)), describe_other_files(release)
@@ -36,6 +36,7 @@ def check_release(
 
     # From here on the test split is gone, so that nothing can decide on it.
     real = real.with_samples(sample for sample in real.samples if sample.split != "test")
+    audit = audit_labels(real, release.before, release.changed, workspace) if release.changed else None
     members = members_of_roles(real, release)
     roles = [workspace.embed(samples) for samples in members]
     notes = []
@@ -45,35 +46,35 @@ def check_release(
     else:
         notes.append("There is no latent BCE trend: it needs 2 training images on each side.")
 
-    trial = audit = None
+    trial = None
     can_try = has_objects(real.split("val")) and bool(real.split("train"))
     if not with_trial:
-        notes.append("No trial was asked for, so nothing has tested the labels against the images.")
+        notes.append("No trial was asked for, so nothing has tested what the release does to a detector.")
     elif not can_try:
         notes.append(
-            "No trial ran, so nothing has tested the labels against the images: it needs a train split and a "
+            "No trial ran, so nothing has tested what the release does to a detector: it needs a train split and a "
             f"labelled val split in {real.name}. Add what is missing; about 100 val images will do."
         )
+    elif blocks_without_trial(findings, audit, trend, params.gate.rule):
+        notes.append("No trial ran, since the release is blocked already.")
     else:
-        runner = TrialRunner(real, release, groups_of(real.split("val"), params), workspace)
-        if errors(findings) or (params.gate.rule == "paper" and trend and trend.flagged):
-            notes.append("No trial ran, since the release is blocked already.")
-        else:
-            trial = runner.run()
-        audit = _audit(runner, real, release)
+        trial = TrialRunner(real, release, groups_of(real.split("val"), params), workspace).run()
 
     explanation = explain(members[0], release, roles, trend, audit, findings)
-    misplaced = audit is not None and audit.nearly_all_misplaced
+    lines = reasons(findings, trend, trial, params.gate.rule, audit) + explanation.causes + other_files + notes
+    repair = shlex.join(["gapguard", "audit", *audit_options, "--repair", _unused_folder(release)])
     return CheckResult(
-        verdict=decide(findings, trend, trial, params.gate.rule, with_trial and not can_try, misplaced),
-        reasons=reasons(findings, trend, trial, params.gate.rule, misplaced) + explanation.causes + other_files + notes,
-        findings=findings,
+        verdict=decide(findings, trend, trial, params.gate.rule, with_trial and not can_try, audit),
+        reasons=list(dict.fromkeys(lines)),
+        findings=findings + (accepted_label_findings(audit) if audit else []),
         latent_bce=trend,
         trial=trial,
         explanation=explanation,
         release=summary,
         model=workspace.backbone.identity,
         evidence=Evidence({s.file: s for s in (*members[0], *release.after)}, [role.vectors for role in roles]),
+        audit=audit,
+        commands=[repair] if audit and audit.faults else [],
     )
 
 
@@ -90,10 +91,9 @@ def groups_of(samples: Sequence[Sample], params: Params) -> np.ndarray:
     return group_images(samples, params.data.group_by, params.contract.duplicate_tolerance)
 
 
-def _audit(runner: TrialRunner, real: Dataset, release: Release) -> LabelAudit | None:
-    if not release.changed:
-        return None
-    changed = in_content_order(release.changed)[:_MAX_AUDITED_IMAGES]
-    accepted = in_content_order(release.before or real.split("train"))[:_MAX_ACCEPTED_IMAGES]
-    in_changed, in_accepted = runner.baseline_detections(changed, accepted)
-    return audit_labels((changed, in_changed), (accepted, in_accepted), runner.classes)
+def _unused_folder(release: Release) -> str:
+    """For the repair. Beside the release it would be outside every dataset, and easy to put in its place."""
+    root = release.candidate[-1].root
+    root = root if root.name not in ("", "..") else root.resolve()
+    names = (f"{root.name}-repaired{f'-{number}' if number > 1 else ''}" for number in count(1))
+    return next(str(root.with_name(name)) for name in names if not root.with_name(name).exists())

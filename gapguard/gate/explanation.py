@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapguard.audit.labels import LabelAudit
+from gapguard.audit.result import AuditResult
 from gapguard.data.dataset import Sample
 from gapguard.data.findings import Finding, errors
 from gapguard.features.latents import Embedding
 from gapguard.gap.gauge import box_geometry
 from gapguard.gate.findings import NOT_JUDGED
+from gapguard.gate.label_summary import LabelAudit, summarise
 from gapguard.gate.release import Release
 from gapguard.gate.trend import ADDED, KEPT, REAL, Trend
 from gapguard.measures import bce, neighbours
@@ -76,7 +77,7 @@ def explain(
     release: Release,
     roles: Sequence[Embedding],
     trend: Trend | None,
-    audit: LabelAudit | None,
+    audit: AuditResult | None,
     findings: Sequence[Finding],
 ) -> Explanation:
     whole = roles[REAL].bce_sums + roles[KEPT].bce_sums + roles[ADDED].bce_sums
@@ -86,9 +87,8 @@ def explain(
 
     files = {file: f"contract error: {finding.code}" for finding in errors(findings) for file in finding.files}
     files |= {file: "not judged" for finding in findings if finding.code == NOT_JUDGED for file in finding.files}
-    for suspect in audit.suspects if audit else ():
-        if audit and (faults := [fault for fault in audit.widespread if fault in suspect.faults]):
-            files.setdefault(suspect.file, f"labels seem at fault: {', '.join(faults)}")
+    for fault in audit.faults if audit else ():
+        files |= {file: f"label fault: {fault.kind}" for file in fault.files if file not in files}
     if trend and trend.flagged:
         files |= {pull.name: "pulls latent BCE down" for pull in images if pull.name not in files}
 
@@ -98,13 +98,13 @@ def explain(
         if shift.notable
     ]
     return Explanation(
-        causes=(audit.describe() if audit else []) + notable,
+        causes=[*(audit.reasons if audit and audit.faults else ()), *notable],
         images=images,
         folders=_pulls(effects, lambda sample: [posixpath.dirname(sample.file)]),
         classes=_pulls(effects, lambda sample: {box.label for box in sample.objects}),
         uncovered_real=_uncovered(real, roles),
         shifts=shifts,
-        labels=audit,
+        labels=audit and summarise(audit),
         files=[FileToCheck(file, why) for file, why in files.items()],
     )
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
+from gapguard.audit.result import AuditResult
 from gapguard.data.contract import check_contract
 from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.findings import Finding, counted, errors
@@ -70,6 +71,13 @@ def contract_findings(real: Dataset, release: Release, params: ContractParams) -
             )
         parts.append(dataset)
     return _against(parts, [real, *release.baseline], changed, params)
+
+
+def accepted_label_findings(audit: AuditResult) -> list[Finding]:
+    return [
+        Finding("label_fault", "warning", f"Already in the baseline: {fault.message}", tuple(fault.files))
+        for fault in audit.accepted_faults
+    ]
 
 
 def findings_of_new_real(real: Dataset, proposed: Dataset, release: Release, params: ContractParams) -> list[Finding]:

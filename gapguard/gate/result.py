@@ -11,6 +11,7 @@ from gapguard.results import NOT_IN_JSON
 if TYPE_CHECKING:
     import numpy as np
 
+    from gapguard.audit.result import AuditResult
     from gapguard.data.dataset import Sample
     from gapguard.data.findings import Finding
     from gapguard.features.backbone import ModelIdentity
@@ -44,6 +45,8 @@ class CheckResult:
     ignored_changes: list[str] = field(default_factory=list)  # to settings that come from the base
     waiver: Waiver | None = None
     evidence: Evidence | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
+    audit: AuditResult | None = None
+    commands: list[str] = field(default_factory=list)  # what to run next, ready for a shell
 
     def waived_by(self, waiver: Waiver) -> CheckResult:
         note = f"The verdict was {self.verdict}; a waiver of {waiver.date} accepts this release: {waiver.reason}"

@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from gapguard.data.dataset import Dataset, Sample
-from gapguard.data.detections import Detections
 from gapguard.gate.looks import LOOKS, TAIL, Comparison, Look, Side, TrialRule
 from gapguard.gate.release import Release
 from gapguard.params import ALWAYS_FROZEN
@@ -96,9 +95,6 @@ class TrialRunner:
         self._baseline = Recipe.pooled("the baseline", self._real, release.before, self._train.real_share)
         self._candidate = Recipe.pooled("the candidate", self._real, release.after, self._train.real_share)
         self._rule = TrialRule(val_groups, self.classes, self._gate)
-
-    def baseline_detections(self, *image_sets: Sequence[Sample]) -> list[list[Detections]]:
-        return self._experiment.detections(self._baseline.after(SHARED_START), *image_sets)
 
     def run(self) -> Trial:
         look = self._rule.last_look(self._sides, too_small_to_see(self._val, self._experiment.engine.imgsz))

@@ -1,8 +1,9 @@
-"""From the three stages to one verdict, with its reasons in the order in which they are shown."""
+"""From the stages to one verdict, with its reasons in the order in which they are shown."""
 
 from collections.abc import Sequence
 from typing import Literal
 
+from gapguard.audit.result import AuditResult
 from gapguard.data.findings import Finding, errors, name_some
 from gapguard.gate.findings import NOT_JUDGED
 from gapguard.gate.looks import Comparison
@@ -12,48 +13,50 @@ from gapguard.gate.trial import Trial
 Verdict = Literal["pass", "warn", "block"]
 
 
+def blocks_without_trial(findings: Sequence[Finding], audit: AuditResult | None, trend: Trend | None, rule: str) -> bool:
+    return bool(errors(findings) or (audit and audit.new_faults) or (trend and trend.flagged and rule == "paper"))
+
+
 def decide(
     findings: Sequence[Finding],
     trend: Trend | None,
     trial: Trial | None,
     rule: str,
     trial_failed: bool = False,
-    misplaced: bool = False,
+    audit: AuditResult | None = None,
 ) -> Verdict:
-    """`trial_failed`: a trial was wanted, and could not run. `misplaced`: nearly all the release's boxes are."""
-    unseen = trial_failed or any(finding.code == NOT_JUDGED for finding in findings)
+    """`trial_failed`: a trial was wanted, and could not run."""
+    if blocks_without_trial(findings, audit, trend, rule):
+        return "block"
+    doubt = trial_failed or any(finding.code == NOT_JUDGED for finding in findings) or bool(audit and audit.faults)
     flagged = trend is not None and trend.flagged
     worse_than_growth = trend is not None and trend.flagged and trend.worse_than_growth
-    if errors(findings) or (flagged and rule == "paper"):
-        return "block"
     if trial is None:
-        return "block" if worse_than_growth else "warn" if flagged or unseen else "pass"
-    if trial.outcome == "harm" or (misplaced and _loses(trial)):
+        blind = audit is not None and audit.outcome == "blind"  # so nothing at all has tested the labels
+        return "block" if worse_than_growth else "warn" if flagged or doubt or blind else "pass"
+    if trial.outcome == "harm":
         return "block"
     stressed = trial.stress_test is not None and trial.stress_test.outcome == "harm"
-    return "warn" if trial.outcome == "inconclusive" or worse_than_growth or stressed or unseen or misplaced else "pass"
-
-
-def _loses(trial: Trial) -> bool:
-    """A detector that learnt from misplaced boxes finds fault with the release that mends them, but then F1 rises."""
-    return trial.delta < 0 and not trial.blind
+    return "warn" if trial.outcome == "inconclusive" or worse_than_growth or stressed or doubt else "pass"
 
 
 def reasons(
-    findings: Sequence[Finding], trend: Trend | None, trial: Trial | None, rule: str, misplaced: bool = False
+    findings: Sequence[Finding], trend: Trend | None, trial: Trial | None, rule: str, audit: AuditResult | None = None
 ) -> list[str]:
-    """What was not judged comes first, then a falling trend."""
+    """What was not judged comes first, then faulty labels, then a falling trend."""
     lines = [finding.message for finding in findings if finding.code == NOT_JUDGED]
+    if audit and audit.faults:
+        lines += audit.reasons
     if trend and trend.flagged:
         lines.append(_describe_trend(trend) + (" gate.rule is paper, so this blocks." if rule == "paper" else ""))
     if broken := [finding for finding in errors(findings) if finding.code != NOT_JUDGED]:
         lines.append(f"The release breaks the data contract: {name_some((finding.code for finding in broken), 6)}.")
-    if trial and misplaced and trial.outcome != "harm" and _loses(trial):
-        lines.append("Nearly all of the release's boxes are misplaced, and F1 falls. Mend the labels.")
     if trial:
         lines += _describe_trial(trial)
     if trend and not trend.flagged:
         lines.append(_describe_trend(trend))
+    if audit and not audit.faults:
+        lines += audit.reasons
     return lines
 
 

@@ -22,6 +22,8 @@ def as_text(value: object) -> str:
 def markdown(result: CheckResult) -> str:
     lines = [f"## {_MARKS[result.verdict]} gapguard: {result.verdict}", ""]
     lines += [f"- {as_text(reason)}" for reason in result.reasons]
+    for command in result.commands:
+        lines += ["", "For a mended copy:", "", f"    {printable(command)}"]  # an indented block holds no markup
     rows = []
     if trend := result.latent_bce:
         figures = f"{trend.baseline:.6f} | {trend.candidate:.6f} | {trend.delta:+.2e}"
@@ -57,14 +59,15 @@ def _folded(title: str, items: list[str], total: int, opened: bool) -> list[str]
 def junit(result: CheckResult, failed: bool) -> str:
     """One case a stage. A case fails only if the command does, so that the two never disagree."""
     trend, trial = result.latent_bce, result.trial
-    broken = errors(result.findings)
+    broken, mislabelled = errors(result.findings), bool(result.audit and result.audit.new_faults)
     at_fault = {
         "data contract": bool(broken),
-        "latent BCE trend": bool(trend and trend.flagged and trial is None and not broken),
+        "label audit": bool(result.audit and result.audit.faults),
+        "latent BCE trend": bool(trend and trend.flagged and trial is None and not (broken or mislabelled)),
         "trial": bool(trial and trial.outcome != "clear"),
         "verdict": True,
     }
-    ran = {"latent BCE trend": trend is not None, "trial": trial is not None}
+    ran = {"label audit": result.audit is not None, "latent BCE trend": trend is not None, "trial": trial is not None}
     suite = ElementTree.Element("testsuite", name="gapguard", tests=str(len(at_fault)), errors="0")
     for name, faulty in at_fault.items():
         case = ElementTree.SubElement(suite, "testcase", classname="gapguard", name=name)

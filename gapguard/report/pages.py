@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from markupsafe import Markup
 
-from gapguard.data.drawing import Corners, thumbnail
+from gapguard.data.drawing import before_and_after, thumbnail
 from gapguard.data.images import encode_jpeg
 from gapguard.measures.pca import project
 from gapguard.report import comment, figures, text
 from gapguard.results import to_json
 
 if TYPE_CHECKING:
+    from gapguard.audit.result import AuditResult
     from gapguard.gate.result import CheckResult
     from gapguard.search.ranking import StudyResult
 
 CHECK_PICTURES = ("trend.png", "trial.png", "pca.png")
 
-_THUMBNAILS = 8
+_THUMBNAILS, _CROPS_A_FAULT = 8, 6
 
 
 def _data_uri(content: bytes) -> str:
@@ -58,6 +59,8 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
         findings=text.further_findings(result),
         pictures=pictures,
         galleries=_galleries(result),
+        audit=result.audit,
+        crops=_crops(result.audit) if result.audit else [],
     )
     listed = result.explanation.files if result.explanation else []
     return {
@@ -75,20 +78,42 @@ def _galleries(result: CheckResult) -> dict[str, list[tuple[str, bytes]]]:
         return {}
     explanation, samples = result.explanation, result.evidence.samples
 
-    def gallery(entries: Sequence[tuple[str, str, Sequence[Corners]]]) -> list[tuple[str, bytes]]:
+    def gallery(entries: Sequence[tuple[str, str]]) -> list[tuple[str, bytes]]:
         return [
-            (f"{samples[file].name}{note}", encode_jpeg(thumbnail(samples[file], 260, found), 85))
-            for file, note, found in entries[:_THUMBNAILS]
+            (f"{samples[file].name}{note}", encode_jpeg(thumbnail(samples[file], 260), 85))
+            for file, note in entries[:_THUMBNAILS]
         ]
 
-    suspects = explanation.labels.suspects if explanation.labels else []
     return {
-        "labels": gallery(
-            [(each.file, f": {', '.join(dict.fromkeys(each.faults))}", each.detections) for each in suspects]
-        ),
-        "pulls": gallery([(each.name, f": {each.effect:+.1e}", ()) for each in explanation.images]),
-        "uncovered": gallery([(file, "", ()) for file in explanation.uncovered_real]),
+        "pulls": gallery([(each.name, f": {each.effect:+.1e}") for each in explanation.images]),
+        "uncovered": gallery([(file, "") for file in explanation.uncovered_real]),
     }
+
+
+def audit_files(result: AuditResult) -> dict[str, bytes]:
+    files = dict.fromkeys(file for fault in result.faults for file in fault.files)
+    return {
+        "report.html": _render("audit.html", audit=result, crops=_crops(result)),
+        "result.json": to_json(result).encode(),
+        "files.txt": "".join(f"{text.printable(file)}\n" for file in files).encode(),
+    }
+
+
+def _crops(result: AuditResult) -> list[list[tuple[str, bytes]]]:
+    """For each fault, images from all through its list, so that the plainest do not stand for the rest."""
+    galleries = []
+    for fault in result.faults:
+        mends = [result.mends[file] for file in fault.files if file in result.mends]
+        galleries.append(
+            [
+                (
+                    f"{mend.before.name}: {'mended' if mend.after else 'left out'}",
+                    encode_jpeg(before_and_after(mend.before, mend.after, [xyxyn for _, xyxyn in mend.found]), 88),
+                )
+                for mend in mends[:: max(len(mends) // _CROPS_A_FAULT, 1)][:_CROPS_A_FAULT]
+            ]
+        )
+    return galleries
 
 
 def study_files(result: StudyResult) -> dict[str, bytes]:

@@ -16,6 +16,7 @@ from gapguard.report.text import (
     describe_calibration,
     describe_model,
     describe_release,
+    describe_repair,
     figure,
     further_findings,
     printable,
@@ -23,6 +24,7 @@ from gapguard.report.text import (
 )
 
 if TYPE_CHECKING:
+    from gapguard.audit.result import AuditResult
     from gapguard.data.contract import Validation
     from gapguard.gap.gauge import GapResult
     from gapguard.gate.result import CheckResult
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from gapguard.workflows.history import History
 
 _COLOURS = {"pass": "green", "warn": "yellow", "block": "red", "warning": "yellow", "error": "red"}
+_OUTCOME_COLOURS = {"clean": "green", "blind": "yellow", "faulty": "red"}
 _CLOSER = {"lower": "lower", "higher": "higher", "zero": "nearer 0", None: ""}
 _FILES_SHOWN = 5
 
@@ -136,6 +139,8 @@ def show_check(result: CheckResult) -> None:
     say((result.verdict.upper(), f"bold {_COLOURS[result.verdict]}"), summary)
     for line in (*result.reasons, *result.ignored_changes):
         say(f"- {line}")
+    for command in result.commands:
+        say(("For a mended copy: ", "bold"), command)
     if result.latent_bce:
         _table(
             ["Release applied", "Images", "Latent BCE", "With accepted VW instead"],
@@ -151,6 +156,22 @@ def show_check(result: CheckResult) -> None:
         say((f"Files to look at ({len(files):,}; --report and --json list them all):", "bold"))
         for each in files[:_FILES_SHOWN]:
             say(f"  {each.file}: {each.why}")
+
+
+def show_audit(result: AuditResult) -> None:
+    say((result.outcome.upper(), f"bold {_OUTCOME_COLOURS[result.outcome]}"))
+    for line in (*result.reasons, *(f"Already in the baseline: {each.message}" for each in result.accepted_faults)):
+        say(f"- {line}")
+    if len(result.sources) > 1:
+        rows = ([each.name, f"{each.images:,}", f"{each.boxes:,}", each.outcome] for each in result.sources)
+        _table(["Source", "Images", "Boxes", "Labels"], rows, (0, 3))
+    if result.repair:
+        say(describe_repair(result.repair))
+    elif files := list(dict.fromkeys(file for fault in result.faults for file in fault.files)):
+        say((f"Files to look at ({len(files):,}; --report and --json list them all):", "bold"))
+        for file in files[:_FILES_SHOWN]:
+            say(f"  {file}")
+        say("Add --repair OUT for a mended copy.")
 
 
 def show_study(result: StudyResult) -> None:

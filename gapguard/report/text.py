@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from gapguard.data.findings import Finding, condense, counted
 
 if TYPE_CHECKING:
+    from gapguard.audit.result import Repair
     from gapguard.features.backbone import ModelIdentity
     from gapguard.gate.release import ReleaseSummary
     from gapguard.gate.result import CheckResult
@@ -41,6 +42,14 @@ def describe_release(release: ReleaseSummary) -> str:
     elif not changes:
         changes = f"changes to {counted(release.changed_files, 'file')}" if release.changed_files else "no change"
     return f"VW images go from {release.baseline_images:,} to {release.candidate_images:,}: {changes}"
+
+
+def describe_repair(repair: Repair) -> str:
+    added = f", with {repair.added_boxes:,} model-labelled boxes added" if repair.added_boxes else ""
+    return (
+        f"The copy in {repair.folder} has {counted(repair.mended, 'image')} mended{added}, {repair.unchanged:,} "
+        f"unchanged and {repair.left_out:,} left out. {repair.changes} lists every change."
+    )
 
 
 def further_findings(result: CheckResult) -> list[Finding]:

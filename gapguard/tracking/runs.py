@@ -87,6 +87,7 @@ def track_check(store: Store, project: Path, experiment: str, result: CheckResul
         VERDICT_TAG: result.verdict,
         "mlflow.note.content": artifacts.get("comment.md", b"").decode()[:5000],
     }
+    tags |= {"gapguard.audit": result.audit.outcome} if result.audit else {}
     tags |= {CANDIDATE_TAG: result.release.candidate_digest} if result.release else {}
     tags |= {_COMMIT_TAG: head} if (head := git.head(project)) else {}
     branch = git.ask(project, "branch", "--show-current")

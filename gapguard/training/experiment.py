@@ -76,6 +76,10 @@ class Experiment:
             self.engine.require_export(export)
         return self._run([replace(self._job(recipe, 0, image_sets), export=export)])[0]
 
+    def detections_of_each(self, trainings: Sequence[tuple[Recipe, Sequence[Images]]]) -> list[list[list[Detections]]]:
+        """The same for several recipes side by side, each with image sets of its own."""
+        return self._run([self._job(recipe, 0, tuple(image_sets)) for recipe, image_sets in trainings])
+
     def _job(self, recipe: Recipe, number: int, image_sets: tuple[Images, ...]) -> _Job:
         return _Job(self._task, recipe, self._task.params.seed + number, image_sets)
 

@@ -106,10 +106,8 @@ def check_against_base(
             unchanged = f"{synthetic.path} is unchanged since {revision}."
             return CheckResult("pass", [unchanged, *notes], base=commit, ignored_changes=changed_settings(params, ours))
 
-    workspace = Workspace(params)
-    accepted = synthetic.accepted(workspace)
-    trusted = workspace.load(real.accepted(workspace) if real.at_base else real.path, real=True)
-    params = workspace.params = with_new_classes(params, ours, trusted, accepted)
+    workspace, trusted, accepted = _load_base(real, synthetic, params, ours)
+    params = workspace.params
     if not accepted.samples:
         notes.append(f"This is the first release: {revision} has no VW data, so the baseline is RW train alone.")
     release = Release([accepted], [synthetic.proposed(workspace)])
@@ -126,9 +124,26 @@ def check_against_base(
 
     from gapguard.gate.check import check_release
 
-    result = check_release(trusted, release, workspace, with_trial, findings)
+    result = check_release(trusted, release, workspace, with_trial, findings, ["--base", revision])
     reasons = result.reasons + advice_on_settings(result, revision) + notes
     return replace(result, reasons=reasons, base=commit, ignored_changes=ignored)
+
+
+def accepted_at(revision: str, params_file: Path | None, overrides: Sequence[str]) -> tuple[Workspace, Dataset, Dataset]:
+    """The rules, the RW data and the VW data that `check_against_base` judges by."""
+    commit = git.merge_base(Path.cwd(), revision)
+    params, ours, _ = rules_of_the_base(revision, commit, params_file, overrides)
+    base = Revision(dvc_root(Path.cwd()), commit)
+    real = _Versions(base, base, params.data.real, ours.data.real, params)
+    return _load_base(real, _Versions(base, base, params.data.synthetic, ours.data.synthetic, params), params, ours)
+
+
+def _load_base(real: _Versions, synthetic: _Versions, params: Params, ours: Params) -> tuple[Workspace, Dataset, Dataset]:
+    workspace = Workspace(params)
+    accepted = synthetic.accepted(workspace)
+    trusted = workspace.load(real.accepted(workspace) if real.at_base else real.path, real=True)
+    workspace.params = with_new_classes(params, ours, trusted, accepted)
+    return workspace, trusted, accepted
 
 
 def _synthetic_data(base: Revision, head: Revision, params: Params, ours: Params) -> tuple[_Versions, list[Finding]]:

@@ -1,0 +1,100 @@
+"""The data that the audit is tried on: RW, its VW sources, and the clean releases that are made from them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import cars, params
+from benchmarks.releases import faults
+from benchmarks.releases.families import folders_of
+from gapguard import api
+from gapguard.cache import cache_home
+from gapguard.data.dataset import SPLITS, Dataset, Sample
+from gapguard.data.write import YoloWriter
+from gapguard.demo.datasets import VARIED
+from gapguard.demo.scenes import Scene, real_scene, scenes, synthetic_scene
+from gapguard.files import new_folder
+from gapguard.params import DemoParams
+from gapguard.workspace import Workspace
+
+DEVELOPMENT, UNSEEN = ("cars", "ships", "demo"), ("duckietown", "roadsigns")
+RELEASE_IMAGES = 200  # the end of a source's run; what comes before is accepted data
+
+_SHIP_CLASSES = {"container": "cargo", "tanker": "cargo", "ferry": "other", "tug": "other", "sailboat": "other"}
+
+
+@dataclass(frozen=True)
+class Setting:
+    title: str
+    accepted: Sequence[Sample]
+    release: Sequence[Sample]
+
+
+class Family:
+    def __init__(self, name: str) -> None:
+        self.name, self._scratch = name, cache_home() / "releases"
+        self.workspace = Workspace(params(*["data.group_by='^(.+?)__'"] * (name in UNSEEN)))
+        real, *sources = self._folders()
+        self.real = self.workspace.load(real, real=True)
+        self.sources = {folder.name: self.workspace.load(folder) for folder in sources}
+
+    def settings(self, source: str, release: Callable[[Sequence[Sample]], Sequence[Sample]] = list) -> list[Setting]:
+        """A source's release beside its own earlier images, beside the next source, and with nothing accepted."""
+        names, run = list(self.sources), self.sources[source].samples
+        start = max(len(run) - RELEASE_IMAGES, len(run) // 3)
+        other = names[(names.index(source) + 1) % len(names)]
+        images = release(run[start:])
+        return [
+            Setting(f"{source} after itself", run[:start], images),
+            Setting(f"{source} after {other}", self.sources[other].samples[:100], images),
+            Setting(f"{source} first", (), images),
+        ]
+
+    def clean_releases(self) -> Iterable[tuple[str, Setting]]:
+        for number, source in enumerate(self.sources):
+            yield from (("as it is", setting) for setting in self.settings(source))
+            changes = {name: partial(self._repainted, name) for name in ("dark", "blurred", "grainy")}
+            changes |= {name: partial(self._augmented, name) for name in ("rw-on-vw", "vw-on-rw")}
+            for turn, (name, change) in enumerate(changes.items()):
+                if (turn + number) % 5 < 3:  # three of the five for each source
+                    yield name, self.settings(source, change)[(turn + number) % 3]
+
+    def _repainted(self, name: str, run: Sequence[Sample]) -> Sequence[Sample]:
+        random = np.random.default_rng(0)
+        drawn = (getattr(faults, name)(sample.pixels(), list(sample.objects), random) for sample in run[:120])
+        return self._written(f"{self.name}-{Path(run[0].source).name}-{name}", drawn, self.real.classes).samples
+
+    def _augmented(self, method: str, run: Sequence[Sample]) -> Sequence[Sample]:
+        out = self._scratch / f"{self.name}-{Path(run[0].source).name}-{method}"
+        if not out.exists():
+            synthetic = next(iter(self.sources.values())).with_samples(run)
+            api.augment(method, self.real, synthetic, self.workspace.params, count=120, out=out)
+        return self.workspace.load(out).samples
+
+    def _written(self, name: str, drawn: Iterable[Scene], classes: Sequence[str], splits: Sequence[str] = ()) -> Dataset:
+        if not (self._scratch / name).exists():
+            with new_folder(self._scratch / name) as folder:
+                writer = YoloWriter(folder, classes, SPLITS if splits else ())
+                for index, scene in enumerate(drawn):
+                    writer.add(f"{index:04d}", *scene, splits[index] if splits else None)
+        return self.workspace.load(self._scratch / name)
+
+    def _folders(self) -> list[Path]:
+        if self.name == "demo":  # with two classes, which cars and ships lack
+            splits = ["train"] * 45 + ["val"] * 120 + ["test"] * 150
+            lifelike = partial(real_scene, names=_SHIP_CLASSES)
+            drawn = {
+                "two-harbours": (scenes(lifelike, len(splits), 1, 0), splits),
+                "two-varied": (scenes(partial(synthetic_scene, controls=VARIED, names=_SHIP_CLASSES), 300, 1, 1), ()),
+                "two-plain": (scenes(partial(synthetic_scene, controls=DemoParams(), names=_SHIP_CLASSES), 300, 1, 2), ()),
+            }
+            return [self._written(name, each, ("cargo", "other"), of).root for name, (each, of) in drawn.items()]
+        if self.name == "ships":
+            real, plain, (varied, _) = folders_of("ships", self._scratch)
+            return [real, plain, varied]
+        root = cars().with_name(self.name)
+        towns = [root / "synthetic" / town for town in ("town3", "town2", "town5")]
+        return [root / "real", *(towns if self.name == "cars" else sorted((root / "synthetic").iterdir()))]

@@ -1,0 +1,92 @@
+"""The audit's records as Markdown tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.audit.faults import FAULTS
+from benchmarks.harness import table
+from gapguard.results import parse_stored
+
+Records = Sequence[dict[str, Any]]
+
+
+def read(files: Sequence[Path]) -> Records:
+    return [parse_stored(line, str(file)) for file in files for line in file.read_bytes().splitlines()]
+
+
+def _with_share(records: Records, share: float) -> Records:
+    return [each for each in records if each["share"] == share]
+
+
+def _faulty(records: Records) -> Records:
+    return [each for each in records if each["outcome"] == "faulty"]
+
+
+def _named(records: Records) -> Records:
+    """Those whose first fault, which heads the verdict, is of the right kind."""
+    return [each for each in _faulty(records) if each["faults"][0][0] in FAULTS[each["name"]].kinds]
+
+
+def _part(some: Records, among: Records) -> str:
+    return f"{len(some)} of {len(among)}, {len(some) / max(len(among), 1):.0%}"
+
+
+def _mean(records: Records, key: str) -> str:
+    values = [each[key] for each in records if each.get(key) is not None]
+    return f"{np.mean(values):.2f}" if values else "–"
+
+
+def _ratio(records: Records, part: str, whole: str) -> str:
+    return f"{sum(each[part] for each in records) / max(sum(each[whole] for each in records), 1):.2f}"
+
+
+def target_table(records: Records) -> str:
+    whole, quarter, clean = (_with_share(records, share) for share in (1, 0.25, 0))
+    found = _faulty([*whole, *quarter])
+    geometric = [each for each in found if FAULTS[each["name"]].geometric]
+    f1 = np.array([each["f1"] for each in records if "f1" in each]).reshape(-1, 3)
+    broken, mended = (f1[:, 1:] - f1[:, :1]).T
+    changed = [each for each in clean if each["outcome"] == "clean" and each["touched"]]
+    rows = [
+        ["Found, with a fault on every image", _part(_faulty(whole), whole), "95%"],
+        ["Found, with a fault on a quarter", _part(_faulty(quarter), quarter), "85%"],
+        ["The right kind, of those found", _part(_named(found), found), "90%"],
+        ["Clean releases called faulty", _part(_faulty(clean), clean), "2%"],
+        ["Clean releases called blind", _part([each for each in clean if each["outcome"] == "blind"], clean), ""],
+        ["Releases called clean that a repair changes", str(len(changed)), "0"],
+        ["IoU with the true boxes, after repair of a geometric fault", _mean(geometric, "iou"), "0.90"],
+        ["Share of such faulty images that the repair keeps", _ratio(geometric, "bad_kept", "bad"), ""],
+        ["AUROC for the bad images of a quarter", _mean(quarter, "auroc"), f"ObjectLab's {_mean(quarter, 'peer_auroc')}"],
+        ["Precision of the listed files", _ratio(quarter, "listed_and_bad", "listed"), "0.90"],
+        ["Recall of the listed files", _ratio(quarter, "listed_and_bad", "bad"), "0.90"],
+    ]
+    if len(f1):
+        result = f"{mended.mean():+.3f}, at worst {mended.min():+.3f}; unrepaired {broken.mean():+.3f}"
+        rows.append([f"F1 after repair less the original's, mean of {len(f1)}", result, "-0.02"])
+    return table(["What", "Result", "Target"], rows)
+
+
+def setting_table(records: Records) -> str:
+    def accepted(record: dict[str, Any]) -> str:
+        words = record["setting"].split()
+        return "None" if words[-1] == "first" else "The same source" if words[-1] == "itself" else "Another source"
+
+    rows = []
+    for name in ("The same source", "Another source", "None"):
+        own = [each for each in records if accepted(each) == name]
+        rows.append([name, *(_part(_faulty(part), part) for part in (_with_share(own, share) for share in (1, 0.25, 0)))])
+    return table(["Accepted VW data", "Found, every image", "Found, a quarter", "Clean, called faulty"], rows)
+
+
+def fault_table(records: Records) -> str:
+    rows = []
+    for name, fault in FAULTS.items():
+        own = [each for each in records if each["name"] == name]
+        parts = [_with_share(own, share) for share in (1, 0.25)]
+        counts = [f"{len(_faulty(part))} of {len(part)}" for part in parts]
+        iou = _mean(_faulty(own), "iou") if fault.geometric else ""
+        rows.append([name, *counts, str(len(_named(own))), iou, _mean(own, "auroc"), _mean(own, "peer_auroc")])
+    return table(["Fault", "Every image", "A quarter", "Named", "IoU", "AUROC", "ObjectLab's"], rows)

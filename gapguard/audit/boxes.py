@@ -1,0 +1,126 @@
+"""The boxes of many images as flat arrays, which is how the audit works on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from gapguard.data.dataset import Box, Sample, corners
+from gapguard.measures.boxes import areas, intersections
+
+MOST_AN_IMAGE = 20  # the largest; a crowded frame would otherwise cost minutes, and outvote all the others
+
+_MIN_SIDE_PX = 3
+_FREE_SHARE = 0.1
+_EDGE = 0.002
+
+
+@dataclass(frozen=True)
+class Boxes:
+    xyxyn: np.ndarray
+    image: np.ndarray  # the row of each box's image
+    label: np.ndarray  # an index into the classes
+    aspect: np.ndarray  # its image's width over its height
+    progress: np.ndarray  # how far into the run its image lies, from 0 to 1
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample], classes: Sequence[str]) -> "Boxes":
+        """The objects that are large enough to judge, unclipped, since a correction may bring them back in."""
+        return cls.listed(samples, [_judged(sample, classes) for sample in samples], classes)
+
+    @classmethod
+    def listed(cls, samples: Sequence[Sample], boxes: Sequence[Sequence[Box]], classes: Sequence[str]) -> "Boxes":
+        flat = [box for each in boxes for box in each]
+        image = np.repeat(np.arange(len(samples)), list(map(len, boxes)))
+        labels = np.array([classes.index(box.label) if box.label in classes else -1 for box in flat], int)
+        return cls.placed(samples, corners(flat), image, labels)
+
+    @classmethod
+    def placed(cls, samples: Sequence[Sample], xyxyn: np.ndarray, image: np.ndarray, label: np.ndarray) -> "Boxes":
+        aspects = np.array([sample.facts.width / sample.facts.height for sample in samples])
+        return cls(xyxyn, image, label, aspects[image], (image + 1) / max(len(samples), 1))
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Boxes":
+        return Boxes(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def at_edge(self) -> np.ndarray:
+        """The sides that may have been clipped to the image."""
+        return np.abs(np.abs(self.xyxyn - 0.5) - 0.5) < _EDGE
+
+    def at(self, xyxyn: np.ndarray) -> "Boxes":
+        return replace(self, xyxyn=xyxyn)
+
+    def of_some_images(self, most: int) -> "Boxes":
+        return self[np.isin(self.image, spread(np.unique(self.image), most))]
+
+    def decoys(self, samples: Sequence[Sample], count: int) -> "Boxes":
+        """Boxes of one image laid on another, where it has no label: they lie where objects do, and hold none."""
+        random = np.random.default_rng(0)
+        donors, hosts = random.integers(len(self), size=(2, 6 * count))
+        moved = self[hosts].at(self.xyxyn[donors].clip(0, 1))
+        # Where objects are large, or always in one place, few of those are free. Smaller ones lie anywhere.
+        anywhere = np.arange(len(hosts)) >= 3 * count
+        anywhere[::5] = True
+        sides = to_xywh(moved.xyxyn[anywhere])[:, 2:] * random.uniform(0.2, 1, (anywhere.sum(), 1))
+        low = random.random(sides.shape) * (1 - sides)
+        moved.xyxyn[anywhere] = np.hstack([low, low + sides])
+        return moved[np.flatnonzero(moved.share_with_labels(samples) < _FREE_SHARE)[:count]]
+
+    def share_with_labels(self, samples: Sequence[Sample]) -> np.ndarray:
+        """The most that each box has in common with a label of its image, as a share of the smaller of the two."""
+        shares = np.zeros(len(self))
+        for row, (box, image) in enumerate(zip(self.xyxyn[:, None], self.image, strict=True)):
+            labels = corners(samples[image].boxes)
+            shares[row] = (intersections(box, labels) / np.minimum(areas(box), areas(labels)).clip(1e-9)).max(initial=0)
+        return shares
+
+
+def spread(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many, evenly from first to last. Not every n-th, which could miss a fault of every other frame."""
+    if len(rows) <= most:
+        return rows
+    return rows[((np.arange(most) + np.random.default_rng(0).random(most)) * len(rows) / most).astype(int)]
+
+
+def _judged(sample: Sample, classes: Sequence[str]) -> list[Box]:
+    boxes = [box for box in sample.boxes_as_written if not box.crowd and box.label in classes and box.weight > 0.5]
+    xyxyn = corners(boxes)
+    large = ((xyxyn[:, 2:] - xyxyn[:, :2]) * (sample.facts.width, sample.facts.height)).min(axis=1) >= _MIN_SIDE_PX
+    return [boxes[row] for row in np.argsort(-areas(xyxyn), kind="stable") if large[row]][:MOST_AN_IMAGE]
+
+
+def to_xywh(xyxy: np.ndarray) -> np.ndarray:
+    return np.concatenate([(xyxy[..., :2] + xyxy[..., 2:]) / 2, xyxy[..., 2:] - xyxy[..., :2]], axis=-1)
+
+
+def to_xyxy(xywh: np.ndarray) -> np.ndarray:
+    return np.concatenate([xywh[..., :2] - xywh[..., 2:] / 2, xywh[..., :2] + xywh[..., 2:] / 2], axis=-1)
+
+
+def offsets(xyxy: np.ndarray, reference: np.ndarray, grain: float = 0.0) -> np.ndarray:
+    """How each box differs from its reference: its centre, in the reference's sides, and the log of its size.
+
+    `grain` is added to every side, so that a pixel or two is no large error of a small box.
+    """
+    ours, theirs = to_xywh(xyxy), to_xywh(reference)
+    sides, their_sides = (each[..., 2:].clip(min=1e-4) + grain for each in (ours, theirs))
+    return np.concatenate([(ours[..., :2] - theirs[..., :2]) / their_sides, np.log(sides / their_sides)], axis=-1)
+
+
+def displaced(xyxy: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """The boxes whose `offsets` from these are `by`."""
+    centres, sides = np.split(to_xywh(xyxy), 2, axis=-1)
+    return to_xyxy(np.concatenate([centres + by[..., :2] * sides, sides * np.exp(by[..., 2:])], axis=-1))
+
+
+def paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of each box with its counterpart, within the image."""
+    first, second = first.clip(0, 1), second.clip(0, 1)
+    inner = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    shared = inner.clip(min=0).prod(axis=-1)
+    both = sum(to_xywh(each)[..., 2:].clip(min=0).prod(axis=-1) for each in (first, second))
+    return shared / np.maximum(both - shared, 1e-12)

@@ -1,0 +1,136 @@
+"""Faults that no move undoes: objects without a box, boxes without an object, and boxes of the wrong class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import bdtrc, expit
+
+from gapguard.audit.boxes import Boxes, paired_iou
+from gapguard.audit.close_up import MIN_SEPARATION, CloseUp, Look
+from gapguard.audit.corrections import Kind
+from gapguard.audit.fitting import Evidence
+from gapguard.audit.witnesses import Found
+from gapguard.data.dataset import Sample
+from gapguard.measures.boxes import areas
+from gapguard.progress import log
+
+_CHANCE = 1e-4  # that the witness alone errs as often as this
+_MIN_IMAGES = 3
+_DECOYS = 64
+_UNBOXED_SHARE = 0.15  # that a found object may have in common with a label
+_SEEN_IOU, _SEEN_CONFIDENCE = 0.3, 0.25
+_STRAY_IOU = 0.5
+_MIN_DETAIL = 0.004  # a box's side, as a share of the image's, times the image's sharpness
+_MIN_CONFIDENCE = 0.1
+_CLASS_MARGIN = 0.2
+_MIN_CLASS_BOXES = 8
+
+
+@dataclass(frozen=True)
+class Count:
+    """How many of `among` boxes or objects show one kind of fault, and what speaks for it in each image."""
+
+    kind: Kind
+    hits: float
+    among: int
+    suspicion: np.ndarray  # for each image, from 0 to 1; it is listed from one half
+    found: Boxes  # the objects at issue
+    classes: dict[int, int] = field(default_factory=dict)  # as labelled: as it should be
+
+    @property
+    def rate(self) -> float:
+        return self.hits / max(self.among, 1)
+
+    def exceeds(self, usual: float, margin: float) -> bool:
+        """`usual` is the rate on trusted images. Other images differ from those, which `margin` allows for."""
+        log.debug(f"  {self.kind} {self.hits:.0f}/{self.among} = {self.rate:.2f}, usual {usual:.2f}")
+        enough = (self.suspicion >= 0.5).sum() >= _MIN_IMAGES and self.rate >= usual + margin
+        return bool(enough and bdtrc(round(self.hits) - 1, self.among, min(usual + margin / 3, 1)) < _CHANCE)
+
+
+class Survey:
+    """One source's labels beside what both witnesses make of it."""
+
+    def __init__(
+        self, samples: Sequence[Sample], labels: Boxes, found: Found, look: Look, close_up: CloseUp
+    ) -> None:
+        self._samples, self._labels, self._found, self._look, self._close_up = samples, labels, found, look, close_up
+        self._presence = look.scores.sum(axis=1)
+        evidence = Evidence.of(found.boxes, found.confidence, len(samples))
+        places, confidence = evidence.near(labels)
+        self._confidence = (confidence * (paired_iou(labels.xyxyn[:, None], places) >= _SEEN_IOU)).max(axis=1)
+        self._unboxed = found.boxes.share_with_labels(samples) < _UNBOXED_SHARE
+        likely = found.boxes[found.confidence >= 0.5]
+        decoys = (labels or likely).decoys(samples, _DECOYS) if len(labels) or len(likely) else labels
+        self._decoys = close_up.look(samples, decoys).scores.sum(axis=1) if len(decoys) >= 10 else np.array([0.25])
+        self._nothing = float(np.quantile(self._decoys, 0.75))
+        something = float(np.quantile(self._presence, 0.8)) if len(labels) else 0.0
+        self.tells_objects = something - self._nothing >= MIN_SEPARATION
+        self._between = (self._nothing + (something if self.tells_objects else 1.0)) / 2
+
+    @property
+    def recall(self) -> float:
+        """The share of labels that the detector finds."""
+        return float(np.mean(self._confidence >= _SEEN_CONFIDENCE)) if len(self._labels) else 0.0
+
+    def hidden(self) -> Count:
+        """Three quarters of the boxes on nothing look emptier than the decoys' upper quartile; hard objects do not."""
+        facts = [self._samples[row].facts for row in self._labels.image]
+        sides = np.sqrt(areas(self._labels.xyxyn.clip(0, 1)).clip(min=0))
+        legible = sides * [each.sharpness for each in facts] >= _MIN_DETAIL  # blur alone wipes out a small object
+        empty = legible & (self._confidence < _SEEN_CONFIDENCE) & (self._presence < self._nothing)
+        suspicion = expit(10 * (self._between - self._presence) - 5 * self._confidence - 1) * legible
+        hits = min(empty.sum() / 0.75, legible.sum())
+        return Count("hidden", hits, legible.sum(), self._worst(self._labels, suspicion), self._labels[:0])
+
+    def misplaced(self) -> Count:
+        """Boxes near an object, but not on it."""
+        overlap, seen = paired_iou(self._labels.xyxyn, self._look.found.xyxyn), self._look.presence > self._between
+        stray = seen & (overlap < _STRAY_IOU) & (self._confidence + self._presence > self._between)
+        suspicion = self._worst(self._labels, expit(15 * (_STRAY_IOU + 0.05 - overlap)) * seen)
+        return Count("misplaced", stray.sum(), seen.sum(), suspicion, self._look.found[stray])
+
+    def missing(self) -> Count:
+        """Among the objects that the detector is surest of, those that have no box."""
+        found, seen = self._found, self._confidence[self._confidence >= _MIN_CONFIDENCE]
+        sure = max(float(np.quantile(seen, 0.35)), 0.25) if len(seen) >= 10 else 0.5
+        suspects = found[self._unboxed & (found.confidence >= max(sure / 4, _MIN_CONFIDENCE))]
+        look = self._close_up.look(self._samples, suspects.boxes, 2)
+        presence = (look.scores.sum(axis=1) + look.presence) / 2
+        hits = (suspects.confidence >= sure) & (presence > self._between)
+        boxed = (~self._unboxed & (found.confidence >= sure)).sum()
+        suspicion = expit(12 * (presence - self._between).clip(max=0.3) + 3 * np.log(suspects.confidence / sure))
+        worst = self._worst(suspects.boxes, suspicion)
+        return Count("missing", hits.sum(), boxed + hits.sum(), worst, look.found[suspicion >= 0.5])
+
+    def wrong_class(self) -> Count | None:
+        """For the class whose boxes most often hold another class's objects, by both witnesses."""
+        labels, scores, found = self._labels, self._look.scores, self._found
+        if scores.shape[1] < 2 or not len(labels):
+            return None
+        votes = np.zeros_like(scores)
+        for label in np.unique(found.boxes.label):
+            own = found[found.boxes.label == label]
+            places, confidence = Evidence.of(own.boxes, own.confidence, len(self._samples)).near(labels)
+            votes[:, label] = (confidence * (paired_iou(labels.xyxyn[:, None], places) >= _SEEN_IOU)).max(axis=1)
+        rows, both = np.arange(len(labels)), scores + votes / 2
+        seen, likeliest = self._presence > self._between, both.argmax(axis=1)
+        margin = both[rows, likeliest] - both[rows, labels.label]
+        wrong = seen & (margin > _CLASS_MARGIN) & (votes.argmax(axis=1) == likeliest) & (votes.max(axis=1) > 0.1)
+        wrong &= scores.argmax(axis=1) == likeliest
+        confusion = np.zeros((scores.shape[1],) * 2)
+        np.add.at(confusion, (labels.label[wrong], likeliest[wrong]), 1)
+        among = np.bincount(labels.label[seen], minlength=len(confusion))
+        rates = confusion.max(axis=1) / np.maximum(among, _MIN_CLASS_BOXES)
+        worst = int(rates.argmax())
+        classes = {int(each): int(confusion[each].argmax()) for each in np.flatnonzero(rates > rates[worst] / 3)}
+        other = np.array([classes.get(label, label) for label in labels.label])
+        lead = np.bincount(labels.image, (both[rows, other] - both[rows, labels.label]) * seen, len(self._samples))
+        suspicion = expit(6 * (lead - 0.1))
+        return Count("wrong_class", confusion[worst].max(), among[worst], suspicion, labels[:0], classes)
+
+    def _worst(self, boxes: Boxes, values: np.ndarray) -> np.ndarray:
+        worst = np.zeros(len(self._samples))
+        np.maximum.at(worst, boxes.image, values)
+        return worst

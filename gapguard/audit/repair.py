@@ -1,0 +1,110 @@
+"""The mended copy of a dataset, in YOLO format, with a list of every change."""
+
+from __future__ import annotations
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from gapguard import results
+from gapguard.audit.result import AuditResult, Mend, Repair
+from gapguard.audit.run import by_source
+from gapguard.data.dataset import SPLITS, Box, Dataset, Sample
+from gapguard.data.write import YoloWriter
+from gapguard.errors import GapguardError
+from gapguard.files import new_folder
+from gapguard.progress import log
+
+if TYPE_CHECKING:
+    from gapguard.workspace import Workspace
+
+CHANGES_FILE = "gapguard-repair.json"
+
+
+def write_repair(dataset: Dataset, audit: AuditResult, out: Path, add_boxes: bool, workspace: Workspace) -> Repair | None:
+    """None if no image would be left."""
+    mends = {file: _with_found_boxes(mend) if add_boxes else mend for file, mend in audit.mends.items()}
+    left_out = sum(mend.after is None for mend in mends.values())
+    if left_out == len(dataset):
+        return None
+    sources = by_source(dataset.samples)
+    copies: dict[str, str] = {}
+    rewritten: list[Sample] = []
+    with new_folder(out) as folder:
+        for source, samples in sources.items():
+            own = samples[0].name.partition("/")[0] if source != dataset.name else ""
+            if own and not any(each.file in mends for each in samples) and _stands_alone(dataset, own, samples, workspace):
+                _copy_whole(dataset, own, folder)
+                continue
+            own = own or ("" if len(sources) == 1 else "_top")  # or its class list would seem to be the others' too
+            kept = [each for sample in samples if (each := mends[sample.file].after if sample.file in mends else sample)]
+            copies |= {file: (Path(own) / name).as_posix() for file, name in _write(kept, folder / own, dataset).items()}
+            rewritten += kept
+        changes = [_change(mend, audit.mends[file], copies.get(file)) for file, mend in sorted(mends.items())]
+        faults = [{"source": each.source, "kind": each.kind, "correction": each.correction} for each in audit.faults]
+        lost = [each.file for each in rewritten if each.shapes or len(each.objects) < len(each.boxes)]
+        results.save(folder / CHANGES_FILE, {"faults": faults, "changes": changes, "boxes_only": lost})
+    if lost:
+        log.warning(f"The copy holds boxes only: {len(lost):,} images lose outlines, keypoints or regions to ignore.")
+    if workspace.params.data.format not in (None, "yolo"):
+        log.warning("The copy is in YOLO format. To read it, leave out --format and data.format.")
+    added = sum(len(change["model_labelled"]) for change in changes)
+    return Repair(str(out), str(out / CHANGES_FILE), len(dataset) - len(mends), len(mends) - left_out, left_out, added)
+
+
+def _with_found_boxes(mend: Mend) -> Mend:
+    if mend.why not in ("missing", "class_dropped") or not mend.found:
+        return mend
+    boxes = (*mend.so_far.boxes, *(Box(label, (x1, y1, x2, y2)) for label, (x1, y1, x2, y2) in mend.found))
+    return replace(mend, after=replace(mend.so_far, boxes=boxes, boxes_as_written=boxes))
+
+
+def _stands_alone(dataset: Dataset, folder: str, samples: Sequence[Sample], workspace: Workspace) -> bool:
+    """Whether a source needs no file from outside its folder, such as a list of classes."""
+    try:
+        return workspace.load(dataset.root / folder).digest == dataset.with_samples(samples).digest
+    except GapguardError:
+        return False
+
+
+def _copy_whole(dataset: Dataset, source: str, out: Path) -> None:
+    for file in dataset.inventory:
+        if file.name.startswith(f"{source}/"):
+            (out / file.name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file.path, out / file.name)
+
+
+def _write(samples: Sequence[Sample], root: Path, dataset: Dataset) -> dict[str, str]:
+    """Returns where each file went. Names stay, unless two folders used the same."""
+    if not samples:
+        return {}
+    splits = [split for split in SPLITS if any((sample.split or "train") == split for sample in samples)]
+    writer = YoloWriter(root, dataset.classes, splits if splits != ["train"] else ())
+    stems = Counter(PurePosixPath(sample.name).stem.casefold() for sample in samples)
+    written, taken = {}, set()
+    for number, sample in enumerate(samples):
+        path, split = PurePosixPath(sample.name), (sample.split or "train") if splits != ["train"] else None
+        name = path.stem if stems[path.stem.casefold()] == 1 else "_".join([*path.parent.parts, path.stem])[-200:]
+        name += f"_{number}" * (name.casefold() in taken)
+        taken.add(name.casefold())
+        writer.copy(name, sample.path, path.suffix, sample.objects, split)
+        written[sample.file] = PurePosixPath(split or "", "images", name + path.suffix).as_posix()
+    return written
+
+
+def _change(mend: Mend, without_additions: Mend, copy: str | None) -> dict[str, Any]:
+    def listed(boxes: Sequence[Box]) -> list[dict[str, Any]]:
+        return [{"class": box.label, "xyxyn": [round(value, 6) for value in box.xyxyn]} for box in boxes]
+
+    added = mend.after.boxes[-len(mend.found) :] if mend.after and not without_additions.after else ()
+    return {
+        "file": mend.before.file,
+        "fault": mend.why,
+        "copy": copy,
+        "before": listed(mend.before.boxes_as_written),
+        "after": listed(mend.after.objects) if mend.after else None,
+        "model_labelled": listed(added),
+    }

@@ -1,0 +1,75 @@
+"""What an audit finds. It imports no model."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gapguard.audit.corrections import Correction, Kind
+from gapguard.data.dataset import Sample
+from gapguard.data.detections import Detections
+from gapguard.results import NOT_IN_JSON
+
+Outcome = Literal["clean", "faulty", "blind"]
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: Kind
+    source: str
+    share: float  # of the source's judged images
+    correction: Correction | None
+    files: list[str]  # the most suspect first
+    message: str
+    inherited: bool = False  # the accepted data has as much of it
+
+
+@dataclass(frozen=True)
+class SourceAudit:
+    name: str
+    images: int
+    boxes: int
+    outcome: Outcome
+    blindness: str | None
+
+
+@dataclass(frozen=True)
+class ImageScore:
+    file: str
+    score: float  # from 0 to 1; higher is more suspect
+
+
+@dataclass(frozen=True)
+class Mend:
+    """What to do with one faulty image."""
+
+    before: Sample
+    so_far: Sample  # with the mends of earlier faults
+    after: Sample | None  # None: it is left out
+    why: Kind
+    found: list[tuple[str, list[float]]]  # the class and corners of objects at issue, by the witnesses
+
+
+@dataclass(frozen=True)
+class Repair:
+    folder: str
+    changes: str  # the file that lists them
+    unchanged: int
+    mended: int
+    left_out: int
+    added_boxes: int
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    outcome: Outcome
+    reasons: list[str]
+    faults: list[Fault] = field(default_factory=list)
+    sources: list[SourceAudit] = field(default_factory=list)
+    images: list[ImageScore] = field(default_factory=list)
+    accepted_faults: list[Fault] = field(default_factory=list)
+    repair: Repair | None = None
+    mends: dict[str, Mend] = field(default_factory=dict, repr=False, metadata=NOT_IN_JSON)  # by file
+    detections: dict[str, Detections] = field(default_factory=dict, repr=False, metadata=NOT_IN_JSON)
+
+    @property
+    def new_faults(self) -> list[Fault]:
+        return [fault for fault in self.faults if not fault.inherited]

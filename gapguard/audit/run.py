@@ -1,0 +1,120 @@
+"""The audit of a release: each source's two looks, and what the accepted data had already."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gapguard.audit.case import Case
+from gapguard.audit.result import AuditResult, Fault, Outcome
+from gapguard.audit.witnesses import Found, Witnesses
+from gapguard.audit.wording import BLINDNESS
+from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.findings import counted
+from gapguard.progress import log
+
+if TYPE_CHECKING:
+    from gapguard.workspace import Workspace
+
+_ACCEPTED_RUN = 120  # images in a row, of each accepted source
+_MIN_ACCEPTED = 8
+_AS_MUCH = 0.15  # shares that differ by less count as equal
+
+
+def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sample], workspace: Workspace) -> AuditResult:
+    """Judges each source of `judged`. Of `real`, only the train and val splits are used."""
+    if not judged:
+        return AuditResult("clean", ["There is nothing to audit: no image or label is new."])
+    log.info(f"Auditing the labels of {counted(len(judged), 'image')}")
+    had = _throughout_accepted_sources(real, accepted, workspace)
+    distrusted = {fault.source for fault in had}
+    witnesses = Witnesses(real, [sample for sample in accepted if sample.source not in distrusted], judged, workspace)
+    cases = [Case(name, samples, witnesses) for name, samples in by_source(judged).items()]
+    if not witnesses.can_learn:
+        for case in cases:
+            case.blindness = BLINDNESS["nothing trusted"]
+        return _result(cases, [], had)
+
+    usual = _calibrated(witnesses, workspace)
+    for case in cases:
+        case.first_look(usual)
+    folds = witnesses.folds(judged)
+    lessons = [sample for case in cases for sample in case.kept]
+    found = dict(zip(judged, witnesses.cross_fitted(judged, lessons, folds), strict=True))
+    for case in cases:
+        case.second_look(Found.of(case.given, [found[sample] for sample in case.given]), folds, usual)
+
+    in_part = usual.faults if witnesses.held_out else []
+    sizes = Counter(sample.source for sample in accepted)
+    faults = [_compared(fault, had, in_part, sizes) for case in cases if not case.blindness for fault in case.faults]
+    return replace(_result(cases, faults, had + in_part), detections={s.file: each for s, each in found.items()})
+
+
+def _calibrated(witnesses: Witnesses, workspace: Workspace) -> Case:
+    """The reference images. If they show no fault, a few numbers say all there is, and those are cached."""
+    usual = Case("The accepted data", witnesses.reference, witnesses)
+    key = _key(workspace, "usual", witnesses.photographs, witnesses.accepted, witnesses.reference)
+    if stored := workspace.cache.get(key):
+        usual.bias, usual.rates = stored.pop("bias"), {kind: float(rate) for kind, rate in stored.items()}  # type: ignore[misc]
+    elif witnesses.reference:
+        usual.calibrate()
+        if not usual.faults:
+            workspace.cache.put(key, {"bias": usual.bias} | {kind: np.array(rate) for kind, rate in usual.rates.items()})
+    return usual
+
+
+def _key(workspace: Workspace, what: str, *image_sets: Sequence[Sample]) -> str:
+    code = [file.read_bytes().hex() for file in sorted(Path(__file__).parent.glob("*.py"))]
+    return workspace.backbone.key(what, code, [[sample.digest for sample in each] for each in image_sets])
+
+
+def by_source(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
+    sources = defaultdict(list)
+    for sample in samples:
+        sources[sample.source].append(sample)
+    return dict(sorted(sources.items()))
+
+
+def _throughout_accepted_sources(real: Dataset, accepted: Sequence[Sample], workspace: Workspace) -> list[Fault]:
+    """By RW alone. A witness that learnt from such a source would pass its fault, and find fault with the mend."""
+    faults = []
+    for name, samples in by_source(accepted).items():
+        samples = sorted(samples, key=lambda sample: sample.name)[:_ACCEPTED_RUN]
+        key = _key(workspace, "sound", real.split("train"), samples)
+        if len(samples) < _MIN_ACCEPTED or workspace.cache.get(key):
+            continue
+        witnesses = Witnesses(real, (), samples, workspace)
+        case = Case(name, samples, witnesses)
+        if witnesses.can_learn:
+            case.first_look(None)
+        faults += case.faults
+        if not case.faults:
+            workspace.cache.put(key, {"sound": np.ones(1)})
+    return faults
+
+
+def _compared(fault: Fault, throughout: Sequence[Fault], in_part: Sequence[Fault], sizes: Counter[str]) -> Fault:
+    """It is inherited if its own source, or the accepted data as a whole, has as much of it."""
+    alike = [each for each in throughout if each.kind == fault.kind]
+    shares = [each.share for each in alike if each.source == fault.source]
+    shares += [each.share for each in in_part if each.kind == fault.kind]
+    shares += [sum(each.share * sizes[each.source] for each in alike) / sizes.total()] if alike else []
+    return replace(fault, inherited=fault.inherited or any(share >= fault.share - _AS_MUCH for share in shares))
+
+
+def _result(cases: Sequence[Case], faults: list[Fault], accepted_faults: list[Fault]) -> AuditResult:
+    sources = [case.summary() for case in cases]
+    outcome: Outcome = "faulty" if faults else "blind" if any(each.blindness for each in sources) else "clean"
+    faults = sorted(faults, key=lambda fault: (fault.inherited, -len(fault.files)))
+    reasons = [fault.message + " The accepted data has as much of this." * fault.inherited for fault in faults]
+    reasons += [f"{each.name}: its labels were not judged, since {each.blindness}." for each in sources if each.blindness]
+    if outcome == "clean":
+        reasons = [f"The audit finds no fault in the labels of {counted(sum(each.images for each in sources), 'image')}."]
+    images = sorted((score for case in cases for score in case.scores()), key=lambda each: (-each.score, each.file))
+    mends = {file: mend for case in cases if not case.blindness for file, mend in case.mends.items()}
+    return AuditResult(outcome, reasons, faults, sources, images, accepted_faults, mends=mends)

@@ -1,0 +1,119 @@
+"""Who judges the labels: a light detector, and a close-up of each box. Neither has trained on an image that it judges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gapguard.audit.boxes import MOST_AN_IMAGE, Boxes
+from gapguard.audit.close_up import CloseUp
+from gapguard.data.dataset import Dataset, Sample, in_content_order
+from gapguard.data.detections import Detections
+from gapguard.data.duplicates import find_copies, group_images
+from gapguard.params import TrainParams
+from gapguard.training.experiment import Experiment
+from gapguard.training.recipe import REAL, Recipe
+
+if TYPE_CHECKING:
+    from gapguard.workspace import Workspace
+
+Images = Sequence[Sample]
+
+_TRAINING = TrainParams(engine="light", steps=300, views=2)
+_REAL_ALONE_VIEWS = 6  # RW train is small
+_MOST_TRUSTED, _MOST_REFERENCE, _MOST_A_FOLD = 240, 100, 600
+_ACCEPTED_BESIDE_A_RELEASE = 60
+_HELD_OUT_GROUPS = 4  # one in so many
+_SPARE_PLACES = 4  # detections kept for each image, beyond its labels
+_MIN_CONFIDENCE = 0.005
+
+
+@dataclass(frozen=True)
+class Found:
+    """A detector's objects in the images of one source."""
+
+    boxes: Boxes
+    confidence: np.ndarray
+
+    @classmethod
+    def of(cls, samples: Images, detections: Sequence[Detections]) -> Found:
+        counts = [min(len(sample.boxes), MOST_AN_IMAGE) + _SPARE_PLACES for sample in samples]
+        kept = [
+            Detections.of(each.rows[: 2 * count]).objects(_MIN_CONFIDENCE).rows[:count]
+            for count, each in zip(counts, detections, strict=True)
+        ]
+        rows, image = np.vstack([np.empty((0, 6)), *kept]), np.repeat(np.arange(len(kept)), list(map(len, kept)))
+        return cls(Boxes.placed(samples, rows[:, :4], image, rows[:, 5].astype(int)), rows[:, 4])
+
+    def __getitem__(self, rows: np.ndarray) -> Found:
+        return Found(self.boxes[rows], self.confidence[rows])
+
+
+class Witnesses:
+    """They learn from RW train and most of the accepted VW data, less any copies of the `judged` images.
+
+    `reference` holds trusted images that they do not learn from, to tell how often they err.
+    """
+
+    def __init__(self, real: Dataset, accepted: Images, judged: Images, workspace: Workspace) -> None:
+        self._real, self._workspace, self.classes = real, workspace, tuple(sorted(real.classes))
+        self.photographs = self._unlike(in_content_order(real.split("train")), judged)
+        accepted = self._unlike(in_content_order(accepted), judged)
+        held_out = self._groups(accepted) % _HELD_OUT_GROUPS == _HELD_OUT_GROUPS - 1
+        self.accepted = [accepted[row] for row in np.flatnonzero(~held_out)[:_MOST_TRUSTED]]
+        self.held_out = [accepted[row] for row in np.flatnonzero(held_out)[:_MOST_REFERENCE]]
+        self.reference = self.held_out or in_content_order(real.split("val"))[:_MOST_REFERENCE]
+        self.can_learn = bool(len(Boxes.of([*self.photographs, *self.accepted], self.classes)))
+
+    @cached_property
+    def close_up(self) -> CloseUp:
+        return CloseUp(self._workspace.backbone, self.classes).taught(self.photographs, self.accepted)
+
+    def trusted(self, samples: Images) -> Found:
+        """By a detector that has seen no label of the release."""
+        recipe = _recipe("the witness", {REAL: (self.photographs, 0.4), "accepted": (self.accepted, 0.6)})
+        params = _TRAINING if self.accepted else _TRAINING.model_copy(update={"views": _REAL_ALONE_VIEWS})
+        [detections] = self._experiment(self.accepted or self.photographs, params).detections(recipe, samples)
+        return Found.of(samples, detections)
+
+    def folds(self, samples: Images) -> dict[str, int]:
+        """By each image's hash. Copies and frames of one group share a fold."""
+        return {sample.md5: group % 2 for sample, group in zip(samples, self._groups(samples).tolist(), strict=True)}
+
+    def cross_fitted(self, samples: Images, lessons: Images, folds: dict[str, int]) -> list[Detections]:
+        """Each fold's objects, by a detector that also learnt from the other fold's `lessons`."""
+        trusted = {REAL: (self.photographs, 0.15), "accepted": (self.accepted[:_ACCEPTED_BESIDE_A_RELEASE], 0.15)}
+        halves = [[sample for sample in samples if folds[sample.md5] == fold] for fold in (0, 1)]
+        trainings = []
+        for fold, half in enumerate(halves):
+            others = in_content_order(sample for sample in lessons if folds[sample.md5] != fold)[:_MOST_A_FOLD]
+            share = min(0.7, len(others) / 100)  # a handful of images must not take most of the draws
+            trainings.append((_recipe(f"the witness of half {fold + 1}", trusted | {"release": (others, share)}), [half]))
+        results = self._experiment(samples, _TRAINING).detections_of_each(trainings)
+        found = {s: each for half, [result] in zip(halves, results, strict=True) for s, each in zip(half, result, strict=True)}
+        return [found[sample] for sample in samples]
+
+    def _experiment(self, shaped_like: Images, params: TrainParams) -> Experiment:
+        """On the canvas of the images that matter, so that their whole views serve for training too."""
+        shapes = self._real.with_samples(replace(sample, split=None) for sample in shaped_like)
+        return Experiment(self._workspace, shapes, params)
+
+    def _groups(self, samples: Images) -> np.ndarray:
+        params = self._workspace.params
+        groups = group_images(samples, params.data.group_by, params.contract.duplicate_tolerance)
+        if len(set(groups)) < 2 * _HELD_OUT_GROUPS:  # data.group_by is meant for RW, and may match a whole source
+            return group_images(samples, None, params.contract.duplicate_tolerance)
+        return groups
+
+    def _unlike(self, samples: Images, judged: Images) -> list[Sample]:
+        hashes = {sample.md5 for sample in judged}
+        copies = set(find_copies(samples, judged, self._workspace.params.contract.duplicate_tolerance)[:, 0].tolist())
+        return [sample for row, sample in enumerate(samples) if row not in copies and sample.md5 not in hashes]
+
+
+def _recipe(title: str, pools: dict[str, tuple[Images, float]]) -> Recipe:
+    return Recipe.weighted(title, {name: pool for name, pool in pools.items() if pool[0]})

@@ -1,0 +1,99 @@
+"""Each fault in one sentence: the source, the share, what is wrong, and the mend."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gapguard.audit.corrections import Correction, Kind
+from gapguard.audit.counts import Count
+from gapguard.audit.result import Fault
+from gapguard.data.findings import counted
+
+BLINDNESS = {
+    "no boxes": "it has no box of an RW class that is 3 px or larger",
+    "no objects": "what lies in its boxes looks no more like an object than the rest of its images",
+    "no edges": "its objects' edges cannot be made out",
+    "few found": "a detector that learnt from half of it finds few objects in the other half; try a larger model.imgsz",
+    "nothing trusted": "there are no labelled RW or accepted images to learn from that are not copies of its own",
+}
+
+_IN_THE_EXPORTER: dict[Kind, str] = {
+    "shifted": "check the origin that the exporter measures boxes from",
+    "loose": "have the exporter fit boxes to the visible pixels",
+    "tight": "have the exporter fit boxes to the visible pixels",
+    "cut_off": "check what the exporter clips boxes to",
+    "drifting": "check for state that builds up between frames",
+    "frame_lag": "have the exporter read the image and the labels in the same tick",
+    "y_flipped": "have the exporter count y from the top",
+    "x_flipped": "have the exporter count x from the left",
+    "xy_swapped": "have the exporter write x before y",
+    "resolution": "give the exporter the size of the saved images",
+    "letterbox": "have the exporter pad the image and the boxes alike",
+    "corner_as_centre": "check whether the format wants a box's centre or its corner",
+    "corner_as_size": "have the exporter write width and height",
+    "misplaced": "check that each label file belongs to its image, and the exporter's camera",
+    "missing": "have the exporter label every visible object",
+    "hidden": "have the exporter test whether an object is visible",
+    "class_dropped": "check the exporter's list of classes",
+    "wrong_class": "check the order of the class names",
+}
+
+_EXACT = {
+    "flip_y": "y is flipped",
+    "flip_x": "x is flipped",
+    "flip_both": "both y and x are flipped",
+    "swap_xy": "x and y are swapped",
+    "swap_xy_pixels": "x and y are swapped",
+    "swap_xy_centres": "the x and y of box centres are swapped",
+    "corner_to_centre": "boxes are shifted up and left by half their size, since a corner was written for the centre",
+    "centre_to_corner": "boxes are shifted down and right by half their size, since the centre was written for a corner",
+    "corners_to_centre_and_size": "two corners were written for the centre and the size",
+    "corner_to_size": "the far corner was written for the size",
+    "remove_letterbox": "boxes were written for an image with letterbox padding",
+    "add_letterbox": "boxes were written without the image's letterbox padding",
+}
+
+
+def describe_fault(fault: Fault, count: Count | None, classes: Sequence[str]) -> str:
+    what = _counted(fault.kind, count, classes) if count else _moved(fault.correction)
+    repair = "mends them" if fault.correction else "leaves those images out"
+    images = f"{fault.share:.0%} of the images ({len(fault.files):,})"
+    return f"{fault.source}: in {images}, {what}; {_IN_THE_EXPORTER[fault.kind]}, or `audit --repair` {repair}."
+
+
+def _counted(kind: Kind, count: Count, classes: Sequence[str]) -> str:
+    if kind == "wrong_class":
+        return " and ".join(f"'{classes[new]}' is labelled '{classes[old]}'" for old, new in count.classes.items())
+    if kind == "class_dropped":
+        return f"objects of the class '{classes[np.bincount(count.found.label).argmax()]}' have no box"
+    return {
+        "missing": f"visible objects have no box (about {count.rate:.0%} of all objects)",
+        "hidden": f"boxes lie on hidden objects, or on nothing (about {count.rate:.0%} of all boxes)",
+        "drifting": "boxes stray further from their objects as the run goes on",
+    }.get(kind, "boxes are shifted off their objects, in no one direction")
+
+
+def _moved(correction: Correction | None) -> str:
+    assert correction
+    name, values = correction.name, correction.values
+    if name in _EXACT:
+        return _EXACT[name]
+    if frames := correction.frames:
+        return f"the labels are {counted(abs(frames), 'frame')} {'early' if frames > 0 else 'late'}"
+    factors = " by ".join(f"{1 / max(1 + value, 0.01):.2f}" for value in values)
+    if name in ("shift", "offset"):
+        whole = "their size" if name == "shift" else "the image"
+        sides = zip(values, (("right", "left"), ("down", "up")), strict=True)
+        ways = [f"{abs(v):.0%} {words[v > 0]}" for v, words in sides if abs(v) > max(map(abs, values)) / 4]
+        what = f"boxes are shifted {' and '.join(ways)}, as a share of {whole}"
+    elif correction.kind in ("resolution", "letterbox"):
+        cause = "another resolution" if correction.kind == "resolution" else "an image with other padding"
+        what = f"boxes were written for {cause}, at {factors} times the scale"
+    elif name.startswith("extend_"):
+        side = name.removeprefix("extend_").replace("_", " ")
+        what = f"boxes are {'cut off' if values[0] > 0 else 'loose'} on the {side}, at {factors} times the object's size"
+    elif name == "margin":
+        what = f"boxes are too {correction.kind} by {abs(values[0]):.1%} of the image's width"
+    else:
+        what = f"boxes are too {'tight' if sum(values) > 0 else 'loose'}, at {factors} times the object's size"
+    return what if correction.onset is None else f"labels get worse over the run, until {what}"
