@@ -205,13 +205,15 @@ def to_ignore(request):
 
 
 def test_a_region_to_ignore_is_neither_a_miss_nor_a_false_alarm_nor_a_missing_box(to_ignore):
-    from gapguard.audit.labels import audit_labels
+    from gapguard.audit.boxes import Boxes
     from gapguard.scoring.matching import match, score
 
     found = Detections.of([[*to_ignore.samples[0].boxes[1].xyxyn, 0.9, 0], [0.1, 0.1, 0.17, 0.2, 0.9, 0]])
     result = score(match([found], to_ignore.samples, ["car"]))
     assert (result.boxes, result.f1) == (1, 1)
-    assert audit_labels((to_ignore.samples, [found]), ((), ()), ["car"]).suspects == []
+    objects = Boxes.placed(to_ignore.samples, found.xyxyn, np.zeros(2, int), found.label)
+    assert objects.share_with_labels(to_ignore.samples) == pytest.approx([1, 1])
+    assert len(Boxes.of(to_ignore.samples, ["car"])) == 1
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,7 @@ class Case:
         self.rates: Rates = {}
         self.bias = np.zeros(4)
         self.blindness: str | None = None
+        self._hunch: Fit | None = None  # of the first look, about too few images for it to decide
         self._kept = np.ones(len(samples), bool)
         self._fault_scores, self._other_scores = np.zeros((2, len(samples)))
 
@@ -64,7 +65,7 @@ class Case:
     def first_look(self, usual: "Case | None") -> None:
         """`usual` is what `calibrate` made of the reference images."""
         close_up, found = self._witnesses.close_up, self._witnesses.trusted(self.given)
-        bias = usual.bias if usual and self._witnesses.held_out else np.zeros(4)
+        bias = self._bias_for(usual)
         fit = self._by_strangers(self._labels.of_some_images(_FIRST_LOOK_IMAGES), found, bias)
         if fit and fit.share >= _MUCH and not (fit.share == 1 and fit.correction.is_distant):
             # Once more, on more boxes and from the mended ones, since the close-up goes only most of the way.
@@ -72,6 +73,8 @@ class Case:
             fit = self._by_strangers(labels, found, bias, fit if fit.share == 1 else None) or (fit if fit.share == 1 else None)
         if fit and fit.share >= _MUCH:
             self._correct(fit, close_up)
+        elif fit and not fit.correction.is_distant:
+            self._hunch = fit
 
         labels = self._labels.of_some_images(_FIRST_LOOK_IMAGES * (3 if len(self._classes) > 1 else 1))
         survey = self._survey(labels, found, close_up)
@@ -79,12 +82,15 @@ class Case:
         mixed = survey.wrong_class()
         if mixed and mixed.exceeds(rates.get("wrong_class", 0), self._margin_for(mixed)):
             self._rename(self._survey(self._labels, found, close_up).wrong_class() or mixed)
-        missing, hidden = survey.missing(), survey.hidden()
-        if hidden.rate > _MOST_HIDDEN or not survey.tells_objects:
-            # No label is on an object. That is a fault, and not blindness, only if both witnesses see objects elsewhere.
-            if len(labels) and np.mean(missing.suspicion >= SURE) >= _MUCH and missing.exceeds(0, _MOST_HIDDEN):
-                self._leave_out(replace(missing, kind="misplaced", suspicion=np.ones(len(self.given))))
-        if not self.faults or self._kept.any():
+        on_nothing = survey.hidden().rate > _MOST_HIDDEN or not survey.tells_objects
+        boxes = np.bincount(self._labels.label, minlength=len(self._classes))
+        if not on_nothing and boxes.min() > _ABSENT_SHARE * len(self.given):
+            return
+        missing = survey.missing()
+        # That no label is on an object is a fault, and not blindness, only if both witnesses see objects elsewhere.
+        if on_nothing and len(labels) and np.mean(missing.suspicion >= SURE) >= _MUCH and missing.exceeds(0, _MOST_HIDDEN):
+            self._leave_out(replace(missing, kind="misplaced", suspicion=np.ones(len(self.given))))
+        else:
             self._dropped_classes(missing, rates)
 
     def second_look(self, found: Found, folds: dict[str, int], usual: "Case") -> None:
@@ -99,7 +105,9 @@ class Case:
             return trusted.cross_fitted(lessons[~np.isin(lessons.images, faulty)], folds)
 
         fit, guess = distant_fault(self.samples, labels, found, trusted)
-        guess = guess if guess and guess.share < 1 else None
+        guess = guess if guess and (guess.share < 1 or guess.correction.onset) else None
+        if self._hunch and not (fit or guess):  # or the close-up would learn the faulty boxes as a second kind of object
+            guess = self._by_strangers(labels, found, self._bias_for(usual), self._hunch)
         close_up, look = adapted(fit or guess), None
         if fit is None:
             look = close_up.look(self.samples, guess.mended(labels) if guess else labels, 2)
@@ -118,12 +126,12 @@ class Case:
         log.debug(f"recall {survey.recall:.2f} tells {survey.tells_objects}")
         if not survey.tells_objects or survey.hidden().rate > _MOST_HIDDEN:
             self.blindness = BLINDNESS["no objects"]
+            return
+        self._count(survey, usual.rates)
+        if not self.faults and survey.recall < _MIN_RECALL:
+            self.blindness = BLINDNESS["few found"]
         elif not self.faults and not can_measure(self.samples, labels, trusted):
             self.blindness = BLINDNESS["no edges"]
-        else:
-            self._count(survey, usual.rates)
-            if survey.recall < _MIN_RECALL and not self.faults:
-                self.blindness = BLINDNESS["few found"]
 
     def calibrate(self) -> None:
         """For reference images: how often the witnesses seem to find each fault in them, and any that is plain."""
@@ -147,6 +155,10 @@ class Case:
     def scores(self) -> list[ImageScore]:
         scores = 0.8 * self._fault_scores * (not self.blindness) + 0.2 * self._other_scores
         return [ImageScore(sample.file, round(score, 6)) for sample, score in zip(self.given, scores.tolist(), strict=True)]
+
+    def _bias_for(self, usual: "Case | None") -> np.ndarray:
+        """That on RW val says nothing about renders."""
+        return usual.bias if usual and self._witnesses.held_out else np.zeros(4)
 
     def _by_strangers(self, labels: Boxes, found: Found, bias: np.ndarray, guess: Fit | None = None) -> Fit | None:
         close_up, passes = self._witnesses.close_up, 2 if guess else 3
@@ -210,7 +222,7 @@ class Case:
         if count.kind == "missing" and len(count.found):
             commonest = np.bincount(count.found.label).argmax()
             others = self._labels[(count.suspicion < 0.5)[self._labels.image]].label
-            if np.mean(count.found.label == commonest) >= 0.9 and np.sum(others != commonest) >= 0.25 * len(others) > 0:
+            if np.mean(count.found.label == commonest) >= 0.85 and np.sum(others != commonest) >= 0.25 * len(others) > 0:
                 return "class_dropped"
         return count.kind
 

@@ -60,14 +60,14 @@ class CloseUp:
     def taught(self, *pools: Sequence[Sample]) -> "CloseUp":
         """From nothing, with as many crops from each pool. The result is cached."""
 
-        def solve() -> Arrays:
+        def solved() -> Arrays:
             parts = [self.lessons(pool) for pool in pools if len(Boxes.of(pool, self.classes))]
             merged = (torch.cat([getattr(each, name) for each in parts]) for name in ("features", "offsets", "classes"))
-            return {"weights": _solve(*merged, None).numpy()}
+            return {"weights": solve(*merged, None).numpy()}
 
         contents = [[sample.digest for sample in pool] for pool in pools]
         key = self.backbone.key("close-up", contents, self.classes, Path(__file__).read_bytes().hex())
-        return replace(self, weights=(torch.from_numpy(self.backbone.cache.fetch(key, solve)["weights"]),))
+        return replace(self, weights=(torch.from_numpy(self.backbone.cache.fetch(key, solved)["weights"]),))
 
     def cross_fitted(self, lessons: Lessons, folds: dict[str, int]) -> "CloseUp":
         """Each of two folds gets weights that went on learning from the other."""
@@ -80,7 +80,7 @@ class CloseUp:
                 level = (presence - nothing) / (something - nothing)
                 lessons = lessons[np.where(objects, level > 0.35, level < 0.8)]
         others = (lessons[np.isin(lessons.images, [md5 for md5 in folds if folds[md5] != fold])] for fold in (0, 1))
-        weights = tuple(_solve(each.features, each.offsets, each.classes, self.weights[0]) for each in others)
+        weights = tuple(solve(each.features, each.offsets, each.classes, self.weights[0]) for each in others)
         return replace(self, weights=weights, folds=folds)
 
     def lessons(self, samples: Sequence[Sample]) -> Lessons:
@@ -134,7 +134,7 @@ class CloseUp:
         return torch.cat([torch.nn.functional.normalize(each.sign() * each.abs().sqrt()) for each in flat], dim=1)
 
 
-def _solve(features: torch.Tensor, moves: torch.Tensor, classes: torch.Tensor, start: torch.Tensor | None) -> torch.Tensor:
+def solve(features: torch.Tensor, moves: torch.Tensor, classes: torch.Tensor, start: torch.Tensor | None) -> torch.Tensor:
     """Ridge regression toward `start`. Decoys have no edges, so they teach the classes alone."""
     weights = torch.zeros(features.shape[1] + 1, 4 + classes.shape[1]) if start is None else start.clone()
     objects = classes.any(dim=1)

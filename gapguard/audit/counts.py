@@ -1,7 +1,7 @@
 """Faults that no move undoes: objects without a box, boxes without an object, and boxes of the wrong class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import bdtrc, expit
@@ -95,14 +95,15 @@ class Survey:
         """Among the objects that the detector is surest of, those that have no box."""
         found, seen = self._found, self._confidence[self._confidence >= _MIN_CONFIDENCE]
         sure = max(float(np.quantile(seen, 0.35)), 0.25) if len(seen) >= 10 else 0.5
-        suspects = found[self._unboxed & (found.confidence >= max(sure / 4, _MIN_CONFIDENCE))]
-        look = self._close_up.look(self._samples, suspects.boxes, 2)
-        presence = (look.scores.sum(axis=1) + look.presence) / 2
+        suspects = found[self._unboxed & (found.confidence >= max(sure / 3, _MIN_CONFIDENCE))]
+        look = self._close_up.look(self._samples, suspects.boxes)
+        presence = look.presence
         hits = (suspects.confidence >= sure) & (presence > self._between)
         boxed = (~self._unboxed & (found.confidence >= sure)).sum()
         suspicion = expit(12 * (presence - self._between).clip(max=0.3) + 3 * np.log(suspects.confidence / sure))
         worst = self._worst(suspects.boxes, suspicion)
-        return Count("missing", hits.sum(), boxed + hits.sum(), worst, look.found[suspicion >= 0.5])
+        objects = replace(look.found, label=look.scores.argmax(axis=1))
+        return Count("missing", hits.sum(), boxed + hits.sum(), worst, objects[suspicion >= 0.5])
 
     def wrong_class(self) -> Count | None:
         """For the class whose boxes most often hold another class's objects, by both witnesses."""
@@ -126,8 +127,11 @@ class Survey:
         worst = int(rates.argmax())
         classes = {int(each): int(confusion[each].argmax()) for each in np.flatnonzero(rates > rates[worst] / 3)}
         other = np.array([classes.get(label, label) for label in labels.label])
-        lead = np.bincount(labels.image, (both[rows, other] - both[rows, labels.label]) * seen, len(self._samples))
-        suspicion = expit(6 * (lead - 0.1))
+        lead = (both[rows, other] - both[rows, labels.label]) * seen
+        if set(classes) == set(classes.values()):  # then every box of a faulty image is wrong
+            suspicion = expit(6 * (np.bincount(labels.image, lead, len(self._samples)) - 0.1))
+        else:
+            suspicion = self._worst(labels, expit(8 * lead) * (other != labels.label))
         return Count("wrong_class", confusion[worst].max(), among[worst], suspicion, labels[:0], classes)
 
     def _worst(self, boxes: Boxes, values: np.ndarray) -> np.ndarray:

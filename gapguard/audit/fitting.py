@@ -203,6 +203,8 @@ class _Search:
             mixed = np.logaddexp(np.log1p(-share), np.log(share) + ratios).sum()
         whole = share >= _WHOLE or (share > 0.5 and ratios.sum() >= 0.95 * mixed > 0)
         log_odds = np.full(self._images, np.inf) if whole else logit(share) + ratios
+        if correction.onset:
+            log_odds[np.arange(1, self._images + 1) <= correction.onset * self._images] = -np.inf
         weights = expit(log_odds)[labels.image] * correction.strength(labels) ** 2 + 1e-12
         overlap = np.quantile(_overlap_with_own(moved, labels), 0.5, weights=weights, method="inverted_cdf")
         gain = before.log_likelihood.sum() + mixed - self._as_they_are

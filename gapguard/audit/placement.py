@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from gapguard.audit.boxes import Boxes, displaced, offsets, paired_iou
 from gapguard.audit.close_up import CloseUp, Look
+from gapguard.audit.corrections import Correction
 from gapguard.audit.fitting import Evidence, Fit, Noise, best_fit
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
@@ -19,25 +20,32 @@ _DETECTOR_NOISE, _CLOSE_UP_NOISE = Noise(0.06, 0.16, grain=0.05), Noise(0.045, 0
 
 _MIN_GAIN, _MIN_GAIN_A_BOX = 20.0, 0.4  # nats
 _MIN_SHARE, _MIN_IMAGES = 0.07, 3
-_MAX_OVERLAP = 0.78  # boxes that a correction hardly moves differ by convention, or by the witness's bias
+_MAX_OVERLAP = 0.8
 _OUT_OF_REACH = 0.4  # with a lower IoU, the close-up may not find its way from a box to the object
 _MIN_PRESENCE_GAIN = 0.15
 _NATS_A_PRESENCE = 8.0
 _MIN_SIGHT = 0.45
 
 
-class SizeLimits(NamedTuple):
-    """The IoU between boxes and their correction, up to which a difference in size is a fault."""
+class Limits(NamedTuple):
+    """The IoU between boxes and their correction, up to which the difference is a fault and not a convention."""
 
+    moved: float
     loose: float
     cut_off: float
     tight: float
 
+    def of(self, correction: Correction) -> float:
+        if not correction.resizes:
+            return self.moved
+        return self.loose if sum(correction.values) < 0 else self.cut_off if correction.kind == "cut_off" else self.tight
 
-# People draw looser boxes than renderers do, and an unsure close-up errs on the large side. So by RW alone, sound
-# boxes can seem tight down to an IoU of 0.58.
-BY_REAL_ALONE, BY_ACCEPTED_DATA = SizeLimits(0.7, 0.66, 0.45), SizeLimits(0.76, 0.76, 0.66)
-BY_THE_SOURCE_ITSELF = SizeLimits(0.73, 0.76, 0.66)
+
+# Set on cars, ships and the demo. People draw looser boxes than renderers do, and an unsure close-up errs on the large
+# side, so by RW alone sound boxes can seem tight down to an IoU of 0.58.
+BY_REAL_ALONE = Limits(0.68, 0.7, 0.66, 0.45)
+BY_ACCEPTED_DATA = Limits(0.76, 0.76, 0.76, 0.66)
+BY_THE_SOURCE_ITSELF = Limits(0.78, 0.73, 0.8, 0.66)
 
 
 def distant_fault(samples: Sequence[Sample], labels: Boxes, found: Found, close_up: CloseUp) -> tuple[Fit | None, Fit | None]:
@@ -52,12 +60,14 @@ def distant_fault(samples: Sequence[Sample], labels: Boxes, found: Found, close_
     if fit is None or not _is_plain(fit):
         return None, None
     if not fit.correction.is_distant:
-        return None, fit if not fit.correction.resizes or fit.overlap < _OUT_OF_REACH else None
+        # The detector takes small objects for larger than they are, so only a plain error of size is worth a guess.
+        plain = fit.overlap < _OUT_OF_REACH or (fit.share < 0.4 and fit.correction.name != "margin")
+        return None, fit if plain or not fit.correction.resizes else None
+    if fit.correction.lost_sides(labels) is not None:  # there is no whole box for the close-up to look at
+        return fit if fit.gain >= 2 * _MIN_GAIN else None, None
     moved = fit.correction.applied(labels)
     rows = (moved.image >= 0) & (moved.image < len(samples))
-    if (lost := fit.correction.lost_sides(labels)) is not None:
-        rows &= ~lost.any(axis=1)
-    if not rows.any():
+    if not fit.faulty[labels.image[rows]].any():
         return None, None
     after, before = (close_up.look(samples, each[rows]).scores.sum(axis=1).clip(0, 1) for each in (moved, labels))
     gain = np.average(after - before, weights=expit(fit.log_odds)[labels.image[rows]] + 1e-9)
@@ -68,18 +78,13 @@ def distant_fault(samples: Sequence[Sample], labels: Boxes, found: Found, close_
     return replace(fit, log_odds=fit.log_odds + further), None
 
 
-def near_fault(samples: Sequence[Sample], labels: Boxes, look: Look, bias: np.ndarray | None, limits: SizeLimits) -> Fit | None:
+def near_fault(samples: Sequence[Sample], labels: Boxes, look: Look, bias: np.ndarray | None, limits: Limits) -> Fit | None:
     """A fault such as a shift. `bias` is the close-up's own, as `offsets` of sound labels from what it finds, if known."""
     found = look.found.at(displaced(look.found.xyxyn, np.zeros(4) if bias is None else bias).clip(0, 1))
     noise = replace(_CLOSE_UP_NOISE, biased=bias is None)
     fit = best_fit(labels, Evidence.of(found, look.presence.clip(0.05, 1) ** 2, len(samples), noise), False)
     log.debug(f"close-up {_brief(fit)}")
-    if fit is None or not _is_plain(fit):
-        return None
-    if not fit.correction.resizes:
-        return fit
-    limit = limits.loose if sum(fit.correction.values) < 0 else limits.cut_off if fit.correction.kind == "cut_off" else limits.tight
-    return fit if fit.overlap <= limit else None
+    return fit if fit and _is_plain(fit) and fit.overlap <= limits.of(fit.correction) else None
 
 
 def can_measure(samples: Sequence[Sample], boxes: Boxes, close_up: CloseUp) -> bool:

@@ -55,7 +55,7 @@ _EXACT = {
 
 
 def describe_fault(fault: Fault, count: Count | None, classes: Sequence[str]) -> str:
-    what = _counted(fault.kind, count, classes) if count else _moved(fault.correction)
+    what = _counted(fault.kind, count, classes) if count else describe_move(fault.correction)
     repair = "mends them" if fault.correction else "leaves those images out"
     images = f"{fault.share:.0%} of the images ({len(fault.files):,})"
     return f"{fault.source}: in {images}, {what}; {_IN_THE_EXPORTER[fault.kind]}, or `audit --repair` {repair}."
@@ -73,7 +73,7 @@ def _counted(kind: Kind, count: Count, classes: Sequence[str]) -> str:
     }.get(kind, "boxes are shifted off their objects, in no one direction")
 
 
-def _moved(correction: Correction | None) -> str:
+def describe_move(correction: Correction | None) -> str:
     assert correction
     name, values = correction.name, correction.values
     if name in _EXACT:

@@ -19,6 +19,11 @@ Maps = list[torch.Tensor]  # each height × width × channels
 MEMORY_BYTES = 1_000_000_000
 
 
+def cached_maps(view: View, backbone: Backbone) -> Maps | None:
+    arrays = backbone.cache.get(backbone.key("maps", view.identity))
+    return [torch.from_numpy(arrays[str(level)]).view(backbone.dtype) for level in range(len(arrays))] if arrays else None
+
+
 class FeatureMaps:
     """The views of one call share a canvas. Trainings that run side by side can share one of these."""
 
@@ -48,11 +53,8 @@ class FeatureMaps:
         if view.identity in self._held:
             self._held.move_to_end(view.identity)
             return self._held[view.identity]
-        arrays = self._backbone.cache.get(self._backbone.key("maps", view.identity))
-        if arrays is None:
-            return None
-        maps = [torch.from_numpy(arrays[str(level)]).view(self._backbone.dtype) for level in range(len(arrays))]
-        self._hold(view, maps)
+        if maps := cached_maps(view, self._backbone):
+            self._hold(view, maps)
         return maps
 
     def _hold(self, view: View, maps: Maps) -> None:

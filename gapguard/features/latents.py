@@ -9,6 +9,7 @@ import numpy as np
 from gapguard.data.dataset import Sample, corners
 from gapguard.data.images import fitted_size
 from gapguard.features.backbone import STRIDE, Backbone
+from gapguard.features.feature_maps import cached_maps
 from gapguard.features.views import BATCH, View, batches_of_one_shape
 from gapguard.measures.bce import BceSums
 from gapguard.progress import in_threads, log, track
@@ -69,7 +70,13 @@ def _store_latent(sample: Sample, cells: np.ndarray, backbone: Backbone) -> np.n
 def _last_maps(samples: Sequence[Sample], backbone: Backbone) -> Iterator[tuple[Sample, np.ndarray]]:
     if samples:
         log.info(f"Embedding {len(samples):,} new images")
-    batches = batches_of_one_shape(samples, backbone.imgsz)
+    missing = []
+    for sample in samples:  # a detector may have looked at it already
+        if stored := cached_maps(View.whole(sample, backbone.imgsz), backbone):
+            yield sample, stored[-1].float().numpy()
+        else:
+            missing.append(sample)
+    batches = batches_of_one_shape(missing, backbone.imgsz)
     canvases = in_threads(
         lambda sample: View.whole(sample, backbone.imgsz).render(sample.pixels()),
         (sample for batch in batches for sample in batch),

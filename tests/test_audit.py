@@ -1,0 +1,237 @@
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import toy
+from conftest import gapguard
+from toy import HEIGHT, put, scenes, write_yolo
+
+from gapguard import api
+from gapguard.audit.boxes import Boxes
+from gapguard.audit.close_up import CloseUp
+from gapguard.data.dataset import corners
+from gapguard.measures.boxes import iou
+from gapguard.training.experiment import Experiment
+
+DRAWN = scenes(60, 3)
+BOTH = ("car", "bus")
+
+
+def flipped(boxes):
+    return [(c, x1, HEIGHT - y2, x2, HEIGHT - y1) for c, x1, y1, x2, y2 in boxes]
+
+
+def cut_off(boxes):
+    return [(c, x1, y1, x2, (y1 + y2) / 2) for c, x1, y1, x2, y2 in boxes]
+
+
+def release(relabel=list, rows=slice(None), root="release", drawn=DRAWN, classes=("car",)):
+    """Returns the files whose boxes were changed."""
+    names = list(drawn)[rows]
+    faulty = {name: (pixels, relabel(boxes) if name in names else boxes) for name, (pixels, boxes) in drawn.items()}
+    write_yolo(Path(root), faulty, classes)
+    return {f"{root}/images/{name}.png" for name in names if faulty[name][1] != drawn[name][1]}
+
+
+def overlaps(folder, drawn=DRAWN):
+    """Of each box there with the nearest true one of its class."""
+    values = []
+    for sample in api.load_dataset(folder).samples:
+        for box in sample.boxes:
+            true = [each[1:] for each in drawn[Path(sample.name).stem][1] if each[0] == box.label]
+            values.append(iou(corners([box]) * (96, 64, 96, 64), np.reshape(true, (-1, 4))).max(initial=0))
+    return np.array(values)
+
+
+def audit(real, *options):
+    return gapguard("audit", "release", "--real", real, "--json", *options)
+
+
+def test_a_clean_first_release_is_clean_and_its_repair_is_the_same_data(real):
+    release()
+    before, result = toy.snapshot("release"), audit(real, "--repair", "out")
+    assert (result.exit_code, result.json["outcome"], result.json["faults"]) == (0, "clean", [])
+    assert len(result.json["images"]) == 60 and max(each["score"] for each in result.json["images"]) < 0.5
+    assert api.load_dataset("out").digest == api.load_dataset("release").digest
+    assert (toy.snapshot("release"), json.loads(Path("out/gapguard-repair.json").read_text())["changes"]) == (before, [])
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(None, None, 4)], ids=["all", "a quarter"])
+@pytest.mark.parametrize(("relabel", "kind", "least"), [(flipped, "y_flipped", 0.9999), (cut_off, "cut_off", 0.9)])
+def test_a_fault_is_named_listed_and_mended(real, synthetic, relabel, kind, least, rows):
+    bad = release(relabel, rows)
+    before, result = toy.snapshot("release"), audit(real, "--baseline", synthetic, "--repair", "out")
+    [fault] = result.json["faults"]
+    changes = json.loads(Path("out/gapguard-repair.json").read_text())["changes"]
+
+    assert (result.exit_code, fault["kind"], fault["source"]) == (1, kind, "release")
+    # A flip hardly moves a box in the middle of the image.
+    assert set(fault["files"]) <= bad and len(fault["files"]) >= 0.75 * len(bad)
+    assert {each["file"] for each in result.json["images"][: len(fault["files"])]} <= bad
+    assert np.median(overlaps("out")) >= least and overlaps("out").min() > 0.75
+    assert {change["file"] for change in changes} >= set(fault["files"])
+    assert len(api.load_dataset("out")) == 60 - result.json["repair"]["left_out"] >= 54
+    assert toy.snapshot("release") == before
+
+
+def test_labels_a_frame_late_go_back_in_the_order_of_frame_numbers(real, synthetic, params):
+    drawn = {f"frame_{number}": each for number, each in enumerate(DRAWN.values())}
+    frames = list(drawn.values())
+    write_yolo(Path("release"), {name: (drawn[name][0], frames[row - 1][1]) for row, name in enumerate(drawn)})
+    result = api.audit("release", real, params, baseline=[synthetic], repair="out")
+    assert "the labels are 1 frame late" in result.reasons[0]
+    assert (result.repair.mended, result.repair.left_out) == (59, 1) and overlaps("out", drawn).min() > 0.9999
+
+
+def test_objects_without_a_box_get_one_only_when_asked_and_it_is_marked(real, synthetic, params):
+    bad = release(lambda boxes: boxes[:1])
+    result = api.audit("release", real, params, baseline=[synthetic], repair="out")
+    assert [(each.kind, set(each.files), each.correction) for each in result.faults] == [("missing", bad, None)]
+    assert (len(api.load_dataset("out")), overlaps("out").min()) == (60 - len(bad), pytest.approx(1))
+
+    added = api.audit("release", real, params, baseline=[synthetic], repair="added", add_boxes=True).repair
+    changes = json.loads(Path(added.changes).read_text())["changes"]
+    assert added.added_boxes == sum(len(each["model_labelled"]) for each in changes) == len(bad)
+    assert len(overlaps("added")) == sum(len(boxes) for _, boxes in DRAWN.values()) and overlaps("added").min() > 0.6
+
+
+def test_boxes_on_nothing_are_found(real, synthetic, params):
+    def haunted(boxes):
+        [(label, x1, y1, x2, y2), *others] = boxes
+        return boxes if others else [*boxes, (label, 96 - x2, y1, 96 - x1, y2)]
+
+    bad = release(haunted)
+    result = api.audit("release", real, params, baseline=[synthetic])
+    assert [(each.kind, set(each.files)) for each in result.faults] == [("hidden", bad)]
+
+
+@pytest.mark.parametrize(
+    ("names", "kind", "renames"),
+    [
+        ({"car": "bus", "bus": "car"}, "wrong_class", {"car": "bus", "bus": "car"}),
+        ({"car": "car", "bus": "car"}, "wrong_class", None),
+        ({"car": "car"}, "class_dropped", None),
+    ],
+    ids=["swapped", "merged", "dropped"],
+)
+def test_classes_that_are_mixed_up_or_dropped(params, names, kind, renames):
+    drawn = scenes(60, 4, classes=BOTH)
+    release(lambda boxes: [(names[c], *rest) for c, *rest in boxes if c in names], drawn=drawn, classes=BOTH)
+    result = api.audit("release", toy.write_real(Path("real"), BOTH), params, repair="out")
+    [fault] = result.faults
+    assert (fault.kind, fault.correction and fault.correction.classes, "'bus'" in fault.message) == (kind, renames, True)
+    assert overlaps("out", drawn).min() > 0.9999
+
+
+def test_what_cannot_be_seen_is_blind_and_is_neither_blocked_nor_mended(real, synthetic, params):
+    empty = {name: (np.roll(scenes(1, row)[f"f{row}_000"][0][:2], row, 1).repeat(32, 0), boxes) for row, (name, (_, boxes)) in enumerate(DRAWN.items())}
+    write_yolo(Path("release"), empty)
+    result = audit(real, "--baseline", synthetic, "--repair", "out")
+    assert (result.exit_code, result.json["outcome"], result.json["faults"]) == (0, "blind", [])
+    assert not Path("out").exists() and "not judged" in result.json["reasons"][0]
+    assert api.check(real, "release", params, trial=False).verdict == "warn"
+
+
+def test_no_witness_learns_from_an_image_that_it_judges(real, params, monkeypatch, fresh_cache):
+    """The accepted data holds the release's images too, with other labels, and copies of them."""
+    release(cut_off, slice(None, None, 4))
+    write_yolo(Path("accepted"), scenes(30, 1) | dict(list(DRAWN.items())[::4]))
+    write_yolo(Path("accepted"), {f"copy_{name}": (pixels // 2 * 2, boxes) for name, (pixels, boxes) in list(DRAWN.items())[4:40:4]})
+    predicted, taught, run, teach = [], [], Experiment._run, CloseUp.taught
+
+    def scene_names(samples):
+        return {Path(sample.name).stem.removeprefix("copy_") for sample in samples}
+
+    def watched(self, jobs):
+        for job in jobs:
+            learnt = scene_names(each for pool in job.recipe.sources.values() for each in pool)
+            predicted.extend((learnt, scene_names(images)) for images in job.image_sets)
+        return run(self, jobs)
+
+    monkeypatch.setattr(Experiment, "_run", watched)
+    monkeypatch.setattr(CloseUp, "taught", lambda self, *pools: taught.extend(pools) or teach(self, *pools))
+    api.audit("release", real, params, baseline=["accepted"])
+    assert len(predicted) >= 4 and any(learnt & set(DRAWN) for learnt, _ in predicted)
+    assert not any(learnt & judged for learnt, judged in predicted)
+    assert taught and not any(scene_names(pool) & set(DRAWN) for pool in taught)
+
+
+def test_each_folds_close_up_is_blind_to_its_own_labels(real, params):
+    from conftest import backbone_of
+
+    samples = api.load_dataset(real).split("val")
+    start = CloseUp(backbone_of(params), ("car",)).taught(api.load_dataset(real).split("train"))
+    lessons, folds = start.lessons(samples), {sample.md5: row % 2 for row, sample in enumerate(samples)}
+    boxes = Boxes.of(samples, ("car",))
+    honest = start.cross_fitted(lessons, folds).look(samples, boxes).found.xyxyn
+    lessons.offsets[np.isin(lessons.images, [sample.md5 for sample in samples[::2]])] += 0.3
+    misled = start.cross_fitted(lessons, folds).look(samples, boxes).found.xyxyn
+    assert (np.abs(honest - misled).max(axis=1) > 1e-3).tolist() == (boxes.image % 2 == 1).tolist()
+
+
+def test_the_gate_blocks_one_source_of_two_without_a_trial_and_lets_its_repair_in(real, synthetic):
+    write_yolo(Path("new data/sound"), scenes(30, 5))
+    release(flipped, root="new data/<b>broken")
+    options = ["check", "--real", real, "--baseline", synthetic, "--no-track", "--no-trial", "--json", "--release"]
+    blocked = gapguard(*options, "new data", "--report", "report")
+    outcomes = {each["name"]: each["outcome"] for each in blocked.json["audit"]["sources"]}
+
+    assert (blocked.exit_code, outcomes) == (1, {"new data/<b>broken": "faulty", "new data/sound": "clean"})
+    assert blocked.json["reasons"][0].startswith("new data/<b>broken: in ") and "y is flipped" in blocked.json["reasons"][0]
+    page, [command] = Path("report/report.html").read_text(), blocked.json["commands"]
+    assert page.count('alt="Before and after"') == 6 and "<b>" not in page
+    assert f"\n    {command}\n" in Path("report/comment.md").read_text()
+
+    assert gapguard(*shlex.split(command)[1:], settings=()).exit_code == 1
+    assert toy.snapshot("new data-repaired/sound") == toy.snapshot("new data/sound")
+    mended = gapguard(*options, "new data-repaired")
+    assert (mended.exit_code, mended.json["audit"]["outcome"], mended.json["release"]["not_judged"]) == (0, "clean", 0)
+
+
+def test_a_fault_of_the_accepted_data_only_warns_and_misleads_no_witness(real, params):
+    release(cut_off, root="accepted", drawn=scenes(40, 6))
+    release(root="sound")
+    release(cut_off, root="alike")
+    sound, alike = (api.check(real, each, params, baseline=["accepted"], trial=False) for each in ("sound", "alike"))
+
+    assert (sound.audit.outcome, sound.verdict != "block") == ("clean", True)
+    assert "Already in the baseline: accepted: in 100%" in next(f.message for f in sound.findings if f.code == "label_fault")
+    assert (alike.verdict, [(each.kind, each.inherited) for each in alike.audit.faults]) == ("warn", [("cut_off", True)])
+
+
+def test_only_what_the_baseline_lacks_is_judged_and_all_is_copied(real, synthetic, params):
+    shutil.copytree(synthetic, "release")
+    assert api.audit("release", real, params, baseline=[synthetic]).images == []
+    bad = release(flipped)
+    result = api.audit("release", real, params, baseline=[synthetic], repair="out")
+    assert bad <= {each.file for each in result.images} and len(result.images) == 60
+    assert {s.digest for s in api.load_dataset(synthetic).samples} < {s.digest for s in api.load_dataset("out").samples}
+
+
+def test_a_repair_keeps_splits_and_images_that_share_a_name(real, params):
+    for number, split in enumerate(("train", "val")):
+        frames = {f"rgb_{row}": each for row, each in enumerate(scenes(12, 7 + number).values())}
+        write_yolo(Path("release", split), frames)
+    put("release/data.yaml", "train: train/images\nval: val/images\nnames: [car]\n")
+    api.audit("release", real, params, repair="out")
+    assert api.load_dataset("out").digest == api.load_dataset("release").digest
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--repair", "release/mended"], "is inside the dataset"),
+        (["--repair", "taken"], "already exists"),
+        (["--report", "release"], "is inside the dataset"),
+        (["--add-boxes"], "--repair"),
+        (["--base", "main"], "either --base"),
+    ],
+)
+def test_wrong_usage_is_refused_before_any_work(real, options, message):
+    release()
+    put("taken/file", "")
+    result = audit(real, *options)
+    assert (result.exit_code, message in result.json["error"], "Auditing" in result.stderr) == (2, True, False)
