@@ -183,7 +183,9 @@ def audit(
     real, accepted = workspace.load(real, real=True), [workspace.load(source) for source in baseline]
     from gapguard.workflows.audit import audit_dataset
 
-    return audit_dataset(workspace.load(dataset), real, accepted, workspace, Path(repair) if repair else None, add_boxes)
+    return audit_dataset(
+        workspace.load(dataset), real, accepted, workspace, Path(repair) if repair else None, add_boxes
+    )
 
 
 def check(

@@ -56,7 +56,10 @@ def test_a_clean_first_release_is_clean_and_its_repair_is_the_same_data(real):
     assert (result.exit_code, result.json["outcome"], result.json["faults"]) == (0, "clean", [])
     assert len(result.json["images"]) == 60 and max(each["score"] for each in result.json["images"]) < 0.5
     assert api.load_dataset("out").digest == api.load_dataset("release").digest
-    assert (toy.snapshot("release"), json.loads(Path("out/gapguard-repair.json").read_text())["changes"]) == (before, [])
+    assert (toy.snapshot("release"), json.loads(Path("out/gapguard-repair.json").read_text())["changes"]) == (
+        before,
+        [],
+    )
 
 
 @pytest.mark.parametrize("rows", [slice(None), slice(None, None, 4)], ids=["all", "a quarter"])
@@ -122,12 +125,19 @@ def test_classes_that_are_mixed_up_or_dropped(params, names, kind, renames):
     release(lambda boxes: [(names[c], *rest) for c, *rest in boxes if c in names], drawn=drawn, classes=BOTH)
     result = api.audit("release", toy.write_real(Path("real"), BOTH), params, repair="out")
     [fault] = result.faults
-    assert (fault.kind, fault.correction and fault.correction.classes, "'bus'" in fault.message) == (kind, renames, True)
+    assert (fault.kind, fault.correction and fault.correction.classes, "'bus'" in fault.message) == (
+        kind,
+        renames,
+        True,
+    )
     assert overlaps("out", drawn).min() > 0.9999
 
 
 def test_what_cannot_be_seen_is_blind_and_is_neither_blocked_nor_mended(real, synthetic, params):
-    empty = {name: (np.roll(scenes(1, row)[f"f{row}_000"][0][:2], row, 1).repeat(32, 0), boxes) for row, (name, (_, boxes)) in enumerate(DRAWN.items())}
+    empty = {
+        name: (np.roll(scenes(1, row)[f"f{row}_000"][0][:2], row, 1).repeat(32, 0), boxes)
+        for row, (name, (_, boxes)) in enumerate(DRAWN.items())
+    }
     write_yolo(Path("release"), empty)
     result = audit(real, "--baseline", synthetic, "--repair", "out")
     assert (result.exit_code, result.json["outcome"], result.json["faults"]) == (0, "blind", [])
@@ -139,7 +149,10 @@ def test_no_witness_learns_from_an_image_that_it_judges(real, params, monkeypatc
     """The accepted data holds the release's images too, with other labels, and copies of them."""
     release(cut_off, slice(None, None, 4))
     write_yolo(Path("accepted"), scenes(30, 1) | dict(list(DRAWN.items())[::4]))
-    write_yolo(Path("accepted"), {f"copy_{name}": (pixels // 2 * 2, boxes) for name, (pixels, boxes) in list(DRAWN.items())[4:40:4]})
+    write_yolo(
+        Path("accepted"),
+        {f"copy_{name}": (pixels // 2 * 2, boxes) for name, (pixels, boxes) in list(DRAWN.items())[4:40:4]},
+    )
     predicted, taught, run, teach = [], [], Experiment._run, CloseUp.taught
 
     def scene_names(samples):
@@ -180,7 +193,10 @@ def test_the_gate_blocks_one_source_of_two_without_a_trial_and_lets_its_repair_i
     outcomes = {each["name"]: each["outcome"] for each in blocked.json["audit"]["sources"]}
 
     assert (blocked.exit_code, outcomes) == (1, {"new data/<b>broken": "faulty", "new data/sound": "clean"})
-    assert blocked.json["reasons"][0].startswith("new data/<b>broken: in ") and "y is flipped" in blocked.json["reasons"][0]
+    assert (
+        blocked.json["reasons"][0].startswith("new data/<b>broken: in ")
+        and "y is flipped" in blocked.json["reasons"][0]
+    )
     page, [command] = Path("report/report.html").read_text(), blocked.json["commands"]
     assert page.count('alt="Before and after"') == 6 and "<b>" not in page
     assert f"\n    {command}\n" in Path("report/comment.md").read_text()
@@ -198,8 +214,13 @@ def test_a_fault_of_the_accepted_data_only_warns_and_misleads_no_witness(real, p
     sound, alike = (api.check(real, each, params, baseline=["accepted"], trial=False) for each in ("sound", "alike"))
 
     assert (sound.audit.outcome, sound.verdict != "block") == ("clean", True)
-    assert "Already in the baseline: accepted: in 100%" in next(f.message for f in sound.findings if f.code == "label_fault")
-    assert (alike.verdict, [(each.kind, each.inherited) for each in alike.audit.faults]) == ("warn", [("cut_off", True)])
+    assert "Already in the baseline: accepted: in 100%" in next(
+        f.message for f in sound.findings if f.code == "label_fault"
+    )
+    assert (alike.verdict, [(each.kind, each.inherited) for each in alike.audit.faults]) == (
+        "warn",
+        [("cut_off", True)],
+    )
 
 
 def test_only_what_the_baseline_lacks_is_judged_and_all_is_copied(real, synthetic, params):

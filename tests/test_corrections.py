@@ -110,5 +110,8 @@ def test_the_close_ups_regression_is_scikit_learns():
 
     centred = np.column_stack([features - features.mean(axis=0), np.ones(60)])
     ridge, objects = Ridge(0.3 * (centred[:, :-1] ** 2).sum(axis=1).mean(), fit_intercept=False), classes.any(axis=1)
-    expected = [ridge.fit(centred[objects], moves[objects]).predict(centred), ridge.fit(centred, classes).predict(centred)]
+    expected = [
+        ridge.fit(centred[objects], moves[objects]).predict(centred),
+        ridge.fit(centred, classes).predict(centred),
+    ]
     assert features @ weights[:-1] + weights[-1] == pytest.approx(np.hstack(expected), abs=1e-3)

@@ -74,7 +74,9 @@ class Family:
             api.augment(method, self.real, synthetic, self.workspace.params, count=120, out=out)
         return self.workspace.load(out).samples
 
-    def _written(self, name: str, drawn: Iterable[Scene], classes: Sequence[str], splits: Sequence[str] = ()) -> Dataset:
+    def _written(
+        self, name: str, drawn: Iterable[Scene], classes: Sequence[str], splits: Sequence[str] = ()
+    ) -> Dataset:
         if not (self._scratch / name).exists():
             with new_folder(self._scratch / name) as folder:
                 writer = YoloWriter(folder, classes, SPLITS if splits else ())
@@ -89,7 +91,10 @@ class Family:
             drawn = {
                 "two-harbours": (scenes(lifelike, len(splits), 1, 0), splits),
                 "two-varied": (scenes(partial(synthetic_scene, controls=VARIED, names=_SHIP_CLASSES), 300, 1, 1), ()),
-                "two-plain": (scenes(partial(synthetic_scene, controls=DemoParams(), names=_SHIP_CLASSES), 300, 1, 2), ()),
+                "two-plain": (
+                    scenes(partial(synthetic_scene, controls=DemoParams(), names=_SHIP_CLASSES), 300, 1, 2),
+                    (),
+                ),
             }
             return [self._written(name, each, ("cargo", "other"), of).root for name, (each, of) in drawn.items()]
         if self.name == "ships":

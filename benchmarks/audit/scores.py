@@ -59,7 +59,11 @@ def target_table(records: Records) -> str:
         ["Releases called clean that a repair changes", str(len(changed)), "0"],
         ["IoU with the true boxes, after repair of a geometric fault", _mean(geometric, "iou"), "0.90"],
         ["Share of such faulty images that the repair keeps", _ratio(geometric, "bad_kept", "bad"), ""],
-        ["AUROC for the bad images of a quarter", _mean(quarter, "auroc"), f"ObjectLab's {_mean(quarter, 'peer_auroc')}"],
+        [
+            "AUROC for the bad images of a quarter",
+            _mean(quarter, "auroc"),
+            f"ObjectLab's {_mean(quarter, 'peer_auroc')}",
+        ],
         ["Precision of the listed files", _ratio(quarter, "listed_and_bad", "listed"), "0.90"],
         ["Recall of the listed files", _ratio(quarter, "listed_and_bad", "bad"), "0.90"],
     ]
@@ -77,7 +81,9 @@ def setting_table(records: Records) -> str:
     rows = []
     for name in ("The same source", "Another source", "None"):
         own = [each for each in records if accepted(each) == name]
-        rows.append([name, *(_part(_faulty(part), part) for part in (_with_share(own, share) for share in (1, 0.25, 0)))])
+        rows.append(
+            [name, *(_part(_faulty(part), part) for part in (_with_share(own, share) for share in (1, 0.25, 0)))]
+        )
     return table(["Accepted VW data", "Found, every image", "Found, a quarter", "Clean, called faulty"], rows)
 
 

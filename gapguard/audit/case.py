@@ -18,12 +18,19 @@ from gapguard.audit.corrections import Correction, Kind
 from gapguard.audit.counts import Count, Survey
 from gapguard.audit.fitting import Fit
 from gapguard.audit.mending import SURE, Changes, changes_for, relabelled
-from gapguard.audit.placement import BY_ACCEPTED_DATA, BY_REAL_ALONE, BY_THE_SOURCE_ITSELF, bias_of, can_measure, distant_fault, near_fault
+from gapguard.audit.placement import (
+    BY_ACCEPTED_DATA,
+    BY_REAL_ALONE,
+    BY_THE_SOURCE_ITSELF,
+    bias_of,
+    can_measure,
+    distant_fault,
+    near_fault,
+)
 from gapguard.audit.result import Fault, ImageScore, Mend, SourceAudit
 from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.audit.wording import BLINDNESS, describe_fault
 from gapguard.data.dataset import Sample
-from gapguard.progress import log
 
 Rates = dict[Kind, float]
 
@@ -70,7 +77,9 @@ class Case:
         if fit and fit.share >= _MUCH and not (fit.share == 1 and fit.correction.is_distant):
             # Once more, on more boxes and from the mended ones, since the close-up goes only most of the way.
             labels = self._labels if fit.share < 1 else self._labels.of_some_images(_SECOND_FIT_IMAGES)
-            fit = self._by_strangers(labels, found, bias, fit if fit.share == 1 else None) or (fit if fit.share == 1 else None)
+            fit = self._by_strangers(labels, found, bias, fit if fit.share == 1 else None) or (
+                fit if fit.share == 1 else None
+            )
         if fit and fit.share >= _MUCH:
             self._correct(fit, close_up)
         elif fit and not fit.correction.is_distant:
@@ -88,7 +97,12 @@ class Case:
             return
         missing = survey.missing()
         # That no label is on an object is a fault, and not blindness, only if both witnesses see objects elsewhere.
-        if on_nothing and len(labels) and np.mean(missing.suspicion >= SURE) >= _MUCH and missing.exceeds(0, _MOST_HIDDEN):
+        if (
+            on_nothing
+            and len(labels)
+            and np.mean(missing.suspicion >= SURE) >= _MUCH
+            and missing.exceeds(0, _MOST_HIDDEN)
+        ):
             self._leave_out(replace(missing, kind="misplaced", suspicion=np.ones(len(self.given))))
         else:
             self._dropped_classes(missing, rates)
@@ -106,7 +120,9 @@ class Case:
 
         fit, guess = distant_fault(self.samples, labels, found, trusted)
         guess = guess if guess and (guess.share < 1 or guess.correction.onset) else None
-        if self._hunch and not (fit or guess):  # or the close-up would learn the faulty boxes as a second kind of object
+        if self._hunch and not (
+            fit or guess
+        ):  # or the close-up would learn the faulty boxes as a second kind of object
             guess = self._by_strangers(labels, found, self._bias_for(usual), self._hunch)
         close_up, look = adapted(fit or guess), None
         if fit is None:
@@ -123,7 +139,6 @@ class Case:
             return
         look = close_up.look(self.samples, labels, 2) if look is None or guess else look
         survey = Survey(self.samples, labels, found[self._kept[found.boxes.image]], look, close_up)
-        log.debug(f"recall {survey.recall:.2f} tells {survey.tells_objects}")
         if not survey.tells_objects or survey.hidden().rate > _MOST_HIDDEN:
             self.blindness = BLINDNESS["no objects"]
             return
@@ -154,7 +169,9 @@ class Case:
 
     def scores(self) -> list[ImageScore]:
         scores = 0.8 * self._fault_scores * (not self.blindness) + 0.2 * self._other_scores
-        return [ImageScore(sample.file, round(score, 6)) for sample, score in zip(self.given, scores.tolist(), strict=True)]
+        return [
+            ImageScore(sample.file, round(score, 6)) for sample, score in zip(self.given, scores.tolist(), strict=True)
+        ]
 
     def _bias_for(self, usual: "Case | None") -> np.ndarray:
         """That on RW val says nothing about renders."""
@@ -166,7 +183,9 @@ class Case:
         if fit or not len(labels):
             return fit
         look = close_up.look(self.samples, guess.mended(labels) if guess else labels, passes)
-        fit = near_fault(self.samples, labels, look, bias, BY_ACCEPTED_DATA if self._witnesses.accepted else BY_REAL_ALONE)
+        fit = near_fault(
+            self.samples, labels, look, bias, BY_ACCEPTED_DATA if self._witnesses.accepted else BY_REAL_ALONE
+        )
         return fit if fit and can_measure(self.samples, fit.mended(labels), close_up) else None
 
     def _survey(self, labels: Boxes, found: Found, close_up: CloseUp) -> Survey:
@@ -186,17 +205,20 @@ class Case:
             unboxed = missing.found[missing.found.label == label]
             in_images = np.isin(np.arange(len(self.given)), unboxed.image)
             often = (in_images & (missing.suspicion >= SURE)).sum()
-            log.debug(f"  class {label}: {often} images unboxed, {(labels.label == label).sum()} boxes")
             if (labels.label == label).sum() <= _ABSENT_SHARE * len(unboxed) and often >= max(
                 5, (_ABSENT_IMAGES + usual.get("missing", 0)) * len(self.given)
             ):
                 kind: Kind = "class_dropped" if len(labels) else "missing"
                 # A stranger may give some of them another class, but they have no box all the same.
-                self._leave_out(replace(missing, kind=kind, found=replace(missing.found, label=np.full(len(missing.found), label))))
+                self._leave_out(
+                    replace(missing, kind=kind, found=replace(missing.found, label=np.full(len(missing.found), label)))
+                )
                 return
 
     def _count(self, survey: Survey, usual: Rates) -> None:
-        counts = [each for each in (survey.wrong_class(), survey.misplaced(), survey.hidden(), survey.missing()) if each]
+        counts = [
+            each for each in (survey.wrong_class(), survey.misplaced(), survey.hidden(), survey.missing()) if each
+        ]
         self.rates = {count.kind: count.hits / (count.among + _PRIOR_BOXES) for count in counts}
         self._other_scores = np.max([count.suspicion for count in counts], axis=0)
         plain = {count.kind: count for count in counts if count.exceeds(usual.get(count.kind, 0), _MARGINS[count.kind])}
@@ -222,7 +244,10 @@ class Case:
         if count.kind == "missing" and len(count.found):
             commonest = np.bincount(count.found.label).argmax()
             others = self._labels[(count.suspicion < 0.5)[self._labels.image]].label
-            if np.mean(count.found.label == commonest) >= 0.85 and np.sum(others != commonest) >= 0.25 * len(others) > 0:
+            if (
+                np.mean(count.found.label == commonest) >= 0.85
+                and np.sum(others != commonest) >= 0.25 * len(others) > 0
+            ):
                 return "class_dropped"
         return count.kind
 

@@ -101,7 +101,9 @@ class CloseUp:
         order, features = [], []
         for rows, pixels in _chunks(samples, image):
             crops = [_crop(each, shown[row]) for row, each in zip(rows, pixels, strict=True)]
-            varied = [_varied(crop, random)[:, :: -1 if mirrored[row] else 1] for row, crop in zip(rows, crops, strict=True)]
+            varied = [
+                _varied(crop, random)[:, :: -1 if mirrored[row] else 1] for row, crop in zip(rows, crops, strict=True)
+            ]
             order += rows.tolist()
             features.append(self._features(varied))
         classes = np.eye(len(self.classes) + 1)[np.concatenate([chosen.label, np.full(len(decoys), -1)]), :-1]
@@ -134,7 +136,9 @@ class CloseUp:
         return torch.cat([torch.nn.functional.normalize(each.sign() * each.abs().sqrt()) for each in flat], dim=1)
 
 
-def solve(features: torch.Tensor, moves: torch.Tensor, classes: torch.Tensor, start: torch.Tensor | None) -> torch.Tensor:
+def solve(
+    features: torch.Tensor, moves: torch.Tensor, classes: torch.Tensor, start: torch.Tensor | None
+) -> torch.Tensor:
     """Ridge regression toward `start`. Decoys have no edges, so they teach the classes alone."""
     weights = torch.zeros(features.shape[1] + 1, 4 + classes.shape[1]) if start is None else start.clone()
     objects = classes.any(dim=1)

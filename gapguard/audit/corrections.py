@@ -141,7 +141,9 @@ class Correction:
         values = self.values
         if self.kind == "resolution":
             ratios = (float(Fraction(1 + value).limit_denominator(6)) for value in values)
-            values = tuple(r - 1 if abs(r - 1 - v) < _ROUND_RATIO * r else v for r, v in zip(ratios, values, strict=True))
+            values = tuple(
+                r - 1 if abs(r - 1 - v) < _ROUND_RATIO * r else v for r, v in zip(ratios, values, strict=True)
+            )
         return replace(self, values=tuple(round(float(value), 6) for value in values))
 
 

@@ -13,7 +13,6 @@ from gapguard.audit.fitting import Evidence
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
 from gapguard.measures.boxes import areas
-from gapguard.progress import log
 
 _CHANCE = 1e-4  # that the witness alone errs as often as this
 _MIN_IMAGES = 3
@@ -44,7 +43,6 @@ class Count:
 
     def exceeds(self, usual: float, margin: float) -> bool:
         """`usual` is the rate on trusted images. Other images differ from those, which `margin` allows for."""
-        log.debug(f"  {self.kind} {self.hits:.0f}/{self.among} = {self.rate:.2f}, usual {usual:.2f}")
         enough = (self.suspicion >= 0.5).sum() >= _MIN_IMAGES and self.rate >= usual + margin
         return bool(enough and bdtrc(round(self.hits) - 1, self.among, min(usual + margin / 3, 1)) < _CHANCE)
 
@@ -52,9 +50,7 @@ class Count:
 class Survey:
     """One source's labels beside what both witnesses make of it."""
 
-    def __init__(
-        self, samples: Sequence[Sample], labels: Boxes, found: Found, look: Look, close_up: CloseUp
-    ) -> None:
+    def __init__(self, samples: Sequence[Sample], labels: Boxes, found: Found, look: Look, close_up: CloseUp) -> None:
         self._samples, self._labels, self._found, self._look, self._close_up = samples, labels, found, look, close_up
         self._presence = look.scores.sum(axis=1)
         evidence = Evidence.of(found.boxes, found.confidence, len(samples))

@@ -210,7 +210,9 @@ class _Search:
         gain = before.log_likelihood.sum() + mixed - self._as_they_are
         return Fit(correction, 1.0 if whole else share, log_odds, float(gain), float(weights.sum()), float(overlap))
 
-    def _improved(self, correction: Correction, moved: Boxes, found: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> Correction:
+    def _improved(
+        self, correction: Correction, moved: Boxes, found: np.ndarray, errors: np.ndarray, weights: np.ndarray
+    ) -> Correction:
         """One step of Gauss and Newton's. A box at the image's edge may have been clipped, and hardly counts."""
         inside = (~self._labels.at_edge & (moved.xyxyn > 0) & (moved.xyxyn < 1)).all(axis=1)
         weights = weights * np.where(inside, 1, 0.05)[:, None]

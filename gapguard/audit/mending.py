@@ -31,7 +31,9 @@ def changes_for(fit: Fit, samples: Sequence[Sample], close_up: CloseUp) -> tuple
     if frames := fit.correction.frames:
         donors = {row + frames: samples[row] for row in np.flatnonzero(chance >= SURE)}
         return {
-            row: relabelled(samples[row], donors[row].boxes_as_written) if row in donors and chance[row] >= 0.5 else None
+            row: relabelled(samples[row], donors[row].boxes_as_written)
+            if row in donors and chance[row] >= 0.5
+            else None
             for row in np.flatnonzero(chance > 1 - SURE).tolist()
         }, chance
 
@@ -39,7 +41,9 @@ def changes_for(fit: Fit, samples: Sequence[Sample], close_up: CloseUp) -> tuple
     moved = fit.correction.applied(boxes)
     doubtful = (moved.xyxyn.clip(0, 1)[:, 2:] <= moved.xyxyn.clip(0, 1)[:, :2]).any(axis=1)
     # What an exporter clipped cannot be worked out, so the close-up has to agree with the result.
-    cut = boxes.at_edge.any(axis=1) & ~doubtful & (chance[boxes.image] >= SURE) & (fit.correction.kind not in _KEEP_EDGES)
+    cut = (
+        boxes.at_edge.any(axis=1) & ~doubtful & (chance[boxes.image] >= SURE) & (fit.correction.kind not in _KEEP_EDGES)
+    )
     doubtful[cut] = paired_iou(moved[cut].xyxyn, close_up.look(samples, moved[cut], 2).found.xyxyn) < _CONFIRMED_IOU
     if (lost := fit.correction.lost_sides(boxes)) is not None:
         doubtful |= lost.any(axis=1)

@@ -13,7 +13,6 @@ from gapguard.audit.corrections import Correction
 from gapguard.audit.fitting import Evidence, Fit, Noise, best_fit
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
-from gapguard.progress import log
 
 # The witnesses' usual errors on cars, ships and the demo, in centre and in size.
 _DETECTOR_NOISE, _CLOSE_UP_NOISE = Noise(0.06, 0.16, grain=0.05), Noise(0.045, 0.1, grain=0.01)
@@ -38,7 +37,9 @@ class Limits(NamedTuple):
     def of(self, correction: Correction) -> float:
         if not correction.resizes:
             return self.moved
-        return self.loose if sum(correction.values) < 0 else self.cut_off if correction.kind == "cut_off" else self.tight
+        return (
+            self.loose if sum(correction.values) < 0 else self.cut_off if correction.kind == "cut_off" else self.tight
+        )
 
 
 # Set on cars, ships and the demo. People draw looser boxes than renderers do, and an unsure close-up errs on the large
@@ -48,7 +49,9 @@ BY_ACCEPTED_DATA = Limits(0.76, 0.76, 0.76, 0.66)
 BY_THE_SOURCE_ITSELF = Limits(0.78, 0.73, 0.8, 0.66)
 
 
-def distant_fault(samples: Sequence[Sample], labels: Boxes, found: Found, close_up: CloseUp) -> tuple[Fit | None, Fit | None]:
+def distant_fault(
+    samples: Sequence[Sample], labels: Boxes, found: Found, close_up: CloseUp
+) -> tuple[Fit | None, Fit | None]:
     """A fault such as a flip, which the close-up confirms; or else the detector's guess at a nearer one."""
     if not len(found.boxes):
         return None, None
@@ -56,7 +59,6 @@ def distant_fault(samples: Sequence[Sample], labels: Boxes, found: Found, close_
     usual = np.quantile(found.confidence, 1 - min(len(labels) / 2 / len(found.boxes), 1))
     weights = (found.confidence / usual).clip(max=1) * np.isin(found.boxes.image, _around(labels.image))
     fit = best_fit(labels, Evidence.of(found.boxes, weights, len(samples), _DETECTOR_NOISE))
-    log.debug(f"detector {_brief(fit)}")
     if fit is None or not _is_plain(fit):
         return None, None
     if not fit.correction.is_distant:
@@ -71,26 +73,24 @@ def distant_fault(samples: Sequence[Sample], labels: Boxes, found: Found, close_
         return None, None
     after, before = (close_up.look(samples, each[rows]).scores.sum(axis=1).clip(0, 1) for each in (moved, labels))
     gain = np.average(after - before, weights=expit(fit.log_odds)[labels.image[rows]] + 1e-9)
-    log.debug(f"  presence gain {gain:.2f}")
     if gain < _MIN_PRESENCE_GAIN:
         return None, None
     further = np.bincount(labels.image[rows], _NATS_A_PRESENCE * (after - before), len(samples))
     return replace(fit, log_odds=fit.log_odds + further), None
 
 
-def near_fault(samples: Sequence[Sample], labels: Boxes, look: Look, bias: np.ndarray | None, limits: Limits) -> Fit | None:
+def near_fault(
+    samples: Sequence[Sample], labels: Boxes, look: Look, bias: np.ndarray | None, limits: Limits
+) -> Fit | None:
     """A fault such as a shift. `bias` is the close-up's own, as `offsets` of sound labels from what it finds, if known."""
     found = look.found.at(displaced(look.found.xyxyn, np.zeros(4) if bias is None else bias).clip(0, 1))
     noise = replace(_CLOSE_UP_NOISE, biased=bias is None)
     fit = best_fit(labels, Evidence.of(found, look.presence.clip(0.05, 1) ** 2, len(samples), noise), False)
-    log.debug(f"close-up {_brief(fit)}")
     return fit if fit and _is_plain(fit) and fit.overlap <= limits.of(fit.correction) else None
 
 
 def can_measure(samples: Sequence[Sample], boxes: Boxes, close_up: CloseUp) -> bool:
-    sight = close_up.sight(samples, boxes)
-    log.debug(f"sight {sight:.2f}")
-    return sight >= _MIN_SIGHT
+    return close_up.sight(samples, boxes) >= _MIN_SIGHT
 
 
 def bias_of(labels: Boxes, look: Look) -> np.ndarray:
@@ -107,10 +107,3 @@ def _is_plain(fit: Fit) -> bool:
 
 def _around(image: np.ndarray) -> np.ndarray:
     return np.unique(image[:, None] + np.arange(-3, 4))
-
-
-def _brief(fit: Fit | None) -> str:
-    if fit is None:
-        return "-"
-    c = fit.correction
-    return f"{c.name}{np.round(c.values, 2)}@{c.onset} share {fit.share:.2f} gain {fit.gain:.0f} boxes {fit.boxes:.0f} iou {fit.overlap:.2f}"

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 CHANGES_FILE = "gapguard-repair.json"
 
 
-def write_repair(dataset: Dataset, audit: AuditResult, out: Path, add_boxes: bool, workspace: Workspace) -> Repair | None:
+def write_repair(
+    dataset: Dataset, audit: AuditResult, out: Path, add_boxes: bool, workspace: Workspace
+) -> Repair | None:
     """None if no image would be left."""
     mends = {file: _with_found_boxes(mend) if add_boxes else mend for file, mend in audit.mends.items()}
     left_out = sum(mend.after is None for mend in mends.values())
@@ -36,12 +38,20 @@ def write_repair(dataset: Dataset, audit: AuditResult, out: Path, add_boxes: boo
     with new_folder(out) as folder:
         for source, samples in sources.items():
             own = samples[0].name.partition("/")[0] if source != dataset.name else ""
-            if own and not any(each.file in mends for each in samples) and _stands_alone(dataset, own, samples, workspace):
+            if (
+                own
+                and not any(each.file in mends for each in samples)
+                and _stands_alone(dataset, own, samples, workspace)
+            ):
                 _copy_whole(dataset, own, folder)
                 continue
             own = own or ("" if len(sources) == 1 else "_top")  # or its class list would seem to be the others' too
-            kept = [each for sample in samples if (each := mends[sample.file].after if sample.file in mends else sample)]
-            copies |= {file: (Path(own) / name).as_posix() for file, name in _write(kept, folder / own, dataset).items()}
+            kept = [
+                each for sample in samples if (each := mends[sample.file].after if sample.file in mends else sample)
+            ]
+            copies |= {
+                file: (Path(own) / name).as_posix() for file, name in _write(kept, folder / own, dataset).items()
+            }
             rewritten += kept
         changes = [_change(mend, audit.mends[file], copies.get(file)) for file, mend in sorted(mends.items())]
         faults = [{"source": each.source, "kind": each.kind, "correction": each.correction} for each in audit.faults]

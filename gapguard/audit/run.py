@@ -26,7 +26,9 @@ _MIN_ACCEPTED = 8
 _AS_MUCH = 0.15  # shares that differ by less count as equal
 
 
-def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sample], workspace: Workspace) -> AuditResult:
+def audit_labels(
+    real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sample], workspace: Workspace
+) -> AuditResult:
     """Judges each source of `judged`. Of `real`, only the train and val splits are used."""
     if not judged:
         return AuditResult("clean", ["There is nothing to audit: no image or label is new."])
@@ -64,7 +66,9 @@ def _calibrated(witnesses: Witnesses, workspace: Workspace) -> Case:
     elif witnesses.reference:
         usual.calibrate()
         if not usual.faults:
-            workspace.cache.put(key, {"bias": usual.bias} | {kind: np.array(rate) for kind, rate in usual.rates.items()})
+            workspace.cache.put(
+                key, {"bias": usual.bias} | {kind: np.array(rate) for kind, rate in usual.rates.items()}
+            )
     return usual
 
 
@@ -112,9 +116,13 @@ def _result(cases: Sequence[Case], faults: list[Fault], accepted_faults: list[Fa
     outcome: Outcome = "faulty" if faults else "blind" if any(each.blindness for each in sources) else "clean"
     faults = sorted(faults, key=lambda fault: (fault.inherited, -len(fault.files)))
     reasons = [fault.message + " The accepted data has as much of this." * fault.inherited for fault in faults]
-    reasons += [f"{each.name}: its labels were not judged, since {each.blindness}." for each in sources if each.blindness]
+    reasons += [
+        f"{each.name}: its labels were not judged, since {each.blindness}." for each in sources if each.blindness
+    ]
     if outcome == "clean":
-        reasons = [f"The audit finds no fault in the labels of {counted(sum(each.images for each in sources), 'image')}."]
+        reasons = [
+            f"The audit finds no fault in the labels of {counted(sum(each.images for each in sources), 'image')}."
+        ]
     images = sorted((score for case in cases for score in case.scores()), key=lambda each: (-each.score, each.file))
     mends = {file: mend for case in cases if not case.blindness for file, mend in case.mends.items()}
     return AuditResult(outcome, reasons, faults, sources, images, accepted_faults, mends=mends)

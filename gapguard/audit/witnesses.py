@@ -92,9 +92,15 @@ class Witnesses:
         for fold, half in enumerate(halves):
             others = in_content_order(sample for sample in lessons if folds[sample.md5] != fold)[:_MOST_A_FOLD]
             share = min(0.7, len(others) / 100)  # a handful of images must not take most of the draws
-            trainings.append((_recipe(f"the witness of half {fold + 1}", trusted | {"release": (others, share)}), [half]))
+            trainings.append(
+                (_recipe(f"the witness of half {fold + 1}", trusted | {"release": (others, share)}), [half])
+            )
         results = self._experiment(samples, _TRAINING).detections_of_each(trainings)
-        found = {s: each for half, [result] in zip(halves, results, strict=True) for s, each in zip(half, result, strict=True)}
+        found = {
+            s: each
+            for half, [result] in zip(halves, results, strict=True)
+            for s, each in zip(half, result, strict=True)
+        }
         return [found[sample] for sample in samples]
 
     def _experiment(self, shaped_like: Images, params: TrainParams) -> Experiment:

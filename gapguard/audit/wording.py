@@ -91,7 +91,9 @@ def describe_move(correction: Correction | None) -> str:
         what = f"boxes were written for {cause}, at {factors} times the scale"
     elif name.startswith("extend_"):
         side = name.removeprefix("extend_").replace("_", " ")
-        what = f"boxes are {'cut off' if values[0] > 0 else 'loose'} on the {side}, at {factors} times the object's size"
+        what = (
+            f"boxes are {'cut off' if values[0] > 0 else 'loose'} on the {side}, at {factors} times the object's size"
+        )
     elif name == "margin":
         what = f"boxes are too {correction.kind} by {abs(values[0]):.1%} of the image's width"
     else:

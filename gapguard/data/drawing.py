@@ -39,7 +39,9 @@ def before_and_after(before: Sample, after: Sample | None, found: Sequence[Corne
     sides = np.minimum(sides, size).round().astype(int).clip(min=1)
     left, top = start = ((low + high - sides) / 2).clip(0, size - sides).astype(int)
     scale = (_CROP / sides).min()
-    crop = resize(pixels[top : top + sides[1], left : left + sides[0]], *(sides * scale).round().astype(int).clip(min=1))
+    crop = resize(
+        pixels[top : top + sides[1], left : left + sides[0]], *(sides * scale).round().astype(int).clip(min=1)
+    )
     named = after is not None and {box[:2] for box in before.boxes} != {box[:2] for box in mended}
     named = named and np.array_equal(corners(before.boxes), corners(mended))  # only the classes differ
 

@@ -21,7 +21,9 @@ MEMORY_BYTES = 1_000_000_000
 
 def cached_maps(view: View, backbone: Backbone) -> Maps | None:
     arrays = backbone.cache.get(backbone.key("maps", view.identity))
-    return [torch.from_numpy(arrays[str(level)]).view(backbone.dtype) for level in range(len(arrays))] if arrays else None
+    return (
+        [torch.from_numpy(arrays[str(level)]).view(backbone.dtype) for level in range(len(arrays))] if arrays else None
+    )
 
 
 class FeatureMaps:

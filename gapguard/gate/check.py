@@ -12,7 +12,13 @@ from gapguard.data.duplicates import group_images
 from gapguard.data.findings import Finding, errors
 from gapguard.features.latents import Embedding
 from gapguard.gate.explanation import explain
-from gapguard.gate.findings import accepted_label_findings, contract_findings, describe_other_files, faults_among, not_judged_findings
+from gapguard.gate.findings import (
+    accepted_label_findings,
+    contract_findings,
+    describe_other_files,
+    faults_among,
+    not_judged_findings,
+)
 from gapguard.gate.release import Release
 from gapguard.gate.result import CheckResult, Evidence
 from gapguard.gate.trend import Trend, bce_trend
@@ -22,9 +28,13 @@ from gapguard.params import Params
 from gapguard.workspace import Workspace
 
 
-
 def check_release(
-    real: Dataset, release: Release, workspace: Workspace, with_trial: bool, known: Sequence[Finding] = (), audit_options: Sequence[str] = ()
+    real: Dataset,
+    release: Release,
+    workspace: Workspace,
+    with_trial: bool,
+    known: Sequence[Finding] = (),
+    audit_options: Sequence[str] = (),
 ) -> CheckResult:
     """`known` is what was found beyond the datasets, as in their repository. `audit_options` name them to `audit`."""
     params = workspace.params

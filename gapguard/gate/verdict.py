@@ -13,7 +13,9 @@ from gapguard.gate.trial import Trial
 Verdict = Literal["pass", "warn", "block"]
 
 
-def blocks_without_trial(findings: Sequence[Finding], audit: AuditResult | None, trend: Trend | None, rule: str) -> bool:
+def blocks_without_trial(
+    findings: Sequence[Finding], audit: AuditResult | None, trend: Trend | None, rule: str
+) -> bool:
     return bool(errors(findings) or (audit and audit.new_faults) or (trend and trend.flagged and rule == "paper"))
 
 

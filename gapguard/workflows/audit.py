@@ -13,7 +13,12 @@ from gapguard.workspace import Workspace
 
 
 def audit_dataset(
-    dataset: Dataset, real: Dataset, accepted: Sequence[Dataset], workspace: Workspace, out: Path | None, add_boxes: bool
+    dataset: Dataset,
+    real: Dataset,
+    accepted: Sequence[Dataset],
+    workspace: Workspace,
+    out: Path | None,
+    add_boxes: bool,
 ) -> AuditResult:
     if add_boxes and not out:
         raise UsageError("Boxes are added only to a mended copy. Name a folder for it with --repair.")

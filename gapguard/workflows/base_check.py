@@ -129,7 +129,9 @@ def check_against_base(
     return replace(result, reasons=reasons, base=commit, ignored_changes=ignored)
 
 
-def accepted_at(revision: str, params_file: Path | None, overrides: Sequence[str]) -> tuple[Workspace, Dataset, Dataset]:
+def accepted_at(
+    revision: str, params_file: Path | None, overrides: Sequence[str]
+) -> tuple[Workspace, Dataset, Dataset]:
     """The rules, the RW data and the VW data that `check_against_base` judges by."""
     commit = git.merge_base(Path.cwd(), revision)
     params, ours, _ = rules_of_the_base(revision, commit, params_file, overrides)
@@ -138,7 +140,9 @@ def accepted_at(revision: str, params_file: Path | None, overrides: Sequence[str
     return _load_base(real, _Versions(base, base, params.data.synthetic, ours.data.synthetic, params), params, ours)
 
 
-def _load_base(real: _Versions, synthetic: _Versions, params: Params, ours: Params) -> tuple[Workspace, Dataset, Dataset]:
+def _load_base(
+    real: _Versions, synthetic: _Versions, params: Params, ours: Params
+) -> tuple[Workspace, Dataset, Dataset]:
     workspace = Workspace(params)
     accepted = synthetic.accepted(workspace)
     trusted = workspace.load(real.accepted(workspace) if real.at_base else real.path, real=True)
