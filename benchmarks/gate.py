@@ -12,6 +12,7 @@ from gapguard.data.write import YoloWriter
 from gapguard.params import TrainParams
 from gapguard.training.engines.ultralytics import UltralyticsEngine
 
+NO_AUDIT = "import gapguard.gate.check as gate; gate.audit_labels = lambda *_: None"
 RELABELLINGS = {
     "saved again": list,  # new bytes, so nothing of its side is cached
     "boxes shifted by half": lambda boxes: [moved(box, shift=0.5) for box in boxes],
@@ -27,9 +28,9 @@ def write_town3(out: Path, name: str) -> Path:
     return out
 
 
-def check(release: Path, *options: str) -> Finished:
+def check(release: Path, *options: str, first: str = "") -> Finished:
     folders = "--real", cars() / "real", "--baseline", cars() / "synthetic/town1", "--release", release
-    return gapguard("check", "--json", *folders, *options)
+    return gapguard("check", "--json", *folders, *options, first=first)
 
 
 def verdict(finished: Finished) -> str:
@@ -38,7 +39,7 @@ def verdict(finished: Finished) -> str:
     if trial := result["trial"]:
         low, high = trial["interval"]
         words.append(f"F1 {trial['delta']:+.3f} ({low:+.3f} to {high:+.3f}), {trial['seeds']} seeds")
-    words += [f"names {fault} boxes" for fault in (result["explanation"]["labels"] or {}).get("widespread", [])]
+    words += [f"{each['kind']} in {each['share']:.0%}" for each in (result["audit"] or {}).get("faults", [])]
     return "; ".join(words)
 
 
@@ -54,10 +55,14 @@ def retraining_seconds() -> float:
 
 
 def without_trial() -> Iterator[Row]:
-    with empty_cache():
-        check(cars() / "synthetic/town4", "--no-trial")
-        finished = check(cars() / "synthetic/town3", "--no-trial")
-    yield Row("town3, `--no-trial`", duration(finished.seconds), "", verdict(finished), "20 s")
+    runs = []
+    for first in (NO_AUDIT, ""):
+        with empty_cache():
+            check(cars() / "synthetic/town4", "--no-trial", first=first)
+            runs.append(check(cars() / "synthetic/town3", "--no-trial", first=first))
+    without, finished = runs
+    peer = f"without the audit, {duration(without.seconds)}: {duration(finished.seconds - without.seconds)} more"
+    yield Row("town3, `--no-trial`", duration(finished.seconds), peer, verdict(finished), "20 s more")
 
 
 def with_trial() -> Iterator[Row]:

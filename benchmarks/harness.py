@@ -64,10 +64,10 @@ def empty_cache() -> Iterator[Path]:
         yield Path(folder)
 
 
-def gapguard(*arguments: object) -> Finished:
-    """Run a command as a user does, start-up included."""
+def gapguard(*arguments: object, first: str = "") -> Finished:
+    """Run a command as a user does, start-up included. `first` is Python to run before it."""
     settings = [word for each in PINNED for word in ("--set", each)] if len(arguments) > 1 else []
-    command = [sys.executable, "-m", "gapguard", *map(str, arguments), *settings]
+    command = [sys.executable, "-c", f"{first}\nimport gapguard.__main__", *map(str, arguments), *settings]
     with tempfile.TemporaryDirectory() as folder:
         out, err = Path(folder, "out"), Path(folder, "err")
         with out.open("wb") as stdout, err.open("wb") as stderr:

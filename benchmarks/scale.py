@@ -26,8 +26,8 @@ def write_release(out: Path, numbers: range, seed: int = 0) -> None:
         pixels = frame.pixels() if own else np.empty(0)
         for number in own:
             view = View.numbered(frame, 1 + number // len(frames) + 1000 * seed, SIDE, CANVAS)
-            xyxyn, visible = view.boxes()
-            writer.add(f"frame_{number:06d}", view.render(pixels), [Box("car", tuple(box)) for box in xyxyn[visible]])
+            boxes = [Box("car", tuple(box)) for box in view.objects()[1]]
+            writer.add(f"frame_{number:06d}", view.render(pixels), boxes)
 
 
 def growth(command: str, small: Finished, large: Finished, memory_target: str) -> Iterator[Row]:
@@ -54,15 +54,19 @@ def check() -> Iterator[Row]:
         with empty_cache() as scratch:
             write_release(scratch / "release", range(count))
             runs.append(gapguard(*command, "--release", scratch / "release"))
-            assert json.loads(runs[-1].stdout)["release"]["added"] == count
-            if count == COUNTS[-1]:
+            assert len(json.loads(runs[-1].stdout)["audit"]["images"]) == count
+            if count == COUNTS[0]:
                 write_release(scratch / "release", range(0, count, 100), seed=1)
                 again = gapguard(*command, "--release", scratch / "release")
     yield from growth("check --no-trial", *runs, "3 GB")
     embedded = sum(int(number.replace(",", "")) for number in re.findall(r"Embedding ([\d,]+) new", again.stderr))
-    changed = COUNTS[-1] // 100
+    changed = COUNTS[0] // 100
     yield Row(
-        f"Again, with {changed} images changed", duration(again.seconds), "", f"{embedded} embedded", f"{changed}"
+        f"Again, with {changed} of {COUNTS[0]:,} images changed",
+        duration(again.seconds),
+        "",
+        f"{embedded} embedded",
+        f"{changed}",
     )
 
 

@@ -183,9 +183,8 @@ def audit(
     real, accepted = workspace.load(real, real=True), [workspace.load(source) for source in baseline]
     from gapguard.workflows.audit import audit_dataset
 
-    return audit_dataset(
-        workspace.load(dataset), real, accepted, workspace, Path(repair) if repair else None, add_boxes
-    )
+    out = Path(repair) if repair else None
+    return audit_dataset(workspace.load(dataset), real, accepted, workspace, out, add_boxes).result
 
 
 def check(

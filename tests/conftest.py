@@ -105,6 +105,15 @@ def backbone_of(params):
     return Workspace(params).backbone
 
 
+def trial_of(real, release, params):
+    """The trial alone, also of a release that the audit would block first."""
+    from gapguard.gate.check import groups_of
+    from gapguard.gate.trial import TrialRunner
+
+    real = api.load_dataset(real, params, real=True)
+    return TrialRunner(real, release, groups_of(real.split("val"), params), Workspace(params)).run()
+
+
 def set_options(settings=toy.QUICK):
     return [word for each in settings for word in ("--set", each)]
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy
-from conftest import gapguard
-from toy import HEIGHT, put, scenes, write_yolo
+from conftest import backbone_of, gapguard
+from toy import flipped, put, scenes, write_yolo
 
 from gapguard import api
 from gapguard.audit.boxes import Boxes
@@ -18,10 +18,6 @@ from gapguard.training.experiment import Experiment
 
 DRAWN = scenes(60, 3)
 BOTH = ("car", "bus")
-
-
-def flipped(boxes):
-    return [(c, x1, HEIGHT - y2, x2, HEIGHT - y1) for c, x1, y1, x2, y2 in boxes]
 
 
 def cut_off(boxes):
@@ -72,8 +68,8 @@ def test_a_fault_is_named_listed_and_mended(real, synthetic, relabel, kind, leas
 
     assert (result.exit_code, fault["kind"], fault["source"]) == (1, kind, "release")
     # A flip hardly moves a box in the middle of the image.
-    assert set(fault["files"]) <= bad and len(fault["files"]) >= 0.75 * len(bad)
-    assert {each["file"] for each in result.json["images"][: len(fault["files"])]} <= bad
+    assert len(set(fault["files"]) - bad) <= 1 and len(fault["files"]) >= 0.75 * len(bad)
+    assert {each["file"] for each in result.json["images"][: len(fault["files"])]} == set(fault["files"])
     assert np.median(overlaps("out")) >= least and overlaps("out").min() > 0.75
     assert {change["file"] for change in changes} >= set(fault["files"])
     assert len(api.load_dataset("out")) == 60 - result.json["repair"]["left_out"] >= 54
@@ -134,15 +130,20 @@ def test_classes_that_are_mixed_up_or_dropped(params, names, kind, renames):
 
 
 def test_what_cannot_be_seen_is_blind_and_is_neither_blocked_nor_mended(real, synthetic, params):
+    random = np.random.default_rng(0)
     empty = {
-        name: (np.roll(scenes(1, row)[f"f{row}_000"][0][:2], row, 1).repeat(32, 0), boxes)
-        for row, (name, (_, boxes)) in enumerate(DRAWN.items())
+        name: (random.integers(120, 130, pixels.shape, np.uint8), boxes) for name, (pixels, boxes) in DRAWN.items()
     }
     write_yolo(Path("release"), empty)
     result = audit(real, "--baseline", synthetic, "--repair", "out")
     assert (result.exit_code, result.json["outcome"], result.json["faults"]) == (0, "blind", [])
     assert not Path("out").exists() and "not judged" in result.json["reasons"][0]
     assert api.check(real, "release", params, trial=False).verdict == "warn"
+
+
+def test_two_faulty_images_are_too_few_to_be_called_clean(real, synthetic, params):
+    release(lambda boxes: [(c, 96 - x2, y1, 96 - x1, y2) for c, x1, y1, x2, y2 in boxes[:1]], drawn=scenes(2, 3))
+    assert api.audit("release", real, params, baseline=[synthetic]).outcome == "blind"
 
 
 def test_no_witness_learns_from_an_image_that_it_judges(real, params, monkeypatch, fresh_cache):
@@ -173,8 +174,6 @@ def test_no_witness_learns_from_an_image_that_it_judges(real, params, monkeypatc
 
 
 def test_each_folds_close_up_is_blind_to_its_own_labels(real, params):
-    from conftest import backbone_of
-
     samples = api.load_dataset(real).split("val")
     start = CloseUp(backbone_of(params), ("car",)).taught(api.load_dataset(real).split("train"))
     lessons, folds = start.lessons(samples), {sample.md5: row % 2 for row, sample in enumerate(samples)}

@@ -7,12 +7,13 @@ from xml.etree import ElementTree
 
 import pytest
 import toy
-from conftest import backbone_of, gapguard, quick, run
+from conftest import backbone_of, gapguard, quick, run, trial_of
 from toy import codes, put, scenes, write_yolo
 
 from gapguard import api
 from gapguard.data import dataset as dataset_module
 from gapguard.features.latents import embed
+from gapguard.gate.release import Release
 from gapguard.measures.bce import leave_one_out
 
 HOSTILE = "<img src=x onerror=document.title='owned'> [a](b) @all"
@@ -54,27 +55,33 @@ def test_a_clean_release_passes_and_the_baseline_is_trained_once(real, synthetic
     assert (again.json, "Training" in again.stderr) == (result.json, False)
 
 
+def added(accepted, release):
+    accepted = api.load_dataset(accepted)
+    return Release([accepted], [accepted, api.load_dataset(release)])
+
+
 @pytest.mark.parametrize(
-    ("relabel", "cause", "errors", "harm"),
-    [
-        (toy.shifted, "shifted", set(), ("harm", "content")),
-        (loose, "loose", set(), ("harm", "content")),
-        (lambda _: [], "missing", {"labels_missing"}, None),
-    ],
+    ("relabel", "cause", "errors"),
+    [(toy.shifted, "shifted", set()), (loose, "loose", set()), (lambda _: [], "missing", {"labels_missing"})],
 )
-def test_broken_labels_are_blocked_and_named(real, synthetic, params, relabel, cause, errors, harm):
+def test_broken_labels_are_blocked_and_named_before_any_trial(real, synthetic, params, relabel, cause, errors):
     result = api.check(real, write_yolo(Path("release"), scenes(90, 3), relabel=relabel), params, baseline=[synthetic])
-    assert (result.verdict, result.explanation.labels.widespread[0]) == ("block", cause)
-    assert any(f"seem {cause}" in reason for reason in result.reasons)
+    assert (result.verdict, result.explanation.labels.widespread, result.trial) == ("block", [cause], None)
+    assert result.reasons[0] in result.explanation.labels.describe()
+    assert len(result.explanation.labels.suspects) >= 80
     assert all(each.file.startswith("release") for each in result.explanation.files)
     assert codes(result.findings, "error") == errors
-    assert (result.trial and (result.trial.outcome, result.trial.control.cause)) == harm
+
+
+def test_the_trial_finds_harm_and_blames_the_content(real, synthetic, params):
+    trial = trial_of(real, added(synthetic, write_yolo(Path("release"), scenes(90, 3), relabel=loose)), params)
+    assert (trial.outcome, trial.control.cause) == ("harm", "content")
 
 
 def test_a_tiny_faulty_release_gets_a_stress_test(real, params):
     write_yolo(Path("accepted"), scenes(120, 1))
     write_yolo(Path("release"), scenes(10, 4), relabel=loose)
-    trial = api.check(real, "release", params, baseline=["accepted"]).trial
+    trial = trial_of(real, added("accepted", "release"), params)
     assert trial.outcome != "harm"
     assert trial.stress_test.delta < trial.delta - 0.1
 
@@ -192,7 +199,7 @@ def test_the_report_keeps_names_as_text_and_opens_in_chromium(real, synthetic, t
     rendered = MarkdownIt().render(comment)
     assert "onerror" in rendered and not re.search("<img|<a |@all", rendered)
     suite = ElementTree.parse("out/junit.xml").find("testsuite")
-    assert (suite.get("failures"), HOSTILE in suite.findtext("*/failure")) == ("2", True)
+    assert (suite.get("failures"), HOSTILE in suite.findtext("*/failure")) == ("3", True)
     assert json.loads(Path("out/result.json").read_text())["verdict"] == "block"
     assert not re.search(r'(src|href)="(?!data:)', Path("out/report.html").read_text())
 

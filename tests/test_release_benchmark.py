@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import toy
+from conftest import trial_of
 from scipy.stats import bootstrap, spearmanr
 from typer.testing import CliRunner
 
@@ -95,15 +96,16 @@ def test_an_unrendered_object_leaves_its_box_and_none_of_its_paint(family):
 def test_the_replay_gives_what_the_gate_gives(records, family, real, name):
     release = family.release(name)
     checked = api.check(real, release.candidate[-1], PARAMS, baseline=release.baseline, replaces=name == BROKEN)
+    trial = checked.trial or trial_of(real, release, PARAMS)
     replayed = scores.Results.of(records, "development").predictors
     row = records.settings["releases"].index(name)
     by_seed = replay.last_look(records, name).change.by_seed
     # Stored confidences are rounded, so at the edge of a decision only one of the two may take a second look.
-    shared = min(len(by_seed), checked.trial.seeds)
-    gates_delta = np.diff([*checked.trial.f1_by_seed[:shared], *by_seed[shared:]]).mean()
+    shared = min(len(by_seed), trial.seeds)
+    gates_delta = np.diff([*trial.f1_by_seed[:shared], *by_seed[shared:]]).mean()
 
     assert replayed[scores.GATE].blocks[row] == (checked.verdict == "block") == (name == BROKEN)
-    assert by_seed[:shared] == pytest.approx(np.array(checked.trial.f1_by_seed[:shared]), abs=4e-3)
+    assert by_seed[:shared] == pytest.approx(np.array(trial.f1_by_seed[:shared]), abs=4e-3)
     assert replayed[scores.GATE].value[row] == pytest.approx(gates_delta, abs=8e-3)
     assert replayed["BCE trend"].value[row] == pytest.approx(checked.latent_bce.delta, abs=1e-9)
 

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gapguard.audit.labels import LabelAudit
 from gapguard.data.findings import Finding
 from gapguard.gate.looks import TAIL, outcome_of
 from gapguard.gate.trial import images_needed
@@ -38,20 +37,22 @@ def test_the_verdict_table(finding, rule, flagged, excess_below, outcome, stress
 
 
 @pytest.mark.parametrize(
-    ("delta", "blind", "verdict"), [(-0.01, False, "block"), (0.01, False, "warn"), (-0.01, True, "warn")]
+    ("audited", "inherited", "outcome", "verdict"),
+    [
+        ("faulty", [False], None, "block"),
+        ("faulty", [True, False], "clear", "block"),
+        ("faulty", [True], "clear", "warn"),
+        ("faulty", [True], None, "warn"),
+        ("blind", [], None, "warn"),
+        ("blind", [], "clear", "pass"),
+        ("clean", [], None, "pass"),
+        ("clean", [], "harm", "block"),
+    ],
 )
-def test_misplaced_boxes_block_only_if_the_trial_loses_too(delta, blind, verdict):
-    trial = SimpleNamespace(outcome="clear", stress_test=None, delta=delta, blind=blind)
-    assert decide([], None, trial, "trial", misplaced=True) == verdict
-
-
-@pytest.mark.parametrize(
-    ("objects", "share", "accepted", "expected"),
-    [(186, 0.97, 0.03, True), (186, 0.3, 0.03, False), (12, 1.0, 0.0, False), (186, 0.97, 0.6, False)],
-)
-def test_boxes_count_as_misplaced_only_on_plain_evidence(objects, share, accepted, expected):
-    shares = ({"shifted": each / 2, "loose": each / 2, "tight": 0} for each in (share, accepted))
-    assert LabelAudit(objects, *shares, [], []).nearly_all_misplaced == expected
+def test_the_audits_part_in_the_verdict(audited, inherited, outcome, verdict):
+    audit = SimpleNamespace(outcome=audited, faults=[SimpleNamespace(inherited=each) for each in inherited])
+    trial = outcome and SimpleNamespace(outcome=outcome, stress_test=None)
+    assert decide([], None, trial, "trial", audit=audit) == verdict
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,10 @@ def shifted(boxes):
     return moved
 
 
+def flipped(boxes):
+    return [(label, x1, HEIGHT - y2, x2, HEIGHT - y1) for label, x1, y1, x2, y2 in boxes]
+
+
 def pixel_boxes(sample):
     return sorted((box.label, *(np.array(box.xyxyn) * (WIDTH, HEIGHT, WIDTH, HEIGHT)).round(3)) for box in sample.boxes)
 

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.audit.families import Family, Setting
 from benchmarks.audit.faults import FAULTS, inject
-from gapguard.audit.result import AuditResult
+from gapguard.audit.result import Audit
 from gapguard.audit.run import audit_labels
 from gapguard.data.dataset import Sample, corners
 from gapguard.measures.boxes import iou
@@ -60,7 +60,8 @@ def record(family: Family, trial: Trial) -> dict[str, Any]:
     if trial.share:
         release = inject(FAULTS[trial.name], truth, trial.share, _classes(truth))
     started = time.process_time()
-    result = audit_labels(family.real, trial.setting.accepted, release, family.workspace)
+    audit = audit_labels(family.real, trial.setting.accepted, release, family.workspace)
+    result = audit.result
     found = {
         "name": trial.name,
         "share": trial.share,
@@ -69,14 +70,14 @@ def record(family: Family, trial: Trial) -> dict[str, Any]:
         "outcome": result.outcome,
         "faults": [[fault.kind, round(fault.share, 3), fault.inherited] for fault in result.faults],
         "images": len(release),
-        "touched": len(result.mends),
+        "touched": len(audit.mends),
     }
     if not trial.share:
         return found
     bad = np.array([_differs(ours, true) for ours, true in zip(release, truth, strict=True)])
     files = {file for fault in result.faults for file in fault.files}
     listed = np.array([sample.file in files for sample in release])
-    mended = [result.mends[sample.file].after if sample.file in result.mends else sample for sample in release]
+    mended = [audit.mends[sample.file].after if sample.file in audit.mends else sample for sample in release]
     pairs = [(ours, true) for ours, true, was_bad in zip(mended, truth, bad, strict=True) if ours and was_bad]
     overlaps = [each for ours, true in pairs for each in _overlaps(ours, true)]
     found |= {"bad": bad.sum(), "listed": listed.sum(), "listed_and_bad": (bad & listed).sum(), "bad_kept": len(pairs)}
@@ -84,7 +85,7 @@ def record(family: Family, trial: Trial) -> dict[str, Any]:
     if trial.share < 1 and bad.any():
         scores = {each.file: each.score for each in result.images}
         found["auroc"] = round(roc_auc_score(bad, [scores[sample.file] for sample in release]), 4)
-        peers = (_object_lab(release, result, sorted(family.real.classes), boost) for boost in (1, 1.7))
+        peers = (_object_lab(release, audit, sorted(family.real.classes), boost) for boost in (1, 1.7))
         found["peer_auroc"] = round(max(roc_auc_score(bad, -each) for each in peers), 4)
     if trial.share == 1 and trial.name in RETRAINED:
         found["f1"] = _f1(family, [truth, release, list(filter(None, mended))])
@@ -100,11 +101,11 @@ def _differs(ours: Sample, true: Sample) -> bool:
     return len(ours.objects) != len(true.objects) or bool((_overlaps(ours, true) < _CHANGED_IOU).any())
 
 
-def _object_lab(release: Sequence[Sample], result: AuditResult, classes: Sequence[str], boost: float) -> np.ndarray:
+def _object_lab(release: Sequence[Sample], audit: Audit, classes: Sequence[str], boost: float) -> np.ndarray:
     """It heeds a detection with no box only from a confidence of 0.95, which `boost` helps a small detector reach."""
     labels, predictions = [], []
     for sample in release:
-        pixels, rows = (sample.facts.width, sample.facts.height) * 2, result.detections[sample.file].rows
+        pixels, rows = (sample.facts.width, sample.facts.height) * 2, audit.detections[sample.file].rows
         indices = np.array([classes.index(box.label) for box in sample.objects], int)
         labels.append({"bboxes": corners(sample.objects) * pixels, "labels": indices})
         scaled = np.column_stack([rows[:, :4] * pixels, (rows[:, 4] * boost).clip(max=1)])

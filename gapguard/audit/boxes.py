@@ -13,6 +13,7 @@ MOST_AN_IMAGE = 20  # the largest; a crowded frame would otherwise cost minutes,
 _MIN_SIDE_PX = 3
 _FREE_SHARE = 0.1
 _EDGE = 0.002
+_FAR_OUTSIDE = 10  # images; the contract names such boxes
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ def _judged(sample: Sample, classes: Sequence[str]) -> list[Box]:
     boxes = [box for box in sample.boxes_as_written if not box.crowd and box.label in classes and box.weight > 0.5]
     xyxyn = corners(boxes)
     large = ((xyxyn[:, 2:] - xyxyn[:, :2]) * (sample.facts.width, sample.facts.height)).min(axis=1) >= _MIN_SIDE_PX
+    large &= (np.abs(xyxyn) < _FAR_OUTSIDE).all(axis=1)
     return [boxes[row] for row in np.argsort(-areas(xyxyn), kind="stable") if large[row]][:MOST_AN_IMAGE]
 
 

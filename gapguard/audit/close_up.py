@@ -62,8 +62,10 @@ class CloseUp:
 
         def solved() -> Arrays:
             parts = [self.lessons(pool) for pool in pools if len(Boxes.of(pool, self.classes))]
-            merged = (torch.cat([getattr(each, name) for each in parts]) for name in ("features", "offsets", "classes"))
-            return {"weights": solve(*merged, None).numpy()}
+            features, moves, classes = map(
+                torch.cat, zip(*((p.features, p.offsets, p.classes) for p in parts), strict=True)
+            )
+            return {"weights": solve(features, moves, classes, None).numpy()}
 
         contents = [[sample.digest for sample in pool] for pool in pools]
         key = self.backbone.key("close-up", contents, self.classes, Path(__file__).read_bytes().hex())
@@ -107,8 +109,8 @@ class CloseUp:
             order += rows.tolist()
             features.append(self._features(varied))
         classes = np.eye(len(self.classes) + 1)[np.concatenate([chosen.label, np.full(len(decoys), -1)]), :-1]
-        tensors = (torch.from_numpy(each[order]).float() for each in (targets, classes))
-        return Lessons(torch.cat(features), *tensors, np.array([samples[row].md5 for row in image[order]]))
+        moves, kinds = (torch.from_numpy(each[order]).float() for each in (targets, classes))
+        return Lessons(torch.cat(features), moves, kinds, np.array([samples[row].md5 for row in image[order]]))
 
     def look(self, samples: Sequence[Sample], boxes: Boxes, passes: int = 1) -> Look:
         """One pass goes most of the way to the object; each further one starts where the last ended."""
@@ -126,8 +128,8 @@ class CloseUp:
         """The share of a known displacement that one pass undoes. It needs no right labels, only objects near them."""
         some = boxes[spread(np.arange(len(boxes)), 40)]
         starts = [some.at(displaced(some.xyxyn, sign * _PROBE / 2)) for sign in (1, -1)]
-        ends = [self.look(samples, each).found.xyxyn for each in starts]
-        return float(1 - np.median((offsets(*ends) / _PROBE).mean(axis=1)))
+        first, second = (self.look(samples, each).found.xyxyn for each in starts)
+        return float(1 - np.median((offsets(first, second) / _PROBE).mean(axis=1)))
 
     def _features(self, crops: Sequence[np.ndarray]) -> torch.Tensor:
         batches = (np.stack(crops[start : start + _BATCH]) for start in range(0, len(crops), _BATCH))

@@ -1,37 +1,17 @@
 """The ways in which exporters misplace boxes, each as the move that undoes it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from gapguard.audit.boxes import Boxes, to_xywh, to_xyxy
-
-Kind = Literal[
-    "shifted",
-    "loose",
-    "tight",
-    "cut_off",
-    "drifting",
-    "frame_lag",
-    "y_flipped",
-    "x_flipped",
-    "xy_swapped",
-    "resolution",
-    "letterbox",
-    "corner_as_centre",
-    "corner_as_size",
-    "misplaced",
-    "missing",
-    "hidden",
-    "class_dropped",
-    "wrong_class",
-]
+from gapguard.audit.result import Kind
 
 # Each takes the centres and sizes, as fractions of the image, and the image's aspect.
-Formula = Callable[[Any, Any, Any, Any, Any], Any]
+Formula = Callable[..., Any]
 
 
 def _letterbox(x: Any, y: Any, w: Any, h: Any, wider: Any, taller: Any) -> Any:
@@ -83,13 +63,12 @@ _ROUND_RATIO = 0.015  # of a resolution to one such as 3 : 2
 
 
 @dataclass(frozen=True)
-class Correction:
-    """docs/audit.md explains each name and its values."""
+class Move:
+    """A correction of boxes, by its name in EXACT or FITTED, or "renumber_frames"."""
 
     name: str
     values: tuple[float, ...] = ()
     onset: float | None = None  # for a drift: it grows from nothing here to its values at the end of the run
-    classes: dict[str, str] = field(default_factory=dict)
 
     @property
     def kind(self) -> Kind:
@@ -136,7 +115,7 @@ class Correction:
             return boxes.at(to_xyxy(xywh + self.units(boxes) @ self.values))
         return replace(boxes, image=boxes.image + self.frames)
 
-    def rounded(self) -> "Correction":
+    def rounded(self) -> "Move":
         """Resolutions stand in small whole ratios, so a fit near one is that ratio."""
         values = self.values
         if self.kind == "resolution":
@@ -151,5 +130,5 @@ def _columns(values: Sequence[Any], count: int) -> np.ndarray:
     return np.column_stack([np.broadcast_to(each, count) for each in values]).astype(float)
 
 
-KNOWN = [*map(Correction, EXACT), *(Correction("renumber_frames", (lag,)) for lag in LAGS)]
-UNFITTED = [*map(Correction, FITTED), *(Correction(name, onset=onset) for name in _DRIFTS for onset in _ONSETS)]
+KNOWN = [*map(Move, EXACT), *(Move("renumber_frames", (lag,)) for lag in LAGS)]
+UNFITTED = [*map(Move, FITTED), *(Move(name, onset=onset) for name in _DRIFTS for onset in _ONSETS)]

@@ -8,8 +8,8 @@ from scipy.special import bdtrc, expit
 
 from gapguard.audit.boxes import Boxes, paired_iou
 from gapguard.audit.close_up import MIN_SEPARATION, CloseUp, Look
-from gapguard.audit.corrections import Kind
 from gapguard.audit.fitting import Evidence
+from gapguard.audit.result import Kind
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
 from gapguard.measures.boxes import areas
@@ -40,6 +40,11 @@ class Count:
     @property
     def rate(self) -> float:
         return self.hits / max(self.among, 1)
+
+    @property
+    def commonest(self) -> int:
+        """The class that most of the objects at issue have."""
+        return int(np.bincount(self.found.label).argmax())
 
     def exceeds(self, usual: float, margin: float) -> bool:
         """`usual` is the rate on trusted images. Other images differ from those, which `margin` allows for."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import entr, expit, logit
 
 from gapguard.audit.boxes import Boxes, offsets, paired_iou, spread, to_xywh
-from gapguard.audit.corrections import FITTED, KNOWN, UNFITTED, Correction
+from gapguard.audit.corrections import FITTED, KNOWN, UNFITTED, Move
 
 _DEGREES = 4  # of freedom, in Student's law
 _ODDS = 3000.0  # of a label right on a found object, against one that lies anywhere
@@ -66,7 +66,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Fit:
-    correction: Correction
+    correction: Move
     share: float  # of the images that have boxes
     log_odds: np.ndarray  # that each image has the fault
     gain: float  # in log likelihood, over leaving every label as it is
@@ -160,7 +160,7 @@ class _Search:
     def _by_image(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._labels.image, values, self._images)
 
-    def first_guess(self, family: Correction) -> Correction:
+    def first_guess(self, family: Move) -> Move:
         """The values that would put one label on one object; of a few such, those that suit the most others."""
         labels, (found, weight) = self._labels, self._evidence.near(self._labels)
         sound = self._sound.at(1.0, self._bias)
@@ -175,13 +175,13 @@ class _Search:
         few = spread(np.arange(len(labels)), 200)
         some, before = labels[few], sound.log_likelihood[few]
 
-        def gain(guess: Correction) -> float:
+        def gain(guess: Move) -> float:
             change = _Likelihood(guess.applied(some), self._evidence).at(1.0, self._bias).log_likelihood - before
             return float(np.logaddexp(change, 0).sum() if family.onset is None else change.sum())
 
         return max((replace(family, values=tuple(each)) for each in guesses), key=gain)
 
-    def fit(self, correction: Correction, refine: bool = True) -> Fit:
+    def fit(self, correction: Move, refine: bool = True) -> Fit:
         labels, noise, bias = self._labels, min(self._noise, 1.0), self._bias
         most = 0.5 if self._evidence.noise.biased else 1 - 1e-4
         share, moved = most / 2, correction.applied(labels)
@@ -211,8 +211,8 @@ class _Search:
         return Fit(correction, 1.0 if whole else share, log_odds, float(gain), float(weights.sum()), float(overlap))
 
     def _improved(
-        self, correction: Correction, moved: Boxes, found: np.ndarray, errors: np.ndarray, weights: np.ndarray
-    ) -> Correction:
+        self, correction: Move, moved: Boxes, found: np.ndarray, errors: np.ndarray, weights: np.ndarray
+    ) -> Move:
         """One step of Gauss and Newton's. A box at the image's edge may have been clipped, and hardly counts."""
         inside = (~self._labels.at_edge & (moved.xyxyn > 0) & (moved.xyxyn < 1)).all(axis=1)
         weights = weights * np.where(inside, 1, 0.05)[:, None]

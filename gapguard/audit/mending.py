@@ -29,7 +29,7 @@ def changes_for(fit: Fit, samples: Sequence[Sample], close_up: CloseUp) -> tuple
     """Also how likely each image is to be faulty. One whose boxes the correction hardly moves is not."""
     chance = expit(fit.log_odds)
     if frames := fit.correction.frames:
-        donors = {row + frames: samples[row] for row in np.flatnonzero(chance >= SURE)}
+        donors = {row + frames: samples[row] for row in np.flatnonzero(chance >= SURE).tolist()}
         return {
             row: relabelled(samples[row], donors[row].boxes_as_written)
             if row in donors and chance[row] >= 0.5
@@ -39,7 +39,7 @@ def changes_for(fit: Fit, samples: Sequence[Sample], close_up: CloseUp) -> tuple
 
     boxes = Boxes.listed(samples, [sample.boxes_as_written for sample in samples], close_up.classes)
     moved = fit.correction.applied(boxes)
-    doubtful = (moved.xyxyn.clip(0, 1)[:, 2:] <= moved.xyxyn.clip(0, 1)[:, :2]).any(axis=1)
+    doubtful: np.ndarray = np.any(moved.xyxyn.clip(0, 1)[:, 2:] <= moved.xyxyn.clip(0, 1)[:, :2], axis=1)
     # What an exporter clipped cannot be worked out, so the close-up has to agree with the result.
     cut = (
         boxes.at_edge.any(axis=1) & ~doubtful & (chance[boxes.image] >= SURE) & (fit.correction.kind not in _KEEP_EDGES)

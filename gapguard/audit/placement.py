@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from gapguard.audit.boxes import Boxes, displaced, offsets, paired_iou
 from gapguard.audit.close_up import CloseUp, Look
-from gapguard.audit.corrections import Correction
+from gapguard.audit.corrections import Move
 from gapguard.audit.fitting import Evidence, Fit, Noise, best_fit
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
@@ -34,7 +34,7 @@ class Limits(NamedTuple):
     cut_off: float
     tight: float
 
-    def of(self, correction: Correction) -> float:
+    def of(self, correction: Move) -> float:
         if not correction.resizes:
             return self.moved
         return (
@@ -82,7 +82,7 @@ def distant_fault(
 def near_fault(
     samples: Sequence[Sample], labels: Boxes, look: Look, bias: np.ndarray | None, limits: Limits
 ) -> Fit | None:
-    """A fault such as a shift. `bias` is the close-up's own, as `offsets` of sound labels from what it finds, if known."""
+    """A fault such as a shift. `bias`, if known, is the `offsets` of sound labels from what the close-up finds."""
     found = look.found.at(displaced(look.found.xyxyn, np.zeros(4) if bias is None else bias).clip(0, 1))
     noise = replace(_CLOSE_UP_NOISE, biased=bias is None)
     fit = best_fit(labels, Evidence.of(found, look.presence.clip(0.05, 1) ** 2, len(samples), noise), False)

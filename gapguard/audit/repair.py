@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from gapguard import results
-from gapguard.audit.result import AuditResult, Mend, Repair
+from gapguard.audit.result import Audit, Mend, Repair
 from gapguard.audit.run import by_source
 from gapguard.data.dataset import SPLITS, Box, Dataset, Sample
 from gapguard.data.write import YoloWriter
@@ -24,9 +24,7 @@ if TYPE_CHECKING:
 CHANGES_FILE = "gapguard-repair.json"
 
 
-def write_repair(
-    dataset: Dataset, audit: AuditResult, out: Path, add_boxes: bool, workspace: Workspace
-) -> Repair | None:
+def write_repair(dataset: Dataset, audit: Audit, out: Path, add_boxes: bool, workspace: Workspace) -> Repair | None:
     """None if no image would be left."""
     mends = {file: _with_found_boxes(mend) if add_boxes else mend for file, mend in audit.mends.items()}
     left_out = sum(mend.after is None for mend in mends.values())
@@ -54,7 +52,9 @@ def write_repair(
             }
             rewritten += kept
         changes = [_change(mend, audit.mends[file], copies.get(file)) for file, mend in sorted(mends.items())]
-        faults = [{"source": each.source, "kind": each.kind, "correction": each.correction} for each in audit.faults]
+        faults = [
+            {"source": each.source, "kind": each.kind, "correction": each.correction} for each in audit.result.faults
+        ]
         lost = [each.file for each in rewritten if each.shapes or len(each.objects) < len(each.boxes)]
         results.save(folder / CHANGES_FILE, {"faults": faults, "changes": changes, "boxes_only": lost})
     if lost:

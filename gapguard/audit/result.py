@@ -3,12 +3,40 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gapguard.audit.corrections import Correction, Kind
 from gapguard.data.dataset import Sample
 from gapguard.data.detections import Detections
-from gapguard.results import NOT_IN_JSON
 
 Outcome = Literal["clean", "faulty", "blind"]
+Kind = Literal[
+    "shifted",
+    "loose",
+    "tight",
+    "cut_off",
+    "drifting",
+    "frame_lag",
+    "y_flipped",
+    "x_flipped",
+    "xy_swapped",
+    "resolution",
+    "letterbox",
+    "corner_as_centre",
+    "corner_as_size",
+    "misplaced",
+    "missing",
+    "hidden",
+    "class_dropped",
+    "wrong_class",
+]
+
+
+@dataclass(frozen=True)
+class Correction:
+    """docs/audit.md explains each name and its values."""
+
+    name: str
+    values: tuple[float, ...] = ()
+    onset: float | None = None
+    classes: dict[str, str] = field(default_factory=dict)  # as labelled: as it should be
 
 
 @dataclass(frozen=True)
@@ -67,9 +95,16 @@ class AuditResult:
     images: list[ImageScore] = field(default_factory=list)
     accepted_faults: list[Fault] = field(default_factory=list)
     repair: Repair | None = None
-    mends: dict[str, Mend] = field(default_factory=dict, repr=False, metadata=NOT_IN_JSON)  # by file
-    detections: dict[str, Detections] = field(default_factory=dict, repr=False, metadata=NOT_IN_JSON)
 
-    @property
-    def new_faults(self) -> list[Fault]:
-        return [fault for fault in self.faults if not fault.inherited]
+
+@dataclass(frozen=True)
+class Audit:
+    """The result, with what a repair and a page need. Both are by file."""
+
+    result: AuditResult
+    mends: dict[str, Mend] = field(default_factory=dict)
+    detections: dict[str, Detections] = field(default_factory=dict)
+
+
+def brings_faults(audit: AuditResult) -> bool:
+    return any(not fault.inherited for fault in audit.faults)

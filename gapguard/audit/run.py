@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gapguard.audit.case import Case
-from gapguard.audit.result import AuditResult, Fault, Outcome
+from gapguard.audit.case import Case, natural_order
+from gapguard.audit.looks import Looks, Usual
+from gapguard.audit.result import Audit, AuditResult, Fault, Outcome
 from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.audit.wording import BLINDNESS
 from gapguard.data.dataset import Dataset, Sample
@@ -26,50 +27,47 @@ _MIN_ACCEPTED = 8
 _AS_MUCH = 0.15  # shares that differ by less count as equal
 
 
-def audit_labels(
-    real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sample], workspace: Workspace
-) -> AuditResult:
+def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sample], workspace: Workspace) -> Audit:
     """Judges each source of `judged`. Of `real`, only the train and val splits are used."""
     if not judged:
-        return AuditResult("clean", ["There is nothing to audit: no image or label is new."])
+        return Audit(AuditResult("clean", ["There is nothing to audit: no image or label is new."]))
     log.info(f"Auditing the labels of {counted(len(judged), 'image')}")
     had = _throughout_accepted_sources(real, accepted, workspace)
     distrusted = {fault.source for fault in had}
     witnesses = Witnesses(real, [sample for sample in accepted if sample.source not in distrusted], judged, workspace)
-    cases = [Case(name, samples, witnesses) for name, samples in by_source(judged).items()]
+    cases = [Case(name, samples, witnesses.classes) for name, samples in by_source(judged).items()]
     if not witnesses.can_learn:
         for case in cases:
             case.blindness = BLINDNESS["nothing trusted"]
         return _result(cases, [], had)
 
-    usual = _calibrated(witnesses, workspace)
-    for case in cases:
-        case.first_look(usual)
+    usual, in_part = _calibrated(witnesses, workspace)
+    looks = [Looks(case, witnesses, usual) for case in cases]
+    for each in looks:
+        each.first()
     folds = witnesses.folds(judged)
     lessons = [sample for case in cases for sample in case.kept]
     found = dict(zip(judged, witnesses.cross_fitted(judged, lessons, folds), strict=True))
-    for case in cases:
-        case.second_look(Found.of(case.given, [found[sample] for sample in case.given]), folds, usual)
+    for each in looks:
+        each.second(Found.of(each.case.given, [found[sample] for sample in each.case.given]), folds)
 
-    in_part = usual.faults if witnesses.held_out else []
     sizes = Counter(sample.source for sample in accepted)
     faults = [_compared(fault, had, in_part, sizes) for case in cases if not case.blindness for fault in case.faults]
     return replace(_result(cases, faults, had + in_part), detections={s.file: each for s, each in found.items()})
 
 
-def _calibrated(witnesses: Witnesses, workspace: Workspace) -> Case:
-    """The reference images. If they show no fault, a few numbers say all there is, and those are cached."""
-    usual = Case("The accepted data", witnesses.reference, witnesses)
+def _calibrated(witnesses: Witnesses, workspace: Workspace) -> tuple[Usual, list[Fault]]:
+    """Also the faults in the reference images, if those are accepted data. Without any, the result is cached."""
     key = _key(workspace, "usual", witnesses.photographs, witnesses.accepted, witnesses.reference)
     if stored := workspace.cache.get(key):
-        usual.bias, usual.rates = stored.pop("bias"), {kind: float(rate) for kind, rate in stored.items()}  # type: ignore[misc]
-    elif witnesses.reference:
-        usual.calibrate()
-        if not usual.faults:
-            workspace.cache.put(
-                key, {"bias": usual.bias} | {kind: np.array(rate) for kind, rate in usual.rates.items()}
-            )
-    return usual
+        bias = stored.pop("bias")
+        return Usual({kind: float(rate) for kind, rate in stored.items()}, bias), []
+    case = Case("a sample of it", witnesses.reference, witnesses.classes)
+    usual = Looks(case, witnesses, Usual()).calibrate()
+    faults = case.faults if witnesses.held_out else []
+    if not faults:
+        workspace.cache.put(key, {"bias": usual.bias} | {kind: np.array(rate) for kind, rate in usual.rates.items()})
+    return usual, faults
 
 
 def _key(workspace: Workspace, what: str, *image_sets: Sequence[Sample]) -> str:
@@ -88,14 +86,14 @@ def _throughout_accepted_sources(real: Dataset, accepted: Sequence[Sample], work
     """By RW alone. A witness that learnt from such a source would pass its fault, and find fault with the mend."""
     faults = []
     for name, samples in by_source(accepted).items():
-        samples = sorted(samples, key=lambda sample: sample.name)[:_ACCEPTED_RUN]
+        samples = sorted(samples, key=natural_order)[:_ACCEPTED_RUN]
         key = _key(workspace, "sound", real.split("train"), samples)
         if len(samples) < _MIN_ACCEPTED or workspace.cache.get(key):
             continue
         witnesses = Witnesses(real, (), samples, workspace)
-        case = Case(name, samples, witnesses)
+        case = Case(name, samples, witnesses.classes)
         if witnesses.can_learn:
-            case.first_look(None)
+            Looks(case, witnesses, Usual()).first()
         faults += case.faults
         if not case.faults:
             workspace.cache.put(key, {"sound": np.ones(1)})
@@ -111,7 +109,7 @@ def _compared(fault: Fault, throughout: Sequence[Fault], in_part: Sequence[Fault
     return replace(fault, inherited=fault.inherited or any(share >= fault.share - _AS_MUCH for share in shares))
 
 
-def _result(cases: Sequence[Case], faults: list[Fault], accepted_faults: list[Fault]) -> AuditResult:
+def _result(cases: Sequence[Case], faults: list[Fault], accepted_faults: list[Fault]) -> Audit:
     sources = [case.summary() for case in cases]
     outcome: Outcome = "faulty" if faults else "blind" if any(each.blindness for each in sources) else "clean"
     faults = sorted(faults, key=lambda fault: (fault.inherited, -len(fault.files)))
@@ -125,4 +123,4 @@ def _result(cases: Sequence[Case], faults: list[Fault], accepted_faults: list[Fa
         ]
     images = sorted((score for case in cases for score in case.scores()), key=lambda each: (-each.score, each.file))
     mends = {file: mend for case in cases if not case.blindness for file, mend in case.mends.items()}
-    return AuditResult(outcome, reasons, faults, sources, images, accepted_faults, mends=mends)
+    return Audit(AuditResult(outcome, reasons, faults, sources, images, accepted_faults), mends)

@@ -1,4 +1,4 @@
-"""Who judges the labels: a light detector, and a close-up of each box. Neither has trained on an image that it judges."""
+"""Who judges the labels: a light detector, and a close-up of each box. Neither trains on an image that it judges."""
 
 from __future__ import annotations
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from gapguard.audit.corrections import Correction, Kind
+from gapguard.audit.corrections import Move
 from gapguard.audit.counts import Count
-from gapguard.audit.result import Fault
+from gapguard.audit.result import Kind
 from gapguard.data.findings import counted
 
 BLINDNESS = {
@@ -14,6 +12,7 @@ BLINDNESS = {
     "no objects": "what lies in its boxes looks no more like an object than the rest of its images",
     "no edges": "its objects' edges cannot be made out",
     "few found": "a detector that learnt from half of it finds few objects in the other half; try a larger model.imgsz",
+    "too few": "it has too few boxes to tell, and some of them look wrong",
     "nothing trusted": "there are no labelled RW or accepted images to learn from that are not copies of its own",
 }
 
@@ -45,8 +44,8 @@ _EXACT = {
     "swap_xy": "x and y are swapped",
     "swap_xy_pixels": "x and y are swapped",
     "swap_xy_centres": "the x and y of box centres are swapped",
-    "corner_to_centre": "boxes are shifted up and left by half their size, since a corner was written for the centre",
-    "centre_to_corner": "boxes are shifted down and right by half their size, since the centre was written for a corner",
+    "corner_to_centre": "boxes are shifted up and left by half their size, as a corner was written for the centre",
+    "centre_to_corner": "boxes are shifted down and right by half their size, as the centre was written for a corner",
     "corners_to_centre_and_size": "two corners were written for the centre and the size",
     "corner_to_size": "the far corner was written for the size",
     "remove_letterbox": "boxes were written for an image with letterbox padding",
@@ -54,18 +53,18 @@ _EXACT = {
 }
 
 
-def describe_fault(fault: Fault, count: Count | None, classes: Sequence[str]) -> str:
-    what = _counted(fault.kind, count, classes) if count else describe_move(fault.correction)
-    repair = "mends them" if fault.correction else "leaves those images out"
-    images = f"{fault.share:.0%} of the images ({len(fault.files):,})"
-    return f"{fault.source}: in {images}, {what}; {_IN_THE_EXPORTER[fault.kind]}, or `audit --repair` {repair}."
+def describe_fault(source: str, kind: Kind, images: int, among: int, what: str, can_mend: bool) -> str:
+    repair = "mends them" if can_mend else "leaves those images out"
+    share = f"{images / among:.0%} of the images ({images:,})"
+    return f"{source}: in {share}, {what}; {_IN_THE_EXPORTER[kind]}, or `audit --repair` {repair}."
 
 
-def _counted(kind: Kind, count: Count, classes: Sequence[str]) -> str:
+def describe_count(count: Count, classes: Sequence[str]) -> str:
+    kind = count.kind
     if kind == "wrong_class":
         return " and ".join(f"'{classes[new]}' is labelled '{classes[old]}'" for old, new in count.classes.items())
     if kind == "class_dropped":
-        return f"objects of the class '{classes[np.bincount(count.found.label).argmax()]}' have no box"
+        return f"objects of the class '{classes[count.commonest]}' have no box"
     return {
         "missing": f"visible objects have no box (about {count.rate:.0%} of all objects)",
         "hidden": f"boxes lie on hidden objects, or on nothing (about {count.rate:.0%} of all boxes)",
@@ -73,8 +72,7 @@ def _counted(kind: Kind, count: Count, classes: Sequence[str]) -> str:
     }.get(kind, "boxes are shifted off their objects, in no one direction")
 
 
-def describe_move(correction: Correction | None) -> str:
-    assert correction
+def describe_move(correction: Move) -> str:
     name, values = correction.name, correction.values
     if name in _EXACT:
         return _EXACT[name]

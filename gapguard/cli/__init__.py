@@ -32,7 +32,7 @@ class _Group(_BareFlags, TyperGroup):
 app = typer.Typer(
     cls=_Group,
     help="Tells you in the pull request whether a synthetic data release will hurt your detector.",
-    epilog="Exit codes: 0 pass or warn; 1 blocked, faulty labels or bad files; 2 wrong usage, or no dataset; 3 anything else.",
+    epilog="Exit codes: 0 pass or warn; 1 blocked, or bad files or labels; 2 wrong usage, or no dataset; 3 others.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -121,15 +121,15 @@ def audit(
     else:
         workspace = Workspace(params)
         trusted, accepted = workspace.load(real, real=True), list(map(workspace.load, baseline or []))
-    result = audit_dataset(workspace.load(dataset), trusted, accepted, workspace, repair, add_boxes)
+    found = audit_dataset(workspace.load(dataset), trusted, accepted, workspace, repair, add_boxes)
     try:
-        emit(result, as_json, show_audit)
+        emit(found.result, as_json, show_audit)
     finally:  # a closed pipe, as after `| head`, must not cost the report
         if report:
             from gapguard.report.pages import audit_files
 
-            write_files(report, audit_files(result))
-    sys.exit(int(result.outcome == "faulty"))
+            write_files(report, audit_files(found))
+    sys.exit(int(found.result.outcome == "faulty"))
 
 
 def _with_waiver(result: "CheckResult", reason: str | None) -> "CheckResult":

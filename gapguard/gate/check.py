@@ -46,7 +46,8 @@ def check_release(
 
     # From here on the test split is gone, so that nothing can decide on it.
     real = real.with_samples(sample for sample in real.samples if sample.split != "test")
-    audit = audit_labels(real, release.before, release.changed, workspace) if release.changed else None
+    audited = audit_labels(real, release.before, release.changed, workspace) if release.changed else None
+    audit, mends = (audited.result, audited.mends) if audited else (None, {})
     members = members_of_roles(real, release)
     roles = [workspace.embed(samples) for samples in members]
     notes = []
@@ -70,7 +71,7 @@ def check_release(
     else:
         trial = TrialRunner(real, release, groups_of(real.split("val"), params), workspace).run()
 
-    explanation = explain(members[0], release, roles, trend, audit, findings)
+    explanation = explain(members[0], release, roles, trend, audited, findings)
     lines = reasons(findings, trend, trial, params.gate.rule, audit) + explanation.causes + other_files + notes
     repair = shlex.join(["gapguard", "audit", *audit_options, "--repair", _unused_folder(release)])
     return CheckResult(
@@ -82,7 +83,7 @@ def check_release(
         explanation=explanation,
         release=summary,
         model=workspace.backbone.identity,
-        evidence=Evidence({s.file: s for s in (*members[0], *release.after)}, [role.vectors for role in roles]),
+        evidence=Evidence({s.file: s for s in (*members[0], *release.after)}, [role.vectors for role in roles], mends),
         audit=audit,
         commands=[repair] if audit and audit.faults else [],
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapguard.audit.result import AuditResult
+from gapguard.audit.result import Audit
 from gapguard.data.dataset import Sample
 from gapguard.data.findings import Finding, errors
 from gapguard.features.latents import Embedding
@@ -77,7 +77,7 @@ def explain(
     release: Release,
     roles: Sequence[Embedding],
     trend: Trend | None,
-    audit: AuditResult | None,
+    audit: Audit | None,
     findings: Sequence[Finding],
 ) -> Explanation:
     whole = roles[REAL].bce_sums + roles[KEPT].bce_sums + roles[ADDED].bce_sums
@@ -87,7 +87,7 @@ def explain(
 
     files = {file: f"contract error: {finding.code}" for finding in errors(findings) for file in finding.files}
     files |= {file: "not judged" for finding in findings if finding.code == NOT_JUDGED for file in finding.files}
-    for fault in audit.faults if audit else ():
+    for fault in audit.result.faults if audit else ():
         files |= {file: f"label fault: {fault.kind}" for file in fault.files if file not in files}
     if trend and trend.flagged:
         files |= {pull.name: "pulls latent BCE down" for pull in images if pull.name not in files}
@@ -97,14 +97,15 @@ def explain(
         for shift in shifts
         if shift.notable
     ]
+    labels = summarise(audit) if audit else None
     return Explanation(
-        causes=[*(audit.reasons if audit and audit.faults else ()), *notable],
+        causes=(labels.describe() if labels else []) + notable,
         images=images,
         folders=_pulls(effects, lambda sample: [posixpath.dirname(sample.file)]),
         classes=_pulls(effects, lambda sample: {box.label for box in sample.objects}),
         uncovered_real=_uncovered(real, roles),
         shifts=shifts,
-        labels=audit and summarise(audit),
+        labels=labels,
         files=[FileToCheck(file, why) for file, why in files.items()],
     )
 

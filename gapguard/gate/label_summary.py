@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from gapguard.audit.result import AuditResult, Fault
+from gapguard.audit.result import Audit, Fault
 from gapguard.results import NOT_IN_JSON
 
 Broad = Literal["shifted", "loose", "tight", "missing", "wrong_class"]
@@ -32,13 +32,14 @@ class LabelAudit:
         return self._sentences
 
 
-def summarise(audit: AuditResult) -> LabelAudit:
+def summarise(audited: Audit) -> LabelAudit:
+    audit = audited.result
     images = sum(source.images for source in audit.sources)
     shares = _totals(audit.faults, [len(fault.files) / images for fault in audit.faults])
     suspects: dict[str, Suspect] = {}
     for fault in audit.faults:
         for file in fault.files:
-            mend = audit.mends.get(file)
+            mend = audited.mends.get(file)
             places = [list(box.xyxyn) for box in mend.after.objects] if mend and mend.after else []
             found = places or [xyxyn for _, xyxyn in (mend.found if mend else ())]
             suspects.setdefault(file, Suspect(file, [], found)).faults.append(_broad(fault))
@@ -48,7 +49,7 @@ def summarise(audit: AuditResult) -> LabelAudit:
         _totals(audit.accepted_faults, [fault.share for fault in audit.accepted_faults]),
         sorted((name for name in shares if shares[name]), key=lambda name: -shares[name]),
         list(suspects.values()),
-        [fault.message for fault in audit.faults],
+        audit.reasons[: len(audit.faults)],
     )
 
 

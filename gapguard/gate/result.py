@@ -11,7 +11,7 @@ from gapguard.results import NOT_IN_JSON
 if TYPE_CHECKING:
     import numpy as np
 
-    from gapguard.audit.result import AuditResult
+    from gapguard.audit.result import AuditResult, Mend
     from gapguard.data.dataset import Sample
     from gapguard.data.findings import Finding
     from gapguard.features.backbone import ModelIdentity
@@ -25,10 +25,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the report draws: the images by file, and the latent vectors by role."""
+    """What the report draws: the images by file, the latent vectors by role, and the mends by file."""
 
     samples: dict[str, Sample]
     vectors: Sequence[np.ndarray]
+    mends: dict[str, Mend] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from gapguard.audit.result import AuditResult
+from gapguard.audit.result import AuditResult, brings_faults
 from gapguard.data.findings import Finding, errors, name_some
 from gapguard.gate.findings import NOT_JUDGED
 from gapguard.gate.looks import Comparison
@@ -16,7 +16,7 @@ Verdict = Literal["pass", "warn", "block"]
 def blocks_without_trial(
     findings: Sequence[Finding], audit: AuditResult | None, trend: Trend | None, rule: str
 ) -> bool:
-    return bool(errors(findings) or (audit and audit.new_faults) or (trend and trend.flagged and rule == "paper"))
+    return bool(errors(findings) or (audit and brings_faults(audit)) or (trend and trend.flagged and rule == "paper"))
 
 
 def decide(

@@ -3,6 +3,7 @@
 import re
 from xml.etree import ElementTree
 
+from gapguard.audit.result import brings_faults
 from gapguard.data.findings import condense, errors
 from gapguard.gate.result import CheckResult
 from gapguard.report.text import describe_model, describe_release, further_findings, printable, span
@@ -59,7 +60,7 @@ def _folded(title: str, items: list[str], total: int, opened: bool) -> list[str]
 def junit(result: CheckResult, failed: bool) -> str:
     """One case a stage. A case fails only if the command does, so that the two never disagree."""
     trend, trial = result.latent_bce, result.trial
-    broken, mislabelled = errors(result.findings), bool(result.audit and result.audit.new_faults)
+    broken, mislabelled = errors(result.findings), bool(result.audit and brings_faults(result.audit))
     at_fault = {
         "data contract": bool(broken),
         "label audit": bool(result.audit and result.audit.faults),

@@ -16,7 +16,7 @@ from gapguard.report import comment, figures, text
 from gapguard.results import to_json
 
 if TYPE_CHECKING:
-    from gapguard.audit.result import AuditResult
+    from gapguard.audit.result import Audit, AuditResult, Mend
     from gapguard.gate.result import CheckResult
     from gapguard.search.ranking import StudyResult
 
@@ -60,7 +60,7 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
         pictures=pictures,
         galleries=_galleries(result),
         audit=result.audit,
-        crops=_crops(result.audit) if result.audit else [],
+        crops=_crops(result.audit, result.evidence.mends) if result.audit and result.evidence else [],
     )
     listed = result.explanation.files if result.explanation else []
     return {
@@ -90,20 +90,21 @@ def _galleries(result: CheckResult) -> dict[str, list[tuple[str, bytes]]]:
     }
 
 
-def audit_files(result: AuditResult) -> dict[str, bytes]:
+def audit_files(audit: Audit) -> dict[str, bytes]:
+    result = audit.result
     files = dict.fromkeys(file for fault in result.faults for file in fault.files)
     return {
-        "report.html": _render("audit.html", audit=result, crops=_crops(result)),
+        "report.html": _render("audit.html", audit=result, crops=_crops(result, audit.mends)),
         "result.json": to_json(result).encode(),
         "files.txt": "".join(f"{text.printable(file)}\n" for file in files).encode(),
     }
 
 
-def _crops(result: AuditResult) -> list[list[tuple[str, bytes]]]:
+def _crops(result: AuditResult, by_file: dict[str, Mend]) -> list[list[tuple[str, bytes]]]:
     """For each fault, images from all through its list, so that the plainest do not stand for the rest."""
     galleries = []
     for fault in result.faults:
-        mends = [result.mends[file] for file in fault.files if file in result.mends]
+        mends = [by_file[file] for file in fault.files if file in by_file]
         galleries.append(
             [
                 (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gapguard.audit.result import AuditResult
+from gapguard.audit.result import Audit
 from gapguard.data.dataset import Dataset, training_samples
 from gapguard.data.load import require_readable
 from gapguard.errors import UsageError
@@ -19,7 +19,7 @@ def audit_dataset(
     workspace: Workspace,
     out: Path | None,
     add_boxes: bool,
-) -> AuditResult:
+) -> Audit:
     if add_boxes and not out:
         raise UsageError("Boxes are added only to a mended copy. Name a folder for it with --repair.")
     if out:
@@ -33,11 +33,11 @@ def audit_dataset(
     require_shared_classes(real, [dataset])
     known = {sample.digest for each in accepted for sample in each.samples}
     judged = [sample for sample in dataset.samples if sample.digest not in known]
-    result = audit_labels(real, training_samples(accepted), judged, workspace)
+    audit = audit_labels(real, training_samples(accepted), judged, workspace)
     if out is None:
-        return result
-    if result.outcome == "blind":
-        return replace(result, reasons=[*result.reasons, "No copy was written: what cannot be seen is not mended."])
-    if repair := write_repair(dataset, result, out, add_boxes, workspace):
-        return replace(result, repair=repair)
-    return replace(result, reasons=[*result.reasons, "No copy was written, since no image can be mended."])
+        return audit
+    blind = audit.result.outcome == "blind"
+    if not blind and (repair := write_repair(dataset, audit, out, add_boxes, workspace)):
+        return replace(audit, result=replace(audit.result, repair=repair))
+    why = "what cannot be seen is not mended" if blind else "no image can be mended"
+    return replace(audit, result=replace(audit.result, reasons=[*audit.result.reasons, f"No copy was written: {why}."]))

@@ -124,7 +124,8 @@ def check_against_base(
 
     from gapguard.gate.check import check_release
 
-    result = check_release(trusted, release, workspace, with_trial, findings, ["--base", revision])
+    portable = commit[:12] if "HEAD" in revision else revision  # a CI job's HEAD is not its reader's
+    result = check_release(trusted, release, workspace, with_trial, findings, ["--base", portable])
     reasons = result.reasons + advice_on_settings(result, revision) + notes
     return replace(result, reasons=reasons, base=commit, ignored_changes=ignored)
 
