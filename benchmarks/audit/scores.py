@@ -31,7 +31,7 @@ def _named(records: Records) -> Records:
 
 
 def _part(some: Records, among: Records) -> str:
-    return f"{len(some)} of {len(among)}, {len(some) / max(len(among), 1):.0%}"
+    return f"{len(some)} of {len(among)}, {len(some) / max(len(among), 1):.1%}"
 
 
 def _mean(records: Records, key: str) -> str:

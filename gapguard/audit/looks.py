@@ -96,6 +96,9 @@ class Looks:
         look = close_up.look(samples, guess.mended(labels) if guess else labels, passes)
         limits = placement.BY_ACCEPTED_DATA if self._witnesses.accepted else placement.BY_REAL_ALONE
         fit = placement.near_fault(samples, labels, look, self._usual.bias, limits)
+        # To strangers, a new and slimmer kind of object looks like tight boxes in a part of the source.
+        if fit and fit.share < 1 and fit.correction.kind == "tight" and fit.overlap > placement.BY_REAL_ALONE.tight:
+            return None
         return fit if fit and placement.can_measure(samples, fit.mended(labels), close_up) else None
 
     def _first_at_places(self, found: Found) -> None:
