@@ -135,7 +135,7 @@ class CloseUp:
         batches = (np.stack(crops[start : start + _BATCH]) for start in range(0, len(crops), _BATCH))
         levels = map(torch.cat, zip(*(self.backbone(batch, coarsest=False) for batch in batches), strict=True))
         flat = (level.permute(0, 2, 3, 1).flatten(1).float().cpu() for level in levels)
-        return torch.cat([torch.nn.functional.normalize(each.sign() * each.abs().sqrt()) for each in flat], dim=1)
+        return torch.cat([torch.nn.functional.normalize(each.abs().sqrt_().copysign_(each)) for each in flat], dim=1)
 
 
 def solve(

@@ -17,7 +17,7 @@ from gapguard.audit.corrections import FITTED, KNOWN, UNFITTED, Move
 _DEGREES = 4  # of freedom, in Student's law
 _ODDS = 3000.0  # of a label right on a found object, against one that lies anywhere
 _NOISE_RANGE = (0.5, 2.0)  # times the witness's usual noise
-_MOST_IMAGES = 400  # for the search; its result is then applied to all
+_MOST_IMAGES = 200  # for the search; its result is then applied to all
 _GUESSES = 12
 _ROUNDS = 10
 _HOPELESS_SHARE = 0.01

@@ -20,6 +20,7 @@ from gapguard.audit.mending import SURE
 from gapguard.audit.result import Kind
 from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.audit.wording import BLINDNESS
+from gapguard.data.dataset import Sample
 
 _FIRST_LOOK_IMAGES, _SECOND_FIT_IMAGES = 70, 150
 _MUCH = 0.4  # a fault in fewer images is left to the second look
@@ -67,6 +68,11 @@ class Looks:
         self._first_at_places(found)
         self._first_at_counts(found)
 
+    def lessons(self) -> list[Sample]:
+        """What the second look's detector may learn from. A run of like frames would teach it their fault."""
+        doubted = {self.case.given[row].file for row in np.flatnonzero(self._hunch.faulty)} if self._hunch else set()
+        return [sample for sample in self.case.kept if sample.file not in doubted]
+
     def second(self, found: Found, folds: dict[str, int]) -> None:
         case = self.case
         if not len(case.labels):
@@ -104,13 +110,13 @@ class Looks:
     def _first_at_places(self, found: Found) -> None:
         labels = self.case.labels
         fit = self._by_strangers(labels.of_some_images(_FIRST_LOOK_IMAGES), found)
-        if fit and _MUCH <= fit.share < 1:  # every image has to be asked whether it is one of them
+        if fit and fit.share < 1:  # every image has to be asked whether it is one of them
             fit = self._by_strangers(labels, found)
         elif fit and fit.share == 1 and not fit.correction.is_distant:  # the close-up goes only most of the way
             fit = self._by_strangers(labels.of_some_images(_SECOND_FIT_IMAGES), found, fit) or fit
         if fit and fit.share >= _MUCH:
             self.case.move(fit, self._witnesses.close_up)
-        elif fit and not fit.correction.is_distant:
+        else:
             self._hunch = fit
 
     def _first_at_counts(self, found: Found) -> None:
@@ -167,8 +173,8 @@ class Looks:
 
         fit, guess = placement.distant_fault(case.samples, labels, found, trusted)
         guess = guess if guess and (guess.share < 1 or guess.correction.onset) else None
-        if self._hunch and not (fit or guess):
-            guess = self._by_strangers(labels, found, self._hunch)
+        if self._hunch and not (fit or guess or self._hunch.correction.is_distant):
+            guess = self._hunch
         close_up, look = adapted(fit or guess), None
         if fit is None:
             look = close_up.look(case.samples, guess.mended(labels) if guess else labels, 2)

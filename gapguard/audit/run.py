@@ -46,7 +46,7 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
     for each in looks:
         each.first()
     folds = witnesses.folds(judged)
-    lessons = [sample for case in cases for sample in case.kept]
+    lessons = [sample for each in looks for sample in each.lessons()]
     found = dict(zip(judged, witnesses.cross_fitted(judged, lessons, folds), strict=True))
     for each in looks:
         each.second(Found.of(each.case.given, [found[sample] for sample in each.case.given]), folds)

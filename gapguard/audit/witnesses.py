@@ -25,7 +25,8 @@ Images = Sequence[Sample]
 
 _TRAINING = TrainParams(engine="light", steps=300, views=2)
 _REAL_ALONE_VIEWS = 6  # RW train is small
-_MOST_TRUSTED, _MOST_REFERENCE, _MOST_A_FOLD = 240, 100, 600
+_MOST_TRUSTED, _MOST_REFERENCE = 240, 100
+_LESSONS_A_SOURCE, _MOST_LESSONS = 110, 600  # images, for each fold
 _ACCEPTED_BESIDE_A_RELEASE = 60
 _HELD_OUT_GROUPS = 4  # one in so many
 _SPARE_PLACES = 4  # detections kept for each image, beyond its labels
@@ -88,9 +89,9 @@ class Witnesses:
         """Each fold's objects, by a detector that also learnt from the other fold's `lessons`."""
         trusted = {REAL: (self.photographs, 0.15), "accepted": (self.accepted[:_ACCEPTED_BESIDE_A_RELEASE], 0.15)}
         halves = [[sample for sample in samples if folds[sample.md5] == fold] for fold in (0, 1)]
-        trainings = []
+        most, trainings = min(_LESSONS_A_SOURCE * len({sample.source for sample in samples}), _MOST_LESSONS), []
         for fold, half in enumerate(halves):
-            others = in_content_order(sample for sample in lessons if folds[sample.md5] != fold)[:_MOST_A_FOLD]
+            others = in_content_order(sample for sample in lessons if folds[sample.md5] != fold)[:most]
             share = min(0.7, len(others) / 100)  # a handful of images must not take most of the draws
             trainings.append(
                 (_recipe(f"the witness of half {fold + 1}", trusted | {"release": (others, share)}), [half])

@@ -56,7 +56,7 @@ _EXACT = {
 def describe_fault(source: str, kind: Kind, images: int, among: int, what: str, can_mend: bool) -> str:
     repair = "mends them" if can_mend else "leaves those images out"
     share = f"{images / among:.0%} of the images ({images:,})"
-    return f"{source}: in {share}, {what}; {_IN_THE_EXPORTER[kind]}, or `audit --repair` {repair}."
+    return f"{source}: in {share}, {what}; {_IN_THE_EXPORTER[kind]}, or run gapguard audit --repair, which {repair}."
 
 
 def describe_count(count: Count, classes: Sequence[str]) -> str:

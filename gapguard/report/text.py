@@ -48,7 +48,7 @@ def describe_repair(repair: Repair) -> str:
     added = f", with {repair.added_boxes:,} model-labelled boxes added" if repair.added_boxes else ""
     return (
         f"The copy in {repair.folder} has {counted(repair.mended, 'image')} mended{added}, {repair.unchanged:,} "
-        f"unchanged and {repair.left_out:,} left out. {repair.changes} lists every change."
+        f"unchanged and {repair.left_out:,} left out. Every change is listed in {repair.changes}."
     )
 
 
