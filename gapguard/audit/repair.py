@@ -13,6 +13,7 @@ from gapguard import results
 from gapguard.audit.result import Audit, Mend, Repair
 from gapguard.audit.run import by_source
 from gapguard.data.dataset import SPLITS, Box, Dataset, Sample
+from gapguard.data.geometry import clipped
 from gapguard.data.write import YoloWriter
 from gapguard.errors import GapguardError
 from gapguard.files import new_folder
@@ -30,39 +31,36 @@ def write_repair(dataset: Dataset, audit: Audit, out: Path, add_boxes: bool, wor
     left_out = sum(mend.after is None for mend in mends.values())
     if left_out == len(dataset):
         return None
-    sources = by_source(dataset.samples)
-    copies: dict[str, str] = {}
-    rewritten: list[Sample] = []
     with new_folder(out) as folder:
-        for source, samples in sources.items():
-            own = samples[0].name.partition("/")[0] if source != dataset.name else ""
-            if (
-                own
-                and not any(each.file in mends for each in samples)
-                and _stands_alone(dataset, own, samples, workspace)
-            ):
-                _copy_whole(dataset, own, folder)
-                continue
-            own = own or ("" if len(sources) == 1 else "_top")  # or its class list would seem to be the others' too
-            kept = [
-                each for sample in samples if (each := mends[sample.file].after if sample.file in mends else sample)
-            ]
-            copies |= {
-                file: (Path(own) / name).as_posix() for file, name in _write(kept, folder / own, dataset).items()
-            }
-            rewritten += kept
+        rewritten = _write_sources(dataset, mends, folder, workspace)
+        copies = {sample.file: name for sample, name in rewritten.items()}
         changes = [_change(mend, audit.mends[file], copies.get(file)) for file, mend in sorted(mends.items())]
-        faults = [
-            {"source": each.source, "kind": each.kind, "correction": each.correction} for each in audit.result.faults
-        ]
+        faults = [{"source": f.source, "kind": f.kind, "correction": f.correction} for f in audit.result.faults]
         lost = [each.file for each in rewritten if each.shapes or len(each.objects) < len(each.boxes)]
-        results.save(folder / CHANGES_FILE, {"faults": faults, "changes": changes, "boxes_only": lost})
+        others = [each.shown for each in dataset.inventory if each.role != "read" and not (folder / each.name).exists()]
+        used = {file for sample in dataset.samples for file in (sample.file, sample.annotation)}
+        listing = {"boxes_only": lost, "not_copied": [file for file in others if file not in used]}
+        results.save(folder / CHANGES_FILE, {"faults": faults, "changes": changes, **listing})
     if lost:
         log.warning(f"The copy holds boxes only: {len(lost):,} images lose outlines, keypoints or regions to ignore.")
     if workspace.params.data.format not in (None, "yolo"):
         log.warning("The copy is in YOLO format. To read it, leave out --format and data.format.")
     added = sum(len(change["model_labelled"]) for change in changes)
     return Repair(str(out), str(out / CHANGES_FILE), len(dataset) - len(mends), len(mends) - left_out, left_out, added)
+
+
+def _write_sources(dataset: Dataset, mends: dict[str, Mend], out: Path, workspace: Workspace) -> dict[Sample, str]:
+    """Returns where each image went, but for the sources that were copied whole."""
+    sources, written = by_source(dataset.samples), {}
+    for source, samples in sources.items():
+        own = samples[0].name.partition("/")[0] if source != dataset.name else ""
+        if own and not any(each.file in mends for each in samples) and _stands_alone(dataset, own, samples, workspace):
+            _copy_whole(dataset, own, out)
+            continue
+        own = own or ("" if len(sources) == 1 else "_top")  # or its class list would seem to be the others' too
+        kept = filter(None, (mends[sample.file].after if sample.file in mends else sample for sample in samples))
+        written |= {each: (own / name).as_posix() for each, name in _write(list(kept), out / own, dataset).items()}
+    return written
 
 
 def _with_found_boxes(mend: Mend) -> Mend:
@@ -87,22 +85,33 @@ def _copy_whole(dataset: Dataset, source: str, out: Path) -> None:
             shutil.copyfile(file.path, out / file.name)
 
 
-def _write(samples: Sequence[Sample], root: Path, dataset: Dataset) -> dict[str, str]:
-    """Returns where each file went. Names stay, unless two folders used the same."""
+def _write(samples: Sequence[Sample], root: Path, dataset: Dataset) -> dict[Sample, PurePosixPath]:
+    """Returns where each image went. Names stay, unless two folders of one split used the same."""
     if not samples:
         return {}
     splits = [split for split in SPLITS if any((sample.split or "train") == split for sample in samples)]
     writer = YoloWriter(root, dataset.classes, splits if splits != ["train"] else ())
-    stems = Counter(PurePosixPath(sample.name).stem.casefold() for sample in samples)
+    stems = Counter((sample.split or "train", PurePosixPath(sample.name).stem.casefold()) for sample in samples)
     written, taken = {}, set()
     for number, sample in enumerate(samples):
         path, split = PurePosixPath(sample.name), (sample.split or "train") if splits != ["train"] else None
-        name = path.stem if stems[path.stem.casefold()] == 1 else "_".join([*path.parent.parts, path.stem])[-200:]
-        name += f"_{number}" * (name.casefold() in taken)
-        taken.add(name.casefold())
-        writer.copy(name, sample.path, path.suffix, sample.objects, split)
-        written[sample.file] = PurePosixPath(split or "", "images", name + path.suffix).as_posix()
+        alone = stems[split or "train", path.stem.casefold()] == 1
+        name = path.stem if alone else "_".join([*path.parent.parts, path.stem])[-200:]
+        name += f"_{number}" * ((split, name.casefold()) in taken)
+        taken.add((split, name.casefold()))
+        writer.copy(name, sample.path, path.suffix, _yolo_boxes(sample), split)
+        written[sample] = PurePosixPath(split or "", "images", name + path.suffix)
     return written
+
+
+def _yolo_boxes(sample: Sample) -> list[Box]:
+    """As they were written, even past the image's edge, wherever YOLO's numbers can say so."""
+
+    def fits(box: Box) -> bool:
+        left, top, right, bottom = box.xyxyn
+        return all(0 < each <= 1 for each in ((left + right) / 2, (top + bottom) / 2, right - left, bottom - top))
+
+    return list(filter(None, (box if fits(box) else clipped(box) for box in sample.boxes_as_written if not box.crowd)))
 
 
 def _change(mend: Mend, without_additions: Mend, copy: str | None) -> dict[str, Any]:

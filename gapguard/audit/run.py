@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _ACCEPTED_RUN = 120  # images in a row, of each accepted source
 _MIN_ACCEPTED = 8
-_AS_MUCH = 0.15  # shares that differ by less count as equal
+_AS_MUCH = 0.75  # of a share; it is measured on a sample
 
 
 def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sample], workspace: Workspace) -> Audit:
@@ -62,7 +62,7 @@ def _calibrated(witnesses: Witnesses, workspace: Workspace) -> tuple[Usual, list
     if stored := workspace.cache.get(key):
         bias = stored.pop("bias")
         return Usual({kind: float(rate) for kind, rate in stored.items()}, bias), []
-    case = Case("a sample of it", witnesses.reference, witnesses.classes)
+    case = Case("accepted data", witnesses.reference, witnesses.classes)
     usual = Looks(case, witnesses, Usual()).calibrate()
     faults = case.faults if witnesses.held_out else []
     if not faults:
@@ -102,11 +102,17 @@ def _throughout_accepted_sources(real: Dataset, accepted: Sequence[Sample], work
 
 def _compared(fault: Fault, throughout: Sequence[Fault], in_part: Sequence[Fault], sizes: Counter[str]) -> Fault:
     """It is inherited if its own source, or the accepted data as a whole, has as much of it."""
-    alike = [each for each in throughout if each.kind == fault.kind]
+    alike = [each for each in throughout if _same(each, fault)]
     shares = [each.share for each in alike if each.source == fault.source]
-    shares += [each.share for each in in_part if each.kind == fault.kind]
+    shares += [each.share for each in in_part if _same(each, fault)]
     shares += [sum(each.share * sizes[each.source] for each in alike) / sizes.total()] if alike else []
-    return replace(fault, inherited=fault.inherited or any(share >= fault.share - _AS_MUCH for share in shares))
+    return replace(fault, inherited=fault.inherited or any(share >= _AS_MUCH * fault.share for share in shares))
+
+
+def _same(first: Fault, second: Fault) -> bool:
+    """Of one kind, and not in opposite directions."""
+    ours, theirs = (fault.correction.values if fault.correction else () for fault in (first, second))
+    return first.kind == second.kind and sum(a * b for a, b in zip(ours, theirs, strict=False)) >= 0
 
 
 def _result(cases: Sequence[Case], faults: list[Fault], accepted_faults: list[Fault]) -> Audit:

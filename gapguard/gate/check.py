@@ -73,7 +73,6 @@ def check_release(
 
     explanation = explain(members[0], release, roles, trend, audited, findings)
     lines = reasons(findings, trend, trial, params.gate.rule, audit) + explanation.causes + other_files + notes
-    repair = shlex.join(["gapguard", "audit", *audit_options, "--repair", _unused_folder(release)])
     return CheckResult(
         verdict=decide(findings, trend, trial, params.gate.rule, with_trial and not can_try, audit),
         reasons=list(dict.fromkeys(lines)),
@@ -85,7 +84,7 @@ def check_release(
         model=workspace.backbone.identity,
         evidence=Evidence({s.file: s for s in (*members[0], *release.after)}, [role.vectors for role in roles], mends),
         audit=audit,
-        commands=[repair] if audit and audit.faults else [],
+        commands=[_repair_command(release, audit_options)] if audit and audit.faults else [],
     )
 
 
@@ -102,9 +101,10 @@ def groups_of(samples: Sequence[Sample], params: Params) -> np.ndarray:
     return group_images(samples, params.data.group_by, params.contract.duplicate_tolerance)
 
 
-def _unused_folder(release: Release) -> str:
-    """For the repair. Beside the release it would be outside every dataset, and easy to put in its place."""
+def _repair_command(release: Release, options: Sequence[str]) -> str:
+    """Its copy goes beside the release, where it is easy to put in its place."""
     root = release.candidate[-1].root
     root = root if root.name not in ("", "..") else root.resolve()
     names = (f"{root.name}-repaired{f'-{number}' if number > 1 else ''}" for number in count(1))
-    return next(str(root.with_name(name)) for name in names if not root.with_name(name).exists())
+    out = next(root.with_name(name) for name in names if not root.with_name(name).exists())
+    return shlex.join(["gapguard", "audit", *options, "--repair", str(out)])
