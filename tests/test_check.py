@@ -97,8 +97,9 @@ def test_a_falling_trend_comes_first_and_blocks_when_worse_than_growth(real, syn
 def test_a_flag_without_an_excess_warns_unless_strict_or_by_the_papers_rule(real, params):
     train = api.load_dataset(real).split("train")
     latents = embed(train, backbone_of(params))
-    dullest = train[leave_one_out(latents.vectors, latents.bce_sums).argmin()].pixels()
-    stuck = write_yolo(Path("release"), {f"s{i}": (dullest, [("car", 9, 9, 30, 30)]) for i in range(30)})
+    dullest = train[leave_one_out(latents.vectors, latents.bce_sums).argmin()]
+    boxes = toy.pixel_boxes(dullest)
+    stuck = write_yolo(Path("release"), {f"s{i}": (dullest.pixels(), boxes) for i in range(30)})
     first = ["check", "--real", real, "--release", stuck, "--no-trial", "--no-track"]
     assert [gapguard(*first, *more).exit_code for more in ([], ["--strict"], ["--set", "gate.rule=paper"])] == [0, 1, 1]
 

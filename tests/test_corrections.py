@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 from gapguard.audit import close_up
 from gapguard.audit.boxes import Boxes, displaced, offsets, paired_iou
-from gapguard.audit.fitting import Evidence, Noise, best_fit
+from gapguard.audit.fitting import Noise, Sightings, best_fit
 from gapguard.audit.wording import describe_move
 from gapguard.measures.boxes import iou
 
@@ -29,7 +29,7 @@ def witness(boxes, bias=0.0, biased=False):
     random = np.random.default_rng(1)
     found = boxes.at(displaced(boxes.xyxyn, random.normal(0, [0.04, 0.04, 0.08, 0.08], (len(boxes), 4)) + bias))
     seen = random.random(len(boxes)) > 0.2
-    return Evidence.of(found[seen], np.ones(seen.sum()), IMAGES, Noise(0.045, 0.1, 0.01, biased))
+    return Sightings.of(found[seen], np.ones(seen.sum()), IMAGES, Noise(0.045, 0.1, 0.01, biased))
 
 
 # Each takes left, top, width and height, and gives what a faulty exporter makes of them.

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import bdtrc, expit
 
-from gapguard.audit.boxes import Boxes, paired_iou
+from gapguard.audit.boxes import Boxes, offsets, paired_iou
 from gapguard.audit.close_up import MIN_SEPARATION, CloseUp, Look
-from gapguard.audit.fitting import Evidence
+from gapguard.audit.fitting import Sightings
 from gapguard.audit.result import Kind
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
@@ -20,6 +20,7 @@ _DECOYS = 64
 _UNBOXED_SHARE = 0.15  # that a found object may have in common with a label
 _SEEN_IOU, _SEEN_CONFIDENCE = 0.3, 0.25
 _STRAY_IOU = 0.5
+_BESIDE = 0.2  # of a side; four times the close-up's usual error
 _MIN_DETAIL = 0.004  # a box's side, as a share of the image's, times the image's sharpness
 _MIN_CONFIDENCE = 0.1
 _CLASS_MARGIN = 0.2
@@ -58,7 +59,7 @@ class Survey:
     def __init__(self, samples: Sequence[Sample], labels: Boxes, found: Found, look: Look, close_up: CloseUp) -> None:
         self._samples, self._labels, self._found, self._look, self._close_up = samples, labels, found, look, close_up
         self._presence = look.scores.sum(axis=1)
-        evidence = Evidence.of(found.boxes, found.confidence, len(samples))
+        evidence = Sightings.of(found.boxes, found.confidence, len(samples))
         places, confidence = evidence.near(labels)
         self._confidence = (confidence * (paired_iou(labels.xyxyn[:, None], places) >= _SEEN_IOU)).max(axis=1)
         self._unboxed = found.boxes.share_with_labels(samples) < _UNBOXED_SHARE
@@ -92,6 +93,21 @@ class Survey:
         suspicion = self._worst(self._labels, expit(15 * (_STRAY_IOU + 0.05 - overlap)) * seen)
         return Count("misplaced", stray.sum(), seen.sum(), suspicion, self._look.found[stray])
 
+    def beside(self) -> Count:
+        """Boxes whose object both witnesses find to one side. Unlike sizes, centres are no matter of convention."""
+        labels, closer = self._labels.xyxyn, self._look.found.xyxyn
+        places, confidence = Sightings.of(self._found.boxes, self._found.confidence, len(self._samples)).near(
+            self._labels
+        )
+        ours, theirs = (
+            (paired_iou(each[:, None], places) * (confidence >= _SEEN_CONFIDENCE)).max(axis=1)
+            for each in (labels, closer)
+        )
+        distance = np.abs(offsets(labels.clip(0, 1), closer)[:, :2]).max(axis=1)
+        stray = (distance > _BESIDE) & (theirs > np.maximum(ours + 0.15, _SEEN_IOU))
+        suspicion = self._worst(self._labels, np.where(stray, 1.0, 0.4 * (distance > _BESIDE / 2)))
+        return Count("misplaced", stray.sum(), len(stray), suspicion, self._look.found[stray])
+
     def missing(self) -> Count:
         """Among the objects that the detector is surest of, those that have no box."""
         found, seen = self._found, self._confidence[self._confidence >= _MIN_CONFIDENCE]
@@ -114,7 +130,7 @@ class Survey:
         votes = np.zeros_like(scores)
         for label in np.unique(found.boxes.label):
             own = found[found.boxes.label == label]
-            places, confidence = Evidence.of(own.boxes, own.confidence, len(self._samples)).near(labels)
+            places, confidence = Sightings.of(own.boxes, own.confidence, len(self._samples)).near(labels)
             votes[:, label] = (confidence * (paired_iou(labels.xyxyn[:, None], places) >= _SEEN_IOU)).max(axis=1)
         rows, both = np.arange(len(labels)), scores + votes / 2
         seen, likeliest = self._presence > self._between, both.argmax(axis=1)

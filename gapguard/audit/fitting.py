@@ -42,7 +42,7 @@ class Noise:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Sightings:
     """The objects that a witness found: images × places, padded with a weight of 0."""
 
     xyxyn: np.ndarray
@@ -50,7 +50,7 @@ class Evidence:
     noise: Noise
 
     @classmethod
-    def of(cls, found: Boxes, weight: np.ndarray, images: int, noise: Noise | None = None) -> "Evidence":
+    def of(cls, found: Boxes, weight: np.ndarray, images: int, noise: Noise | None = None) -> "Sightings":
         order = np.argsort(found.image, kind="stable")
         image = found.image[order]
         place = np.arange(len(image)) - np.searchsorted(image, image)
@@ -93,7 +93,7 @@ class _Pairs(NamedTuple):
 
 
 class _Likelihood:
-    def __init__(self, boxes: Boxes, evidence: Evidence, unknown: np.ndarray | None = None) -> None:
+    def __init__(self, boxes: Boxes, evidence: Sightings, unknown: np.ndarray | None = None) -> None:
         """`unknown` marks sides that could lie anywhere, and so speak for no object."""
         self.found, self._weight = evidence.near(boxes)
         xyxyn = boxes.xyxyn.clip(0, 1)[:, None]
@@ -112,7 +112,7 @@ class _Likelihood:
         return _Pairs(np.log(total[:, 0]), odds / total, odds / total * (1 + 4 / _DEGREES) / spreads, errors, squares)
 
 
-def best_fit(labels: Boxes, evidence: Evidence, distant: bool = True) -> Fit | None:
+def best_fit(labels: Boxes, evidence: Sightings, distant: bool = True) -> Fit | None:
     """`distant`: whether the evidence also covers places far from the labels."""
     if not len(labels):
         return None
@@ -139,7 +139,7 @@ def best_fit(labels: Boxes, evidence: Evidence, distant: bool = True) -> Fit | N
 
 
 class _Search:
-    def __init__(self, labels: Boxes, evidence: Evidence) -> None:
+    def __init__(self, labels: Boxes, evidence: Sightings) -> None:
         self._labels, self._evidence, self._images = labels, evidence, len(evidence.weight) - 1
         self._labelled = np.bincount(labels.image, minlength=self._images) > 0
         self._sound = _Likelihood(labels, evidence)
@@ -236,5 +236,5 @@ def _overlap_with_own(moved: Boxes, labels: Boxes) -> np.ndarray:
     """Of each moved box with the nearest of the labels that its image has now."""
     if (moved.image == labels.image).all():
         return paired_iou(moved.xyxyn, labels.xyxyn)
-    present, weight = Evidence.of(labels, np.ones(len(labels)), labels.image.max() + 1).near(moved)
+    present, weight = Sightings.of(labels, np.ones(len(labels)), labels.image.max() + 1).near(moved)
     return (paired_iou(moved.xyxyn[:, None], present) * weight).max(axis=1)

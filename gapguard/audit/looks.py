@@ -136,6 +136,10 @@ class Looks:
             if mixed.exceeds(self._usual.rates.get("wrong_class", 0), margin):
                 case.rename(survey_of(case.labels).wrong_class() or mixed)
 
+        if survey.beside().exceeds(0, _MUCH):  # each in its own direction, or a correction would have fitted
+            beside = survey_of(case.labels).beside()
+            case.leave_out(replace(beside, kind=self._closer_kind(beside)))
+            return
         on_nothing = survey.hidden().rate > _MOST_HIDDEN or not survey.tells_objects
         boxes = np.bincount(case.labels.label, minlength=len(case.classes))
         if not on_nothing and boxes.min() > _ABSENT_SHARE * len(case.given):

@@ -10,7 +10,7 @@ from scipy.special import expit
 from gapguard.audit.boxes import Boxes, displaced, offsets, paired_iou
 from gapguard.audit.close_up import CloseUp, Look
 from gapguard.audit.corrections import Move
-from gapguard.audit.fitting import Evidence, Fit, Noise, best_fit
+from gapguard.audit.fitting import Fit, Noise, Sightings, best_fit
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
 
@@ -58,7 +58,7 @@ def distant_fault(
     # A detector that is a stranger to these images is unsure of everything, yet ranks well.
     usual = np.quantile(found.confidence, 1 - min(len(labels) / 2 / len(found.boxes), 1))
     weights = (found.confidence / usual).clip(max=1) * np.isin(found.boxes.image, _around(labels.image))
-    fit = best_fit(labels, Evidence.of(found.boxes, weights, len(samples), _DETECTOR_NOISE))
+    fit = best_fit(labels, Sightings.of(found.boxes, weights, len(samples), _DETECTOR_NOISE))
     if fit is None or not _is_plain(fit):
         return None, None
     if not fit.correction.is_distant:
@@ -85,7 +85,7 @@ def near_fault(
     """A fault such as a shift. `bias`, if known, is the `offsets` of sound labels from what the close-up finds."""
     found = look.found.at(displaced(look.found.xyxyn, np.zeros(4) if bias is None else bias).clip(0, 1))
     noise = replace(_CLOSE_UP_NOISE, biased=bias is None)
-    fit = best_fit(labels, Evidence.of(found, look.presence.clip(0.05, 1) ** 2, len(samples), noise), False)
+    fit = best_fit(labels, Sightings.of(found, look.presence.clip(0.05, 1) ** 2, len(samples), noise), False)
     return fit if fit and _is_plain(fit) and fit.overlap <= limits.of(fit.correction) else None
 
 
