@@ -20,7 +20,7 @@ _DECOYS = 64
 _UNBOXED_SHARE = 0.15  # that a found object may have in common with a label
 _SEEN_IOU, _SEEN_CONFIDENCE = 0.3, 0.25
 _STRAY_IOU = 0.5
-_BESIDE = 0.2  # of a side; four times the close-up's usual error
+_BESIDE = 0.25  # of a side; four times the detector's usual error
 _MIN_DETAIL = 0.004  # a box's side, as a share of the image's, times the image's sharpness
 _MIN_CONFIDENCE = 0.1
 _CLASS_MARGIN = 0.2
@@ -95,18 +95,16 @@ class Survey:
 
     def beside(self) -> Count:
         """Boxes whose object both witnesses find to one side. Unlike sizes, centres are no matter of convention."""
-        labels, closer = self._labels.xyxyn, self._look.found.xyxyn
-        places, confidence = Sightings.of(self._found.boxes, self._found.confidence, len(self._samples)).near(
-            self._labels
-        )
-        ours, theirs = (
-            (paired_iou(each[:, None], places) * (confidence >= _SEEN_CONFIDENCE)).max(axis=1)
-            for each in (labels, closer)
-        )
-        distance = np.abs(offsets(labels.clip(0, 1), closer)[:, :2]).max(axis=1)
-        stray = (distance > _BESIDE) & (theirs > np.maximum(ours + 0.15, _SEEN_IOU))
-        suspicion = self._worst(self._labels, np.where(stray, 1.0, 0.4 * (distance > _BESIDE / 2)))
-        return Count("misplaced", stray.sum(), len(stray), suspicion, self._look.found[stray])
+        labels, found = self._labels, self._found
+        places, confidence = Sightings.of(found.boxes, found.confidence, len(self._samples)).near(labels)
+        overlaps = paired_iou(labels.xyxyn[:, None], places) * (confidence >= _SEEN_CONFIDENCE)
+        nearest = labels.at(places[np.arange(len(labels)), overlaps.argmax(axis=1)])
+        distance = np.abs(offsets(labels.xyxyn.clip(0, 1), nearest.xyxyn)[:, :2]).max(axis=1)
+        apart = (overlaps.max(axis=1) > 0) & (overlaps.max(axis=1) < _STRAY_IOU) & (distance > _BESIDE)
+        stray = apart.copy()
+        stray[apart] = self._close_up.look(self._samples, nearest[apart]).presence > self._presence[apart] + 0.15
+        suspicion = self._worst(labels, np.where(stray, 1.0, 0.4 * apart))
+        return Count("misplaced", stray.sum(), len(stray), suspicion, nearest[stray])
 
     def missing(self) -> Count:
         """Among the objects that the detector is surest of, those that have no box."""

@@ -219,8 +219,9 @@ class Looks:
         return counts
 
     def _closer_kind(self, count: Count) -> Kind:
-        if count.kind == "misplaced" and spearmanr(np.arange(len(count.suspicion)), count.suspicion).statistic > 0.35:
-            return "drifting"
+        if count.kind == "misplaced" and np.ptp(count.suspicion):
+            trend = spearmanr(np.arange(len(count.suspicion)), count.suspicion).statistic
+            return "drifting" if trend > 0.35 else "misplaced"
         if count.kind == "missing" and len(count.found) and np.mean(count.found.label == count.commonest) >= 0.85:
             # Unless that class is nearly all that the source has anyway.
             sound = self.case.labels[(count.suspicion < 0.5)[self.case.labels.image]].label
