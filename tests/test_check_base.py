@@ -73,12 +73,12 @@ def test_the_verdicts_command_mends_a_branch_so_that_it_can_merge(origin):
     run("git", "switch", "--create", "flipped")
     write_yolo(Path("data/synthetic/new"), scenes(40, 3), relabel=toy.flipped)
     [command] = check("--json").json["commands"]
-    assert command == "gapguard audit --base main --repair data/synthetic-repaired"
+    assert command == "gapguard audit --base main --repair synthetic-repaired"
 
     repaired = gapguard(*command.split()[1:], "--json", settings=()).json
     assert (len(repaired["images"]), repaired["repair"]["left_out"]) == (40, 0)
     shutil.rmtree("data/synthetic")
-    Path("data/synthetic-repaired").rename("data/synthetic")
+    Path("synthetic-repaired").rename("data/synthetic")
     dvc("add", "data/synthetic")
     result = check("--json")
     summary = [result.json["release"][key] for key in ("added", "relabelled", "removed", "not_judged")]

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 
@@ -102,9 +103,9 @@ def groups_of(samples: Sequence[Sample], params: Params) -> np.ndarray:
 
 
 def _repair_command(release: Release, options: Sequence[str]) -> str:
-    """Its copy goes beside the release, where it is easy to put in its place."""
-    root = release.candidate[-1].root
-    root = root if root.name not in ("", "..") else root.resolve()
-    names = (f"{root.name}-repaired{f'-{number}' if number > 1 else ''}" for number in count(1))
-    out = next(root.with_name(name) for name in names if not root.with_name(name).exists())
+    """Its copy goes into the current folder, since the release's own may be part of a larger dataset."""
+    root = release.candidate[-1].root.resolve()
+    folder = root.parent if Path.cwd().is_relative_to(root) else Path()
+    names = (folder / f"{root.name}-repaired{f'-{number}' if number > 1 else ''}" for number in count(1))
+    out = next(name for name in names if not name.exists())
     return shlex.join(["gapguard", "audit", *options, "--repair", str(out)])
