@@ -51,7 +51,8 @@ def write_repair(dataset: Dataset, audit: Audit, out: Path, add_boxes: bool, wor
 
 def _write_sources(dataset: Dataset, mends: dict[str, Mend], out: Path, workspace: Workspace) -> dict[Sample, str]:
     """Returns where each image went, but for the sources that were copied whole."""
-    sources, written = by_source(dataset.samples), {}
+    sources = by_source(dataset.samples)
+    written: dict[Sample, str] = {}
     for source, samples in sources.items():
         own = samples[0].name.partition("/")[0] if source != dataset.name else ""
         if own and not any(each.file in mends for each in samples) and _stands_alone(dataset, own, samples, workspace):
