@@ -59,14 +59,12 @@ class Survey:
     def __init__(self, samples: Sequence[Sample], labels: Boxes, found: Found, look: Look, close_up: CloseUp) -> None:
         self._samples, self._labels, self._found, self._look, self._close_up = samples, labels, found, look, close_up
         self._presence = look.scores.sum(axis=1)
-        evidence = Sightings.of(found.boxes, found.confidence, len(samples))
-        places, confidence = evidence.near(labels)
-        self._confidence = (confidence * (paired_iou(labels.xyxyn[:, None], places) >= _SEEN_IOU)).max(axis=1)
+        self._confidence = self._confidence_at_labels(found)
         self._unboxed = found.boxes.share_with_labels(samples) < _UNBOXED_SHARE
         likely = found.boxes[found.confidence >= 0.5]
         decoys = (labels or likely).decoys(samples, _DECOYS) if len(labels) or len(likely) else labels
-        self._decoys = close_up.look(samples, decoys).scores.sum(axis=1) if len(decoys) >= 10 else np.array([0.25])
-        self._nothing = float(np.quantile(self._decoys, 0.75))
+        on_decoys = close_up.look(samples, decoys).scores.sum(axis=1) if len(decoys) >= 10 else np.array([0.25])
+        self._nothing = float(np.quantile(on_decoys, 0.75))
         something = float(np.quantile(self._presence, 0.8)) if len(labels) else 0.0
         self.tells_objects = something - self._nothing >= MIN_SEPARATION
         self._between = (self._nothing + (something if self.tells_objects else 1.0)) / 2
@@ -95,8 +93,7 @@ class Survey:
 
     def beside(self) -> Count:
         """Boxes whose object both witnesses find to one side. Unlike sizes, centres are no matter of convention."""
-        labels, found = self._labels, self._found
-        places, confidence = Sightings.of(found.boxes, found.confidence, len(self._samples)).near(labels)
+        labels, (places, confidence) = self._labels, self._near_labels(self._found)
         overlaps = paired_iou(labels.xyxyn[:, None], places) * (confidence >= _SEEN_CONFIDENCE)
         nearest = labels.at(places[np.arange(len(labels)), overlaps.argmax(axis=1)])
         distance = np.abs(offsets(labels.xyxyn.clip(0, 1), nearest.xyxyn)[:, :2]).max(axis=1)
@@ -127,9 +124,7 @@ class Survey:
             return None
         votes = np.zeros_like(scores)
         for label in np.unique(found.boxes.label):
-            own = found[found.boxes.label == label]
-            places, confidence = Sightings.of(own.boxes, own.confidence, len(self._samples)).near(labels)
-            votes[:, label] = (confidence * (paired_iou(labels.xyxyn[:, None], places) >= _SEEN_IOU)).max(axis=1)
+            votes[:, label] = self._confidence_at_labels(found[found.boxes.label == label])
         rows, both = np.arange(len(labels)), scores + votes / 2
         seen, likeliest = self._presence > self._between, both.argmax(axis=1)
         margin = both[rows, likeliest] - both[rows, labels.label]
@@ -148,6 +143,13 @@ class Survey:
         else:
             suspicion = self._worst(labels, expit(8 * lead) * (other != labels.label))
         return Count("wrong_class", confusion[worst].max(), among[worst], suspicion, labels[:0], classes)
+
+    def _near_labels(self, found: Found) -> tuple[np.ndarray, np.ndarray]:
+        return Sightings.of(found.boxes, found.confidence, len(self._samples)).near(self._labels)
+
+    def _confidence_at_labels(self, found: Found) -> np.ndarray:
+        places, confidence = self._near_labels(found)
+        return (confidence * (paired_iou(self._labels.xyxyn[:, None], places) >= _SEEN_IOU)).max(axis=1)
 
     def _worst(self, boxes: Boxes, values: np.ndarray) -> np.ndarray:
         worst = np.zeros(len(self._samples))

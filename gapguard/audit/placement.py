@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from gapguard.audit.boxes import Boxes, displaced, offsets, paired_iou
 from gapguard.audit.close_up import CloseUp, Look
-from gapguard.audit.corrections import Move
+from gapguard.audit.corrections import LAGS, Move
 from gapguard.audit.fitting import Fit, Noise, Sightings, best_fit
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
@@ -106,4 +106,4 @@ def _is_plain(fit: Fit) -> bool:
 
 
 def _around(image: np.ndarray) -> np.ndarray:
-    return np.unique(image[:, None] + np.arange(-3, 4))
+    return np.unique(image[:, None] + np.array([0, *LAGS]))
