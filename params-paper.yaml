@@ -41,9 +41,9 @@ gapguard:
     timeout_s: 21600.0  # for one run of that command
   gate:
     rule: trial
-    engine: null  # the trial's; null is cached
+    engine: null  # the trial's; null is light
     max_f1_drop: 0.03
-    trial_steps: 600
+    trial_steps: 300
     min_class_boxes: 30
     seed: 0
   augment:

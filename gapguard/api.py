@@ -203,12 +203,16 @@ def check(
         release = load_folder(Path(release), params.data, workspace.cache, is_release=True)
     # Images are told apart by identity, so a dataset that is given twice needs images of its own.
     release = release.with_samples(replace(sample) for sample in release.samples)
+    from gapguard.gate.advice import Options
     from gapguard.gate.check import check_release
     from gapguard.gate.release import Release
 
-    folders = [release.root, "--real", real.root, *(word for each in accepted for word in ("--baseline", each.root))]
+    folders = ["--real", str(real.root), *(word for each in accepted for word in ("--baseline", str(each.root)))]
+    options = Options(
+        [*folders, "--release", str(release.root), *["--replaces"] * replaces], [str(release.root), *folders]
+    )
     candidate = [release] if replaces else [*accepted, release]
-    return check_release(real, Release(accepted, candidate), workspace, trial, audit_options=list(map(str, folders)))
+    return check_release(real, Release(accepted, candidate), workspace, trial, options, params.train.real_share)
 
 
 def check_base(

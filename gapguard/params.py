@@ -163,7 +163,7 @@ class GateParams(Section):
     rule: Literal["trial", "paper"] = "trial"
     engine: EngineName | None = None
     max_f1_drop: OpenShare = 0.03
-    trial_steps: PositiveInt = 600
+    trial_steps: PositiveInt = 300
     min_class_boxes: PositiveInt = 30
     seed: NonNegativeInt = 0
 

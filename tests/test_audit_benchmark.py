@@ -5,8 +5,9 @@ import pytest
 import toy
 
 from benchmarks.audit import scores, trials
-from benchmarks.audit.families import UNSEEN, Setting
+from benchmarks.audit.families import Setting
 from benchmarks.audit.faults import FAULTS, inject
+from benchmarks.releases.families import UNSEEN
 from gapguard import api
 from gapguard.workspace import Workspace
 

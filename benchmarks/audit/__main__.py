@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from benchmarks.audit import scores
-from benchmarks.audit.families import DEVELOPMENT, UNSEEN, Family
+from benchmarks.audit.families import Family
 from benchmarks.audit.trials import record, trials
+from benchmarks.releases.families import DEVELOPMENT, UNSEEN
 from gapguard.cli.options import command
 from gapguard.errors import UsageError
 from gapguard.progress import log

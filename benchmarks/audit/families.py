@@ -7,23 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import cars, params
+from benchmarks.harness import params
 from benchmarks.releases import faults
-from benchmarks.releases.families import folders_of
+from benchmarks.releases.families import GROUPED, UNSEEN, folders_of, written
 from gapguard import api
 from gapguard.cache import cache_home
-from gapguard.data.dataset import SPLITS, Dataset, Sample
-from gapguard.data.write import YoloWriter
-from gapguard.demo.datasets import VARIED
-from gapguard.demo.scenes import Scene, real_scene, scenes, synthetic_scene
-from gapguard.files import new_folder
-from gapguard.params import DemoParams
+from gapguard.data.dataset import Sample
 from gapguard.workspace import Workspace
 
-DEVELOPMENT, UNSEEN = ("cars", "ships", "demo"), ("duckietown", "roadsigns")
 RELEASE_IMAGES = 200  # the end of a source's run; what comes before is accepted data
-
-_SHIP_CLASSES = {"container": "cargo", "tanker": "cargo", "ferry": "other", "tug": "other", "sailboat": "other"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +28,7 @@ class Setting:
 class Family:
     def __init__(self, name: str) -> None:
         self.name, self._scratch = name, cache_home() / "releases"
-        self.workspace = Workspace(params(*["data.group_by='^(.+?)__'"] * (name in UNSEEN)))
+        self.workspace = Workspace(params(*[GROUPED] * (name in UNSEEN)))
         real, *sources = self._folders()
         self.real = self.workspace.load(real, real=True)
         self.sources = {folder.name: self.workspace.load(folder) for folder in sources}
@@ -65,7 +57,8 @@ class Family:
     def _repainted(self, name: str, run: Sequence[Sample]) -> Sequence[Sample]:
         random = np.random.default_rng(0)
         drawn = (getattr(faults, name)(sample.pixels(), list(sample.objects), random) for sample in run[:120])
-        return self._written(f"{self.name}-{Path(run[0].source).name}-{name}", drawn, self.real.classes).samples
+        out = self._scratch / f"{self.name}-{Path(run[0].source).name}-{name}"
+        return self.workspace.load(written(out, drawn, self.real.classes)).samples
 
     def _augmented(self, method: str, run: Sequence[Sample]) -> Sequence[Sample]:
         out = self._scratch / f"{self.name}-{Path(run[0].source).name}-{method}"
@@ -74,32 +67,8 @@ class Family:
             api.augment(method, self.real, synthetic, self.workspace.params, count=120, out=out)
         return self.workspace.load(out).samples
 
-    def _written(
-        self, name: str, drawn: Iterable[Scene], classes: Sequence[str], splits: Sequence[str] = ()
-    ) -> Dataset:
-        if not (self._scratch / name).exists():
-            with new_folder(self._scratch / name) as folder:
-                writer = YoloWriter(folder, classes, SPLITS if splits else ())
-                for index, scene in enumerate(drawn):
-                    writer.add(f"{index:04d}", *scene, splits[index] if splits else None)
-        return self.workspace.load(self._scratch / name)
-
     def _folders(self) -> list[Path]:
-        if self.name == "demo":  # with two classes, which cars and ships lack
-            splits = ["train"] * 45 + ["val"] * 120 + ["test"] * 150
-            lifelike = partial(real_scene, names=_SHIP_CLASSES)
-            drawn = {
-                "two-harbours": (scenes(lifelike, len(splits), 1, 0), splits),
-                "two-varied": (scenes(partial(synthetic_scene, controls=VARIED, names=_SHIP_CLASSES), 300, 1, 1), ()),
-                "two-plain": (
-                    scenes(partial(synthetic_scene, controls=DemoParams(), names=_SHIP_CLASSES), 300, 1, 2),
-                    (),
-                ),
-            }
-            return [self._written(name, each, ("cargo", "other"), of).root for name, (each, of) in drawn.items()]
-        if self.name == "ships":
-            real, plain, (varied, _) = folders_of("ships", self._scratch)
-            return [real, plain, varied]
-        root = cars().with_name(self.name)
-        towns = [root / "synthetic" / town for town in ("town3", "town2", "town5")]
-        return [root / "real", *(towns if self.name == "cars" else sorted((root / "synthetic").iterdir()))]
+        real, *sources = folders_of(self.name, self._scratch)
+        if self.name in UNSEEN:
+            return [real, *sorted(sources)]
+        return [real, *{"cars": sources, "ships": sources[:2], "demo": sources[1::-1]}[self.name]]

@@ -1,34 +1,62 @@
-"""The three published families, as folders: RW, VW, and two other VW sets."""
+"""The published families, as folders: RW, the VW set that the releases are made from, and other VW sets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import cars
 from benchmarks.releases.catalogue import MOST_ACCEPTED
-from gapguard.demo.datasets import VARIED, renders, write_real, write_scenes
-from gapguard.demo.scenes import Scene, real_scene, scenes
+from gapguard.data.dataset import SPLITS
+from gapguard.data.write import YoloWriter
+from gapguard.demo.datasets import VARIED, renders, write_scenes
+from gapguard.demo.scenes import Scene, real_scene, scenes, synthetic_scene
+from gapguard.files import new_folder
 from gapguard.params import DemoParams
 
-PUBLISHED = ("cars", "ships", "demo")
+DEVELOPMENT, UNSEEN = ("cars", "ships", "demo"), ("duckietown", "roadsigns")
+GROUPED = "data.group_by='^(.+?)__'"  # the unseen families' RW files are named GROUP__frame
+
+_PUBLIC = {
+    "cars": ("town3", "town2", "town5"),
+    "duckietown": ("ysli-new", "ysli-old", "alvaro", "ebner"),
+    "roadsigns": ("linkou", "linkou-zoom", "hafner-zoom"),
+}
+_SHIP_CLASSES = {"container": "cargo", "tanker": "cargo", "ferry": "other", "tug": "other", "sailboat": "other"}
 
 
-def folders_of(family: str, scratch: Path) -> tuple[Path, Path, list[Path]]:
-    if family == "cars":
-        towns = cars() / "synthetic"
-        return cars() / "real", towns / "town3", [towns / "town2", towns / "town5"]
-
-    def rendered(name: str, drawn: Iterable[Scene]) -> Path:
+def folders_of(family: str, scratch: Path) -> list[Path]:
+    root = cars().with_name(family) if family != "demo" else scratch
+    if family in _PUBLIC:
+        return [root / "real", *(root / "synthetic" / name for name in _PUBLIC[family])]
+    if family == "demo":
+        return _demo(scratch)
+    drawn = {
+        "plain": renders(DemoParams(), seed=0, stream=3, count=3 * MOST_ACCEPTED),
+        "varied": renders(VARIED, seed=0, stream=4, count=2 * MOST_ACCEPTED),
+        "lifelike": scenes(real_scene, 2 * MOST_ACCEPTED, 0, 5),
+    }
+    for name, each in drawn.items():
         if not (scratch / name).exists():
-            write_scenes(scratch / name, name, drawn)
-        return scratch / name
+            write_scenes(scratch / name, name, each)
+    return [root / "real", *(scratch / name for name in drawn)]
 
-    plain = rendered("plain", renders(DemoParams(), seed=0, stream=3, count=3 * MOST_ACCEPTED))
-    others = [
-        rendered("varied", renders(VARIED, seed=0, stream=4, count=2 * MOST_ACCEPTED)),
-        rendered("lifelike", scenes(real_scene, 2 * MOST_ACCEPTED, 0, 5)),
+
+def _demo(scratch: Path) -> list[Path]:
+    """With two classes, which cars and ships lack."""
+    splits, classes = ["train"] * 45 + ["val"] * 120 + ["test"] * 150, ("cargo", "other")
+    lifelike, rendered = partial(real_scene, names=_SHIP_CLASSES), partial(synthetic_scene, names=_SHIP_CLASSES)
+    return [
+        written(scratch / "two-harbours", scenes(lifelike, len(splits), 1, 0), classes, splits),
+        written(scratch / "two-plain", scenes(partial(rendered, controls=DemoParams()), 300, 1, 2), classes),
+        written(scratch / "two-varied", scenes(partial(rendered, controls=VARIED), 300, 1, 1), classes),
+        written(scratch / "two-lifelike", scenes(lifelike, 2 * MOST_ACCEPTED, 1, 3), classes),
     ]
-    if family == "ships":
-        return cars().with_name("ships") / "real", plain, others
-    if not (scratch / "harbour").exists():
-        write_real(scratch / "harbour", seed=0)
-    return scratch / "harbour", plain, others
+
+
+def written(out: Path, drawn: Iterable[Scene], classes: Sequence[str], splits: Sequence[str] = ()) -> Path:
+    if not out.exists():
+        with new_folder(out) as folder:
+            writer = YoloWriter(folder, classes, SPLITS if splits else ())
+            for index, scene in enumerate(drawn):
+                writer.add(f"{index:04d}", *scene, splits[index] if splits else None)
+    return out

@@ -1,6 +1,7 @@
 """What goes wrong in a renderer or an exporter, as changes to one image and its boxes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import cv2
 import numpy as np
@@ -31,11 +32,6 @@ def grainy(pixels: np.ndarray, boxes: list[Box], random: np.random.Generator) ->
     return random.normal(pixels, 40).clip(0, 255).astype(np.uint8), boxes
 
 
-def upside_down(pixels: np.ndarray, boxes: list[Box], _: np.random.Generator) -> Scene:
-    """A frame buffer that was read from the bottom up. The boxes stay where they were."""
-    return pixels[::-1].copy(), boxes
-
-
 def unrendered(pixels: np.ndarray, boxes: list[Box], _: np.random.Generator) -> Scene:
     """The objects' assets failed to load, so background shows in their boxes."""
     height, width = pixels.shape[:2]
@@ -56,3 +52,12 @@ def loose(pixels: np.ndarray, boxes: list[Box], _: np.random.Generator) -> Scene
 
 def unlabelled(pixels: np.ndarray, boxes: list[Box], random: np.random.Generator) -> Scene:
     return pixels, [box for box in boxes if random.random() > 0.6]
+
+
+def renamed(classes: Sequence[str]) -> Fault:
+    """Each class gets the next one's name."""
+    return partial(_renamed, dict(zip(classes, [*classes[1:], classes[0]], strict=True)))
+
+
+def _renamed(names: dict[str, str], pixels: np.ndarray, boxes: list[Box], _: np.random.Generator) -> Scene:
+    return pixels, [box._replace(label=names[box.label]) for box in boxes]

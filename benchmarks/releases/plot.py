@@ -5,10 +5,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.releases.scores import GATE, HARMFUL, HARMLESS, Results, correlations
+from benchmarks.releases.scores import GATE, HARMFUL, HARMLESS, Results, spearman
 from gapguard.report.figures import BLUE, GREY, RED
 
-_AXES = {GATE: "the trial's change in RW val F1", "BCE trend": "change in latent BCE"}
+_AXES = {GATE: "the trial's smoothed change in RW val F1", "BCE trend": "change in latent BCE"}
 
 
 def draw(families: Sequence[Results], path: Path) -> None:
@@ -25,8 +25,9 @@ def draw(families: Sequence[Results], path: Path) -> None:
                 panel.scatter(predicted.value[rows], family.truth[rows], s=26, **style)
             if name == GATE:
                 panel.axline((0, 0), slope=1, color=GREY, lw=0.8, label="a perfect prediction")
-            spearman, _ = correlations(predicted.value, family.truth)
-            panel.set_title(f"{name} on {family.name}: Spearman {spearman:.2f}", fontsize=10)
+            panel.set_title(
+                f"{name} on {family.name}: Spearman {spearman(predicted.value, family.truth):.2f}", fontsize=10
+            )
             panel.set_xlabel(label)
             panel.locator_params(nbins=5)
             panel.spines[["top", "right"]].set_visible(False)

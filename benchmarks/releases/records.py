@@ -6,16 +6,16 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from benchmarks.releases.catalogue import BASELINE, FINE_TUNED
+from benchmarks.releases.first_format import upgraded
 from gapguard.errors import UsageError
 from gapguard.files import write_file
 from gapguard.params import Params
 from gapguard.results import SCHEMA_VERSION, parse_stored, plain
-from gapguard.scoring.matching import Matches
 
-Kind = Literal["measures", "truth", "trial", "stock"]
+Kind = Literal["truth", "fine-tune", "gate", "repair", "peers"]
 
-_MIN_CONFIDENCE = 0.05
-_BITS = 2 ** np.arange(10)  # one for each IoU threshold
+FORMAT = 2
 
 
 class Job(NamedTuple):
@@ -28,12 +28,14 @@ class Records:
     def __init__(self, path: Path) -> None:
         self.path = path
         first, *lines = path.read_bytes().splitlines()
-        self.settings = parse_stored(first, str(path))
-        self.found = {Job(*record["job"]): record for record in map(json.loads, lines)}
+        self.settings, records = parse_stored(first, str(path)), list(map(json.loads, lines))
+        if "format" not in self.settings:
+            self.settings, records = upgraded(self.settings, records)
+        self.found = {Job(*record["job"]): record for record in records}
 
     @classmethod
     def resume(cls, path: Path, settings: dict[str, Any]) -> "Records":
-        settings = plain({"schema_version": SCHEMA_VERSION, **settings})
+        settings = plain({"schema_version": SCHEMA_VERSION, "format": FORMAT, **settings})
         if not path.exists():
             write_file(path, _line(settings))
         records = cls(path)
@@ -43,29 +45,33 @@ class Records:
             raise UsageError(f"{path} was made with other {' and '.join(changed)}. Name another file.")
         return records
 
+    @property
+    def releases(self) -> list[str]:
+        return self.settings["releases"]
+
     def add(self, job: Job, record: dict[str, Any]) -> None:
         self.found[job] = plain({"job": job, **record})
         write_file(self.path, "".join(map(_line, [self.settings, *self.found.values()])))
 
-    def seeds(self, kind: Kind, release: str) -> int:
-        """How many there are without a gap."""
-        return next(seed for seed in range(len(self.found) + 1) if Job(kind, release, seed) not in self.found)
+    def wanted(self, truth_seeds: int, fine_tune: bool) -> list[Job]:
+        jobs = [Job("truth", name, seed) for seed in range(truth_seeds) for name in self.releases]
+        # The baseline's noise is in every change, so it gets twice the seeds.
+        jobs += [Job("truth", BASELINE, seed) for seed in range(2 * truth_seeds)]
+        jobs += [Job(kind, name) for kind in ("gate", "peers") for name in self.releases]
+        jobs += [Job("repair", name) for name in self.settings["broken"]]
+        return jobs + [Job("fine-tune", name) for name in (BASELINE, *FINE_TUNED) if fine_tune]
 
-    def matches(self, job: Job, split: str) -> Matches:
-        image, label, thousandths, hit, ignored = np.array(self.found[job][split], int)
-        hit, ignored = (bits[:, None] & _BITS > 0 for bits in (hit, ignored))
-        return Matches(image, label, thousandths / 1000, hit, ignored, np.array(self.settings["objects"][split]))
+    def lacking(self) -> list[Job]:
+        """What the tables cannot do without."""
+        return [job for job in self.wanted(2, False) if job.kind != "repair" and job not in self.found]
+
+    def f1_by_seed(self, kind: Kind, release: str, split: str = "test") -> np.ndarray:
+        jobs = sorted(job for job in self.found if job[:2] == (kind, release))
+        return np.array([self.found[job]["f1"][split] for job in jobs])
 
 
 def _with_new_keys(section: str, stored: dict[str, Any]) -> dict[str, Any]:
     return plain(getattr(Params(), section).model_dump()) | stored
-
-
-def packed(matches: Matches) -> np.ndarray:
-    """Each detection's confidence and whether it found an object. Neither pixels nor boxes are kept."""
-    thousandths = np.floor(matches.confidence * 1000)
-    columns = matches.image, matches.label, thousandths, matches.hit @ _BITS, matches.ignored @ _BITS
-    return np.array(columns, int)[:, matches.confidence >= _MIN_CONFIDENCE]
 
 
 def _line(record: dict[str, Any]) -> str:

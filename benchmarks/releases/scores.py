@@ -1,15 +1,18 @@
-"""How well each predictor follows the truth, as Markdown tables."""
+"""How well the gate and its peers follow the two truths, as Markdown tables."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import binomtest, pearsonr, rankdata, spearmanr
+from scipy.stats import binomtest, rankdata, spearmanr
 
-from benchmarks.harness import duration, table
+from benchmarks.harness import table
 from benchmarks.releases.catalogue import BASELINE
-from benchmarks.releases.records import Job, Records
-from benchmarks.releases.replay import STOCK_RELEASES, Images, changes, f1_by_seed, last_look
+from benchmarks.releases.families import UNSEEN
+from benchmarks.releases.records import Job, Kind, Records
+from benchmarks.releases.verdicts import stages_of
+from gapguard.gate.verdict import VERDICTS, Decision, decide
 
 GATE = "The gate"
 HARMFUL = -0.05  # a change in F1 below this
@@ -24,47 +27,63 @@ class Predictions:
 
     value: np.ndarray
     blocks: np.ndarray
-    seconds: np.ndarray
 
 
 @dataclass(frozen=True)
 class Results:
-    """One family's truth on one half of RW test, and what each predictor made of its releases."""
+    """One family's two truths, and what the gate and each peer made of its releases."""
 
     records: Records
-    half: Images
     truth: np.ndarray
+    broken: np.ndarray
+    decisions: list[Decision]
+    after_repair: dict[str, Decision]
     predictors: dict[str, Predictions]
 
     @classmethod
-    def of(cls, records: Records, half: Images) -> "Results":
-        answers = [_answers(records, release) for release in records.settings["releases"]]
+    def of(cls, records: Records) -> "Results":
+        rule, releases = records.settings["parameters"]["gate"]["rule"], records.releases
+        gate, peers = ([records.found[Job(kind, name)] for name in releases] for kind in ("gate", "peers"))
+        decisions = [decide(stages_of(record, rule)) for record in gate]
+        answers = [
+            {GATE: {"value": ours["delta"], "blocks": decision.verdict == "block"}, **theirs["predictors"]}
+            for ours, decision, theirs in zip(gate, decisions, peers, strict=True)
+        ]
         predictors = {
-            name: Predictions(*(np.array([each[name][key] for each in answers]) for key in Predictions.__annotations__))
+            name: Predictions(*(np.array([each[name][key] for each in answers]) for key in ("value", "blocks")))
             for name in answers[0]
         }
-        return cls(records, half, changes(records, half), predictors)
+        repairs = {job.release: each for job, each in records.found.items() if job.kind == "repair" and each["stages"]}
+        after_repair = {name: decide(stages_of(record, rule)) for name, record in repairs.items()}
+        broken = np.isin(releases, records.settings["broken"])
+        return cls(records, changes(records, releases), broken, decisions, after_repair, predictors)
 
     @property
     def name(self) -> str:
         return self.records.path.stem
 
+    @property
+    def bad(self) -> np.ndarray:
+        return self.broken | (self.truth < HARMFUL)
 
-def _answers(records: Records, release: str) -> dict[str, dict]:
-    measures, look = records.found[Job("measures", release)], last_look(records, release)
-    gate = {
-        "value": look.overall.delta,
-        "blocks": bool(measures["contract_errors"]) or look.outcome == "harm",
-        "seconds": sum(records.found[Job("trial", release, seed)]["seconds"] for seed in range(look.seeds)),
-    }
-    return {GATE: gate, **measures["predictors"]}
+    @property
+    def good(self) -> np.ndarray:
+        return ~self.broken & (self.truth > HARMLESS)
+
+    @property
+    def is_fine_tuned(self) -> bool:
+        return Job("fine-tune", BASELINE) in self.records.found
 
 
-def correlations(predicted: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """Spearman's and Pearson's. A side that never moves predicts nothing."""
-    if not np.ptp(predicted) or not np.ptp(truth):
-        return 0.0, 0.0
-    return float(spearmanr(predicted, truth).statistic), float(pearsonr(predicted, truth).statistic)
+def changes(records: Records, releases: Sequence[str], kind: Kind = "truth", split: str = "test") -> np.ndarray:
+    """Each release's change in F1, averaged over seeds."""
+    baseline, *candidates = (records.f1_by_seed(kind, name, split).mean() for name in (BASELINE, *releases))
+    return np.array(candidates) - baseline
+
+
+def spearman(predicted: np.ndarray, truth: np.ndarray) -> float:
+    """A side that never moves predicts nothing."""
+    return float(spearmanr(predicted, truth).statistic) if np.ptp(predicted) and np.ptp(truth) else 0.0
 
 
 def mean_spearman(families: Sequence[tuple[np.ndarray, np.ndarray]]) -> str:
@@ -75,78 +94,86 @@ def mean_spearman(families: Sequence[tuple[np.ndarray, np.ndarray]]) -> str:
         x, y = (rankdata(side[rows], axis=1) - (len(side) + 1) / 2 for side in sides)
         resampled.append(np.vecdot(x, y) / np.sqrt(np.maximum(np.vecdot(x, x) * np.vecdot(y, y), 1e-12)))
     low, high = np.percentile(np.mean(resampled, axis=0), [2.5, 97.5])
-    return f"{np.mean([correlations(*sides)[0] for sides in families]):.2f} ({low:.2f} to {high:.2f})"
+    return f"{np.mean([spearman(*sides) for sides in families]):.2f} ({low:.2f} to {high:.2f})"
 
 
-def share_blocked(blocks: np.ndarray) -> str:
-    if not len(blocks):
-        return "none to block"
-    low, high = binomtest(int(blocks.sum()), len(blocks)).proportion_ci(method="wilson")
-    return f"{blocks.sum()} of {len(blocks)}, {blocks.mean():.0%} ({100 * low:.0f} to {100 * high:.0f})"
+def share(flags: Iterable[bool]) -> str:
+    """With Wilson's 95% interval."""
+    flags = np.fromiter(flags, bool)
+    if not len(flags):
+        return "none"
+    low, high = binomtest(int(flags.sum()), len(flags)).proportion_ci(method="wilson")
+    return f"{flags.sum()} of {len(flags)}, {flags.mean():.0%} ({100 * low:.0f} to {100 * high:.0f})"
+
+
+def _groups(families: Sequence[Results]) -> dict[str, Sequence[Results]]:
+    unseen = [family for family in families if family.name in UNSEEN]
+    return {"": families} | ({", unseen families": unseen} if 0 < len(unseen) < len(families) else {})
+
+
+def verdict_table(families: Sequence[Results]) -> str:
+    rows = []
+    for suffix, group in _groups(families).items():
+        kinds: dict[str, list[Decision]] = {}
+        for each in group:
+            masks = {
+                "Broken": each.broken,
+                "Sound, but harmful": each.bad & ~each.broken,
+                "Sound, in between": ~each.bad & ~each.good,
+                "Sound and harmless": each.good,
+            }
+            for kind, mask in masks.items():
+                kinds.setdefault(kind, []).extend(each.decisions[row] for row in np.flatnonzero(mask))
+            kinds.setdefault("Broken, after its repair", []).extend(each.after_repair.values())
+        for kind, decisions in kinds.items():
+            verdicts = Counter(decision.verdict for decision in decisions)
+            warnings = Counter(decision.why for decision in decisions if decision.verdict == "warn")
+            why = "; ".join(f"{what} ({count})" for what, count in warnings.most_common())
+            rows.append([kind + suffix, *(str(verdicts[verdict]) for verdict in reversed(VERDICTS)), why])
+    return table(["Releases", "Blocked", "Warned of", "Passed", "The warnings"], rows)
 
 
 def predictor_table(families: Sequence[Results]) -> str:
-    truth = np.concatenate([family.truth for family in families])
     rows = []
-    for name in families[0].predictors:
-        by_family = [family.predictors[name] for family in families]
-        sides = [(family.predictors[name].value, family.truth) for family in families]
-        blocks = np.concatenate([each.blocks for each in by_family])
-        rows.append(
-            [
-                name,
-                *(_pair(correlations(*each)) for each in sides),
-                mean_spearman(sides),
-                share_blocked(blocks[truth < HARMFUL]),
-                share_blocked(blocks[truth > HARMLESS]),
-                duration(np.concatenate([each.seconds for each in by_family]).mean()),
-            ]
-        )
-    names = [family.name for family in families]
-    return table(["Predictor", *names, "Mean Spearman", "Harmful blocked", "Harmless blocked", "CPU time"], rows)
+    for suffix, group in _groups(families).items():
+        for name in (name for name in group[0].predictors if all(name in each.predictors for each in group)):
+            sides = [(each.predictors[name].value, each.truth) for each in group]
+            bad = (blocks for each in group for blocks in each.predictors[name].blocks[each.bad])
+            good = (blocks for each in group for blocks in each.predictors[name].blocks[each.good])
+            rows.append([name + suffix, mean_spearman(sides), share(bad), share(good)])
+    return table(["Predictor", "Mean Spearman", "Broken or harmful, blocked", "Sound and harmless, blocked"], rows)
 
 
 def truth_table(families: Sequence[Results]) -> str:
     rows = []
     for family in families:
-        records, half = family.records, family.half
-        even, odd = (changes(records, half, seeds=np.s_[first::2]) for first in (0, 1))
-        between_halves = np.maximum(correlations(even, odd), 0)
-        rows.append(
-            [
-                family.name,
-                f"{f1_by_seed(records, 'truth', BASELINE, half).mean():.2f}",
-                str(min(records.seeds("truth", name) for name in records.settings["releases"])),
-                _pair(2 * between_halves / (1 + between_halves)),  # Spearman and Brown's step up to all seeds
-                _pair(correlations(changes(records, "val"), family.truth)),
-            ]
+        records = family.records
+        by_seed = [records.f1_by_seed("truth", name) for name in records.releases]
+        noise = np.mean([each.var(ddof=1) / len(each) for each in by_seed])
+        figures = (
+            records.f1_by_seed("truth", BASELINE).mean(),
+            np.sqrt(max(1 - noise / max(family.truth.var(ddof=1), 1e-12), 0)),
+            spearman(changes(records, records.releases, split="val"), family.truth),
+            spearman(family.predictors[GATE].value, family.truth),
         )
-    return table(["Family", "Baseline F1", "Seeds", "Split-half reliability", "The same trainings on RW val"], rows)
+        rows.append([family.name, str(records.settings["model"]["imgsz"]), *(f"{each:.2f}" for each in figures)])
+    return table(["Family", "Pixels", "Baseline F1", "Ceiling", "The truth's trainings on RW val", "The trial"], rows)
 
 
-def stock_table(family: Results) -> str:
-    chosen = [family.records.settings["releases"].index(name) for name in STOCK_RELEASES]
-    stock = changes(family.records, family.half, "stock", STOCK_RELEASES)
+def fine_tune_table(family: Results) -> str:
+    names = [name for name in family.records.releases if Job("fine-tune", name) in family.records.found]
+    chosen = [family.records.releases.index(name) for name in names]
+    tuned = changes(family.records, names, "fine-tune")
     others = family.truth[chosen], family.predictors[GATE].value[chosen]
-    rows = [
-        [name, *(f"{each:+.3f}" for each in values)]
-        for name, *values in zip(STOCK_RELEASES, stock, *others, strict=True)
-    ]
-    rows.append(["Spearman / Pearson with it", "", *(_pair(correlations(other, stock)) for other in others)])
-    rows.append(["Same sign as it", "", *(f"{sum(np.sign(o) == np.sign(stock))} of {len(stock)}" for o in others)])
-    return table([f"Release, {family.name}", "Stock trainer", "The truth", GATE], rows)
+    rows = [[name, *(f"{each:+.3f}" for each in values)] for name, *values in zip(names, tuned, *others, strict=True)]
+    rows.append(["Spearman with it", "", *(f"{spearman(other, tuned):.2f}" for other in others)])
+    return table([f"Release, {family.name}", "A fine-tune", "The truth", "The trial"], rows)
 
 
 def release_table(family: Results) -> str:
-    gate = family.predictors[GATE]
+    columns = family.truth, family.records.releases, family.predictors[GATE].value, family.decisions
     rows = [
-        [name, f"{truth:+.3f}", f"{value:+.3f}", "yes" if blocks else ""]
-        for truth, name, value, blocks in sorted(
-            zip(family.truth, family.records.settings["releases"], gate.value, gate.blocks, strict=True)
-        )
+        [name, f"{truth:+.3f}", f"{value:+.3f}", f"{decision.verdict}: {decision.why}"]
+        for truth, name, value, decision in sorted(zip(*columns, strict=True))
     ]
-    return table([f"Release, {family.name}", "The truth", GATE, "Blocked"], rows)
-
-
-def _pair(values: Iterable[float]) -> str:
-    return " / ".join(f"{value:.2f}" for value in values)
+    return table([f"Release, {family.name}", "The truth", "The trial", "The verdict"], rows)

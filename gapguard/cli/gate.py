@@ -69,7 +69,7 @@ def check(
         result = api.check_base(base or "HEAD", params_file, with_format(overrides, format), trial=trial)
     settings = [word for each in with_format(overrides, format) for word in ("--set", each)]
     settings += ["--params", str(params_file)] if params_file else []
-    result = replace(result, commands=[f"{each} {shlex.join(settings)}".strip() for each in result.commands])
+    result = replace(result, commands=[_with_settings(each, settings) for each in result.commands])
     unusable = None
     try:
         result = _with_waiver(result, accept)
@@ -130,6 +130,12 @@ def audit(
 
             write_files(report, audit_files(found))
     sys.exit(int(found.result.outcome == "faulty"))
+
+
+def _with_settings(command: str, settings: list[str]) -> str:
+    """Before the command's own, which must win."""
+    words = shlex.split(command)
+    return shlex.join([*words[:2], *settings, *words[2:]]) if words[0] == "gapguard" else command
 
 
 def _with_waiver(result: "CheckResult", reason: str | None) -> "CheckResult":

@@ -3,7 +3,7 @@
 import operator
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,8 +59,9 @@ def check_contract(
     params: ContractParams,
     needs_labels: bool = True,
     docs: Path | None = None,
+    apart: Set[str] = frozenset(),
 ) -> list[Finding]:
-    """The readers' findings, then the suite's."""
+    """The readers' findings, then the suite's. The files in `apart` get findings of their own."""
     from gapguard.data.tables import build_tables
 
     findings = [finding for dataset in datasets for finding in dataset.findings]
@@ -71,7 +72,7 @@ def check_contract(
         for name, table in build_tables(datasets, real, params.duplicate_tolerance).items():
             if not table.empty:
                 batch = source.add_dataframe_asset(name).add_batch_definition_whole_dataframe(name)
-                findings += _run_suite(context, batch, table, [rule for rule in rules if rule.table == name])
+                findings += _run_suite(context, batch, table, [rule for rule in rules if rule.table == name], apart)
         if docs:
             context.build_data_docs()
             _publish(Path(site), docs)
@@ -118,7 +119,7 @@ def _expectation(rule: Rule, number: int) -> Any:
         raise UsageError(f"contract.expectations: {rule.expectation} cannot be built: {error}") from None
 
 
-def _run_suite(context: Any, batch: Any, table: Any, rules: Sequence[Rule]) -> list[Finding]:
+def _run_suite(context: Any, batch: Any, table: Any, rules: Sequence[Rule], apart: Set[str]) -> list[Finding]:
     import great_expectations as gx
 
     expectations = [_expectation(rule, number) for number, rule in enumerate(rules)]
@@ -128,10 +129,10 @@ def _run_suite(context: Any, batch: Any, table: Any, rules: Sequence[Rule]) -> l
     texts = {name: shown[name].map(_harmless) for name in shown.select_dtypes(exclude=["number", "bool"])}
     outcome = definition.run(batch_parameters={"dataframe": shown.assign(**texts)}, result_format="COMPLETE")
     failed = {result.expectation_config.meta["rule"]: result for result in outcome.results if not result.success}
-    return [_finding(rules[number], failed[number], table) for number in sorted(failed)]
+    return [each for number in sorted(failed) for each in _findings(rules[number], failed[number], table, apart)]
 
 
-def _finding(rule: Rule, result: Any, table: Any) -> Finding:
+def _findings(rule: Rule, result: Any, table: Any, apart: Set[str]) -> list[Finding]:
     if not result.result:
         columns = ", ".join(table.columns.drop("fault"))
         raise UsageError(f"contract.expectations: {rule.expectation} cannot run on {rule.table}, which has {columns}.")
@@ -140,7 +141,12 @@ def _finding(rule: Rule, result: Any, table: Any) -> Finding:
     if rows.empty:  # a rule about a whole column, such as its mean
         observed = result.result.get("observed_value")
         files = tuple(table["dataset" if "dataset" in table else "file"].unique())
-        return Finding(rule.code, rule.severity, f"{rule.problem}: found {observed}. {rule.mend}", files)
+        return [Finding(rule.code, rule.severity, f"{rule.problem}: found {observed}. {rule.mend}", files)]
+    is_apart = rows["image" if "image" in rows else "file"].isin(apart)
+    return [_finding(rule, some) for some in (rows[is_apart], rows[~is_apart]) if not some.empty]
+
+
+def _finding(rule: Rule, rows: Any) -> Finding:
     places = rows["place"] + " (" + rows[rule.kwargs["column"]] + ")" if rule.show_value else rows["place"]
     count = "" if rule.table == "datasets" else f" ({len(rows):,})"
     message = f"{rule.problem}{count}: {name_some(places, 2)}. {rule.mend}"

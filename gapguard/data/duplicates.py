@@ -49,10 +49,12 @@ def _signatures(samples: Sequence[Sample]) -> np.ndarray:
 
 
 def _is_copy(first: Sample, second: Sample, tolerance: float) -> bool:
-    if first.md5 == second.md5:
-        return True
-    allowed = tolerance * min(1.0, float(first.facts.thumbnail.std()) / _FULL_CONTRAST)
-    difference = first.facts.thumbnail.astype(np.float32) - second.facts.thumbnail
+    return first.md5 == second.md5 or look_alike(first.facts.thumbnail, second.facts.thumbnail, tolerance)
+
+
+def look_alike(first: np.ndarray, second: np.ndarray, tolerance: float) -> bool:
+    allowed = tolerance * min(1.0, float(first.std()) / _FULL_CONTRAST)
+    difference = first.astype(np.float32) - second
     return bool(np.abs(difference).max() < allowed and np.sqrt(np.mean(difference**2)) < _RMS_SHARE * allowed)
 
 

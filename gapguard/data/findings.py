@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from gapguard.results import NOT_IN_JSON
 
 Severity = Literal["error", "warning"]
+
+NOT_JUDGED = "not_judged"  # the code of a finding about new files that nothing looked at
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Finding:
     files: tuple[str, ...]
     # Each fault as its file and its own content. They tell an old fault from a new one in a file that holds many.
     faults: tuple[tuple[str, Hashable], ...] = field(default=(), repr=False, compare=False, metadata=NOT_IN_JSON)
+    inherited: bool = False  # a warning about what the release did not touch, or that the baseline had too
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:
@@ -36,13 +39,14 @@ def name_some(names: Iterable[str], most: int = 3) -> str:
 
 def condense(findings: Iterable[Finding], most: int = 3) -> list[Finding]:
     """Errors first, and at most `most` findings of one kind, then one that holds the other files."""
-    kinds: dict[tuple[Severity, str], list[Finding]] = defaultdict(list)
+    kinds: dict[tuple[Severity, bool, str], list[Finding]] = defaultdict(list)
     for finding in sorted(findings, key=lambda finding: finding.severity):
-        kinds[finding.severity, finding.code].append(finding)
+        kinds[finding.severity, finding.inherited, finding.code].append(finding)
     condensed = []
-    for (severity, code), alike in kinds.items():
+    for alike in kinds.values():
         condensed += alike[:most]
         if rest := alike[most:]:
             files = tuple(dict.fromkeys(file for finding in rest for file in finding.files))
-            condensed.append(Finding(code, severity, f"{len(rest)} more like this, in {name_some(files)}.", files))
+            message = f"{len(rest)} more like this, in {name_some(files)}."
+            condensed.append(replace(rest[0], message=message, files=files, faults=()))
     return condensed

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from gapguard.data.dataset import Box, Dataset, Sample
+from gapguard.data.crops import find_crops
+from gapguard.data.dataset import Box, Dataset, Sample, training_samples
 from gapguard.data.duplicates import find_copies
 
 _ROUNDING_PX = 0.01
@@ -66,10 +67,19 @@ def _label_rows(dataset: Dataset) -> list[dict[str, Any]]:
     return [{"file": file, "place": file, "has_image": has_image} for file, has_image in files.items()]
 
 
-def _image_rows(datasets: Sequence[Dataset], real: Dataset | None, tolerance: float) -> list[dict[str, Any]]:
-    training = [sample for dataset in datasets for sample in dataset.split("train")]
-    held_out = (real.split("val") + real.split("test")) if real else ()
+def _leaks(datasets: Sequence[Dataset], real: Dataset, tolerance: float) -> dict[Sample, str]:
+    training, held_out = training_samples(datasets), real.split("val") + real.split("test")
     leaks = {training[i]: held_out[j].file for i, j in find_copies(training, held_out, tolerance)}
+    added = [
+        sample for sample in training_samples(each for each in datasets if each is not real) if sample not in leaks
+    ]
+    # RW train is searched too: a fixed camera's background is in every split, and a crop of it need be no leak.
+    crops = find_crops(added, real.samples if held_out else (), tolerance)
+    return leaks | {crop: original.file for crop, original in crops.items() if original.split in ("val", "test")}
+
+
+def _image_rows(datasets: Sequence[Dataset], real: Dataset | None, tolerance: float) -> list[dict[str, Any]]:
+    leaks = _leaks(datasets, real, tolerance) if real else {}
 
     originals = [s for dataset in datasets for s in dataset.samples if not s.augmented and s not in leaks]
     first_with_hash: dict[str, Sample] = {}

@@ -1,17 +1,16 @@
 """The gate: the contract, the label audit, the latent BCE trend and the trial, cheapest first."""
 
-import shlex
 from collections.abc import Sequence
-from itertools import count
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from gapguard.audit.run import audit_labels
 from gapguard.data.dataset import Dataset, Sample, has_objects
 from gapguard.data.duplicates import group_images
-from gapguard.data.findings import Finding, errors
-from gapguard.features.latents import Embedding
+from gapguard.data.findings import Finding, errors, name_some
+from gapguard.gate.advice import Options, advise
 from gapguard.gate.explanation import explain
 from gapguard.gate.findings import (
     accepted_label_findings,
@@ -22,11 +21,14 @@ from gapguard.gate.findings import (
 )
 from gapguard.gate.release import Release
 from gapguard.gate.result import CheckResult, Evidence
+from gapguard.gate.sources import blocked_before_the_trial, source_verdicts
 from gapguard.gate.trend import Trend, bce_trend
-from gapguard.gate.trial import TrialRunner
-from gapguard.gate.verdict import blocks_without_trial, decide, reasons
-from gapguard.params import Params
+from gapguard.gate.trial import run_trial
+from gapguard.gate.verdict import PAPER, Stages, decide
+from gapguard.gate.wording import reasons
 from gapguard.workspace import Workspace
+
+_UNTRIED = "No trial was asked for, so nothing has tested what the release does to a detector."
 
 
 def check_release(
@@ -34,78 +36,89 @@ def check_release(
     release: Release,
     workspace: Workspace,
     with_trial: bool,
+    options: Options,
+    proposed_share: float | None,
     known: Sequence[Finding] = (),
-    audit_options: Sequence[str] = (),
 ) -> CheckResult:
-    """`known` is what was found beyond the datasets, as in their repository. `audit_options` name them to `audit`."""
+    """`proposed_share` is train.real_share after the merge. `known` is what was found beyond the datasets."""
     params = workspace.params
     findings = [*not_judged_findings(release), *known, *contract_findings(real, release, params.contract)]
-    summary, other_files = release.summary(faults_among(findings)), describe_other_files(release)
-    if release.is_empty and not errors(findings):
-        lines = reasons(findings, None, None, params.gate.rule) + other_files
-        return CheckResult(decide(findings, None, None, params.gate.rule), lines, findings, release=summary)
-
+    stages, summary = Stages(findings, rule=params.gate.rule), release.summary(faults_among(findings))
     # From here on the test split is gone, so that nothing can decide on it.
     real = real.with_samples(sample for sample in real.samples if sample.split != "test")
+    if release.is_empty and not errors(findings):
+        return replace(
+            _judged(real, release, stages, describe_other_files(release), workspace, options), release=summary
+        )
+
     audited = audit_labels(real, release.before, release.changed, workspace) if release.changed else None
     audit, mends = (audited.result, audited.mends) if audited else (None, {})
-    members = members_of_roles(real, release)
+    stages = replace(stages, audit=audit, trend=trend_of(real, release, workspace))
+    stages, notes = (
+        _with_trial(real, release, stages, workspace, proposed_share) if with_trial else (stages, [_UNTRIED])
+    )
+    if stages.trend is None:
+        notes.insert(0, "There is no latent BCE trend: it needs 2 training images on each side.")
+
+    members = _members_of_roles(real, release)
     roles = [workspace.embed(samples) for samples in members]
-    notes = []
-    trend = None
-    if len(members[0]) + min(len(release.before), len(release.after)) >= 2:
-        trend = trend_of(members, roles, params)
-    else:
-        notes.append("There is no latent BCE trend: it needs 2 training images on each side.")
-
-    trial = None
-    can_try = has_objects(real.split("val")) and bool(real.split("train"))
-    if not with_trial:
-        notes.append("No trial was asked for, so nothing has tested what the release does to a detector.")
-    elif not can_try:
-        notes.append(
-            "No trial ran, so nothing has tested what the release does to a detector: it needs a train split and a "
-            f"labelled val split in {real.name}. Add what is missing; about 100 val images will do."
-        )
-    elif blocks_without_trial(findings, audit, trend, params.gate.rule):
-        notes.append("No trial ran, since the release is blocked already.")
-    else:
-        trial = TrialRunner(real, release, groups_of(real.split("val"), params), workspace).run()
-
-    explanation = explain(members[0], release, roles, trend, audited, findings)
-    lines = reasons(findings, trend, trial, params.gate.rule, audit) + explanation.causes + other_files + notes
-    return CheckResult(
-        verdict=decide(findings, trend, trial, params.gate.rule, with_trial and not can_try, audit),
-        reasons=list(dict.fromkeys(lines)),
+    explanation = explain(members[0], release, roles, stages.trend, audited, findings)
+    notes = explanation.causes + describe_other_files(release) + notes
+    return replace(
+        _judged(real, release, stages, notes, workspace, options),
         findings=findings + (accepted_label_findings(audit) if audit else []),
-        latent_bce=trend,
-        trial=trial,
         explanation=explanation,
         release=summary,
         model=workspace.backbone.identity,
         evidence=Evidence({s.file: s for s in (*members[0], *release.after)}, [role.vectors for role in roles], mends),
-        audit=audit,
-        commands=[_repair_command(release, audit_options)] if audit and audit.faults else [],
     )
 
 
-def members_of_roles(real: Dataset, release: Release) -> list[Sequence[Sample]]:
+def _with_trial(
+    real: Dataset, release: Release, stages: Stages, workspace: Workspace, proposed_share: float | None
+) -> tuple[Stages, list[str]]:
+    """Sources that are blocked already are left out, so that the others still get a verdict."""
+    if not has_objects(real.split("val")) or not real.split("train"):
+        needs = f"A trial needs a train split and a labelled val split in {real.name}; about 100 val images will do."
+        return replace(stages, trial_failed=True), [needs]
+    blocked = blocked_before_the_trial(release, stages)
+    rest = [name for name in release.sources if name not in blocked]
+    if not rest or decide(replace(stages, findings=(), audit=None)) == PAPER:
+        return stages, ["No trial ran, since the release is blocked already."]
+    trial = run_trial(real, release.only(rest) if blocked else release, workspace, proposed_share)
+    return replace(stages, trial=trial), [f"The trial leaves out {name_some(blocked)}."] if blocked else []
+
+
+def _judged(
+    real: Dataset, release: Release, stages: Stages, notes: list[str], workspace: Workspace, options: Options
+) -> CheckResult:
+    decision = decide(stages)
+    sources = source_verdicts(release, stages, partial(trend_of, real, workspace=workspace))
+    advice, commands = advise(stages, decision, release, sources, options)
+    lines = reasons(stages, decision, [each.name for each in sources if each.verdict == decision.verdict]) + notes
+    return CheckResult(
+        decision.verdict,
+        list(dict.fromkeys(lines)),
+        list(stages.findings),
+        stages.trend,
+        stages.trial,
+        audit=stages.audit,
+        commands=commands,
+        cause=decision.cause,
+        advice=advice,
+        sources=sources,
+    )
+
+
+def _members_of_roles(real: Dataset, release: Release) -> list[Sequence[Sample]]:
     return [real.split("train"), release.unchanged + release.relabelled, release.removed, release.added]
 
 
-def trend_of(members: Sequence[Sequence[Sample]], roles: Sequence[Embedding], params: Params) -> Trend:
-    groups = groups_of([sample for samples in members for sample in samples], params)
-    return bce_trend(roles, np.split(groups, np.cumsum(list(map(len, members)))[:-1]), params.gate.seed)
-
-
-def groups_of(samples: Sequence[Sample], params: Params) -> np.ndarray:
-    return group_images(samples, params.data.group_by, params.contract.duplicate_tolerance)
-
-
-def _repair_command(release: Release, options: Sequence[str]) -> str:
-    """Its copy goes into the current folder, since the release's own may be part of a larger dataset."""
-    root = release.candidate[-1].root.resolve()
-    folder = root.parent if Path.cwd().is_relative_to(root) else Path()
-    names = (folder / f"{root.name}-repaired{f'-{number}' if number > 1 else ''}" for number in count(1))
-    out = next(name for name in names if not name.exists())
-    return shlex.join(["gapguard", "audit", *options, "--repair", str(out)])
+def trend_of(real: Dataset, release: Release, workspace: Workspace) -> Trend | None:
+    members, params = _members_of_roles(real, release), workspace.params
+    if len(members[0]) + min(len(release.before), len(release.after)) < 2:
+        return None
+    everyone = [sample for samples in members for sample in samples]
+    groups = group_images(everyone, params.data.group_by, params.contract.duplicate_tolerance)
+    by_role = np.split(groups, np.cumsum(list(map(len, members)))[:-1])
+    return bce_trend([workspace.embed(samples) for samples in members], by_role, params.gate.seed)

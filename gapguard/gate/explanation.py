@@ -9,10 +9,9 @@ import numpy as np
 
 from gapguard.audit.result import Audit
 from gapguard.data.dataset import Sample
-from gapguard.data.findings import Finding, errors
+from gapguard.data.findings import NOT_JUDGED, Finding, errors
 from gapguard.features.latents import Embedding
 from gapguard.gap.gauge import box_geometry
-from gapguard.gate.findings import NOT_JUDGED
 from gapguard.gate.label_summary import LabelAudit, summarise
 from gapguard.gate.release import Release
 from gapguard.gate.trend import ADDED, KEPT, REAL, Trend

@@ -7,13 +7,12 @@ from dataclasses import replace
 from gapguard.audit.result import AuditResult
 from gapguard.data.contract import check_contract
 from gapguard.data.dataset import Dataset, Sample
-from gapguard.data.findings import Finding, counted, errors
+from gapguard.data.findings import NOT_JUDGED, Finding, counted, errors
 from gapguard.data.inventory import CODES, Role, describe, unread_findings
 from gapguard.gate.release import Release, content_digest
 from gapguard.params import ContractParams
 
-NOT_JUDGED = "not_judged"
-
+_HAD = "Already in the baseline: "
 _UNTRAINED: dict[Role, str] = {
     "held_out": "in a val or test split",
     "companion": "of masks, depth or notes",
@@ -70,12 +69,18 @@ def contract_findings(real: Dataset, release: Release, params: ContractParams) -
                 f"the release in {dataset.name}", dataset.root, dataset.format, tuple(brought), dataset.classes
             )
         parts.append(dataset)
-    return _against(parts, [real, *release.baseline], changed, params)
+    findings = _against(parts, [real, *release.baseline], changed, params)
+    touched = {file.shown for file in release.new_files} | {file for s in changed for file in (s.file, s.annotation)}
+    touched |= {part.name for part in parts if not changed.isdisjoint(part.samples)}
+    return [
+        replace(each, inherited=True) if each.severity == "warning" and touched.isdisjoint(each.files) else each
+        for each in findings
+    ]
 
 
 def accepted_label_findings(audit: AuditResult) -> list[Finding]:
     return [
-        Finding("label_fault", "warning", f"Already in the baseline: {fault.message}", tuple(fault.files))
+        Finding("label_fault", "warning", _HAD + fault.message, tuple(fault.files), inherited=True)
         for fault in audit.accepted_faults
     ]
 
@@ -94,7 +99,7 @@ def _against(
     after: Sequence[Dataset], before: Sequence[Dataset], changed: set[Sample], params: ContractParams
 ) -> list[Finding]:
     """Each side begins with its RW data."""
-    findings = check_contract(after, after[0], params)
+    findings = check_contract(after, after[0], params, apart={sample.file for sample in changed})
     if not errors(findings):
         return findings
     had, has = _Faults(before, set()), _Faults(after, changed)
@@ -108,7 +113,7 @@ def _against(
             if new:
                 finding = replace(finding, files=tuple(dict.fromkeys(file for file, _ in new)), faults=new)
             else:
-                finding = replace(finding, severity="warning", message=f"Already in the baseline: {finding.message}")
+                finding = replace(finding, severity="warning", message=_HAD + finding.message, inherited=True)
         judged.append(finding)
     return judged
 

@@ -1,40 +1,31 @@
-"""The trial's rule: from each seed's detections on RW val to an outcome. It trains nothing, so it can be replayed."""
+"""The trial's rule: from each seed's detections on RW val to an outcome. It trains nothing."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from gapguard.gate.trial_result import Comparison, Outcome, Smoothed
 from gapguard.measures.values import Interval
 from gapguard.params import GateParams
-from gapguard.scoring.comparison import SOFTNESS, Change, compare
+from gapguard.scoring.comparison import Change, compare
 from gapguard.scoring.matching import Matches
 
-Outcome = Literal["harm", "clear", "inconclusive"]
 Side = Sequence[Matches]  # one a seed
+Sides = Callable[[int], tuple[Side, Side]]  # for a number of seeds: before and after
 
-LOOKS = (3, 6)
+LOOKS = (4, 8)
 TAIL = 0.0304  # Pocock's level for each of two looks, so that a one-sided claim errs at most 5% of the time
+SMOOTHING = 0.3  # around confidence 0.5. On cars and the demo, harm then stands out 1.4 times as far from the noise
 
 _MIN_BASELINE_F1 = 0.2
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """F1 is smoothed around confidence 0.5, and averaged over seeds."""
-
-    f1_baseline: float
-    f1_candidate: float
-    delta: float
-    interval: Interval
-    outcome: Outcome
-
-
-@dataclass(frozen=True)
 class Look:
     seeds: int
-    change: Change
+    plain: Change
+    smoothed: Change
     overall: Comparison
     classes: dict[str, Comparison]
     outcome: Outcome
@@ -48,50 +39,57 @@ def outcome_of(delta: float, interval: Interval, max_drop: float) -> Outcome:
 
 
 class TrialRule:
-    def __init__(self, val_groups: np.ndarray, classes: Sequence[str], gate: GateParams) -> None:
-        self._groups, self._classes, self._gate = val_groups, classes, gate
+    """With `among` comparisons that could each block, they share one error rate."""
 
-    def last_look(self, sides: Callable[[int], tuple[Side, Side]], blindness: str | None = None) -> Look:
-        """Asks `sides` for more seeds of baseline and candidate until the outcome is plain."""
+    def __init__(self, val_groups: np.ndarray, classes: Sequence[str], gate: GateParams, among: int = 1) -> None:
+        self._groups, self._classes, self._gate, self._tail = val_groups, classes, gate, TAIL / among
+
+    def last_look(self, sides: Sides, blindness: str | None = None, only_for_harm: bool = False) -> Look:
+        """Asks for more seeds while the whole or a class is undecided; `only_for_harm`, if that one also falls."""
         for seeds in LOOKS:
-            before, after = map(_counts, sides(seeds))
-            change = compare(before, after, self._groups)
-            overall, classes = self.judge(change), self._by_class(before, after)
-            blindness = blindness or _too_weak(change)
-            harmed = any(each.outcome == "harm" for each in classes.values())
-            outcome: Outcome = "inconclusive" if blindness else "harm" if harmed else overall.outcome
-            if blindness or outcome != "inconclusive":
+            look = self._look(seeds, *sides(seeds), blindness)
+            undecided = [each for each in (look.overall, *look.classes.values()) if each.outcome == "inconclusive"]
+            if (
+                look.blindness
+                or look.outcome == "harm"
+                or not any(self.falls(e) or not only_for_harm for e in undecided)
+            ):
                 break
-        return Look(seeds, change, overall, classes, outcome, blindness)
+        return look
 
-    def change(self, before: Side, after: Side, label: int | None = None) -> Change:
-        return compare(_counts(before), _counts(after), self._groups, label)
+    def falls(self, comparison: Comparison) -> bool:
+        return comparison.smoothed.delta < -self._gate.max_f1_drop
 
-    def judge(self, change: Change, tail: float = TAIL) -> Comparison:
-        interval = change.interval(tail)
-        outcome = outcome_of(change.delta, interval, self._gate.max_f1_drop)
-        return Comparison(change.f1_before, change.f1_after, change.delta, interval, outcome)
+    def _look(self, seeds: int, before: Side, after: Side, blindness: str | None) -> Look:
+        counts = [[[each.counts(softness) for each in side] for side in (before, after)] for softness in (0, SMOOTHING)]
 
-    def _by_class(self, before: list[np.ndarray], after: list[np.ndarray]) -> dict[str, Comparison]:
-        """The classes share one error rate, so that many classes do not make for many false alarms."""
-        boxes = before[0][..., 2].sum(axis=0)
-        if np.count_nonzero(boxes) < 2:
-            return {}
-        judged = np.flatnonzero(boxes >= self._gate.min_class_boxes).tolist()
-        return {
-            self._classes[label]: self.judge(compare(before, after, self._groups, label), TAIL / len(judged))
-            for label in judged
-        }
+        def changes(label: int | None) -> list[Change]:
+            return [compare(first, second, self._groups, label) for first, second in counts]
 
+        boxes = before[0].objects.sum(axis=0)
+        judged = np.flatnonzero((boxes >= self._gate.min_class_boxes) & (np.count_nonzero(boxes) > 1)).tolist()
+        # The classes share one error rate, so that many classes do not make for many false alarms.
+        classes = {self._classes[label]: self._judge(changes(label), self._tail / len(judged)) for label in judged}
+        plain, smoothed = changes(None)
+        overall = self._judge([plain, smoothed], self._tail)
+        blindness = blindness or _too_weak(plain)
+        outcome = overall.outcome
+        if blindness or (outcome == "clear" and any(map(self.falls, classes.values()))):
+            outcome = "inconclusive"
+        if not blindness and any(each.outcome == "harm" for each in classes.values()):
+            outcome = "harm"
+        return Look(seeds, plain, smoothed, overall, classes, outcome, blindness)
 
-def _counts(side: Side) -> list[np.ndarray]:
-    return [matches.counts(SOFTNESS) for matches in side]
+    def _judge(self, changes: Sequence[Change], tail: float) -> Comparison:
+        plain, smoothed = changes[0], Smoothed(changes[1].delta, changes[1].interval(tail))
+        outcome = outcome_of(smoothed.delta, smoothed.interval, self._gate.max_f1_drop)
+        return Comparison(plain.f1_before, plain.f1_after, plain.delta, plain.interval(tail), outcome, smoothed)
 
 
 def _too_weak(change: Change) -> str | None:
     if change.f1_before >= _MIN_BASELINE_F1:
         return None
     return (
-        f"The trial is blind: the baseline reaches an F1 of only {change.f1_before:.2f}. "
+        f"The trial is blind: the baseline reaches an F1 of only {change.f1_before:.2f} on RW val. "
         "Raise gate.trial_steps or model.imgsz."
     )

@@ -1,7 +1,8 @@
 """A release: the VW data before and after, and which images and files it adds, removes and changes."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -51,6 +52,23 @@ class Release:
     def is_empty(self) -> bool:
         """Whether training sees the same images and boxes. Files may differ all the same."""
         return not (self.changed or self.removed)
+
+    @property
+    def sources(self) -> dict[str, int]:
+        """How many images each one brings or, if the release brings none, loses."""
+        return dict(sorted(Counter(sample.source for sample in self.changed or self.removed).items()))
+
+    def only(self, sources: Collection[str]) -> "Release":
+        """With the images of every other source as the baseline has them."""
+        part, earlier = copy(self), {sample.md5: sample for sample in self.before}
+        part.added, part.relabelled, part.removed = (
+            [sample for sample in samples if sample.source in sources]
+            for samples in (self.added, self.relabelled, self.removed)
+        )
+        part.unchanged = self.unchanged + [sample for sample in self.removed if sample.source not in sources]
+        part.unchanged += [earlier[sample.md5] for sample in self.relabelled if sample.source not in sources]
+        part.after = (*part.unchanged, *part.changed)
+        return part
 
     @cached_property
     def _files(self) -> tuple[list[File], list[File]]:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from gapguard.gate.explanation import Explanation
     from gapguard.gate.release import ReleaseSummary
     from gapguard.gate.trend import Trend
-    from gapguard.gate.trial import Trial
-    from gapguard.gate.verdict import Verdict
+    from gapguard.gate.trial_result import Trial
+    from gapguard.gate.verdict import Cause, Verdict
     from gapguard.gate.waivers import Waiver
 
 
@@ -33,9 +33,18 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class SourceVerdict:
+    name: str
+    images: int  # that the release adds or changes in it; or removes, if it brings none at all
+    verdict: Verdict
+    cause: Cause | None
+    why: str
+
+
+@dataclass(frozen=True)
 class CheckResult:
     verdict: Verdict
-    reasons: list[str]
+    reasons: list[str]  # the first is the cause
     findings: list[Finding] = field(default_factory=list)
     latent_bce: Trend | None = None
     trial: Trial | None = None
@@ -48,7 +57,12 @@ class CheckResult:
     evidence: Evidence | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
     audit: AuditResult | None = None
     commands: list[str] = field(default_factory=list)  # what to run next, ready for a shell
+    cause: Cause | None = None
+    advice: list[str] = field(default_factory=list)  # what to do; it leads up to the commands
+    sources: list[SourceVerdict] = field(default_factory=list)
 
     def waived_by(self, waiver: Waiver) -> CheckResult:
         note = f"The verdict was {self.verdict}; a waiver of {waiver.date} accepts this release: {waiver.reason}"
-        return replace(self, verdict="warn", reasons=[*self.reasons, note], waiver=waiver)
+        sources = [replace(each, verdict="warn") if each.verdict == "block" else each for each in self.sources]
+        waived = replace(self, verdict="warn", reasons=[*self.reasons, note], waiver=waiver)
+        return replace(waived, advice=[note], commands=[], sources=sources)

@@ -1,12 +1,15 @@
 """A check as a short Markdown comment, and as JUnit XML."""
 
 import re
+from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
 from gapguard.audit.result import brings_faults
 from gapguard.data.findings import condense, errors
 from gapguard.gate.result import CheckResult
-from gapguard.report.text import describe_model, describe_release, further_findings, printable, span
+from gapguard.gate.wording import figures
+from gapguard.report import text
+from gapguard.report.text import describe_model, describe_release, further_findings, printable
 
 _MARKS = {"pass": "✅", "warn": "⚠️", "block": "⛔"}
 _MOST_FILES = 10
@@ -21,19 +24,18 @@ def as_text(value: object) -> str:
 
 
 def markdown(result: CheckResult) -> str:
-    lines = [f"## {_MARKS[result.verdict]} gapguard: {result.verdict}", ""]
-    lines += [f"- {as_text(reason)}" for reason in result.reasons]
-    for command in result.commands:
-        lines += ["", "For a mended copy:", "", f"    {printable(command)}"]  # an indented block holds no markup
-    rows = []
-    if trend := result.latent_bce:
-        figures = f"{trend.baseline:.6f} | {trend.candidate:.6f} | {trend.delta:+.2e}"
-        rows.append(f"| Latent BCE | {figures} | {span(trend.interval, '+.2e')} |")
-    if trial := result.trial:
-        figures = f"{trial.f1_baseline:.3f} | {trial.f1_candidate:.3f} | {trial.delta:+.3f}"
-        rows.append(f"| Trial F1 on RW val | {figures} | {span(trial.interval)} |")
-    if rows:
-        lines += ["", "| | Baseline | Candidate | Change | Interval |", "|---|--:|--:|--:|--:|", *rows]
+    """The verdict, its cause, what to do, the sources, and then the figures."""
+    lines = [f"## {_MARKS[result.verdict]} gapguard: {result.verdict}", "", as_text(result.reasons[0])]
+    if result.advice:
+        lines += ["", f"**What to do.** {' '.join(map(as_text, result.advice))}"]
+    if result.commands:  # an indented block holds no markup
+        lines += ["", *(f"    {printable(command)}" for command in result.commands)]
+    lines += _table(text.SOURCE_HEADINGS, "-:--", text.source_rows(result))
+    lines += ["", *map(as_text, figures(result.latent_bce, None))] if result.latent_bce else []
+    if result.trial:
+        lines += _table(text.trial_headings(result.trial), "-:::-", text.trial_rows(result.trial))
+    if others := text.further_reasons(result):
+        lines += ["", *(f"- {as_text(reason)}" for reason in others)]
     if result.ignored_changes:
         lines += ["", "**Changes that do not apply to this check**", ""]
         lines += [f"- {as_text(change)}" for change in result.ignored_changes]
@@ -48,6 +50,12 @@ def markdown(result: CheckResult) -> str:
             f"{describe_release(result.release)}. Backbone {as_text(describe_model(result.model))}.",
         ]
     return "\n".join(lines) + "\n"
+
+
+def _table(headings: Sequence[str], alignments: str, rows: Iterable[Sequence[str]]) -> list[str]:
+    """A colon in `alignments` sets its column to the right."""
+    first, *rest = (f"| {' | '.join(map(as_text, row))} |" for row in (headings, *rows))
+    return ["", first, "".join(f"|--{each}" for each in alignments) + "|", *rest] if rest else []
 
 
 def _folded(title: str, items: list[str], total: int, opened: bool) -> list[str]:
@@ -65,14 +73,15 @@ def junit(result: CheckResult, failed: bool) -> str:
         "data contract": bool(broken),
         "label audit": bool(result.audit and result.audit.faults),
         "latent BCE trend": bool(trend and trend.flagged and trial is None and not (broken or mislabelled)),
-        "trial": bool(trial and trial.outcome != "clear"),
+        "trial": bool(trial and (trial.outcome != "clear" or result.cause == "amount")),
         "verdict": True,
     }
     ran = {"label audit": result.audit is not None, "latent BCE trend": trend is not None, "trial": trial is not None}
+    told = [*result.reasons, *result.advice, *result.commands]
     suite = ElementTree.Element("testsuite", name="gapguard", tests=str(len(at_fault)), errors="0")
     for name, faulty in at_fault.items():
         case = ElementTree.SubElement(suite, "testcase", classname="gapguard", name=name)
-        lines = [each.message for each in condense(result.findings)] if name == "data contract" else result.reasons
+        lines = [each.message for each in condense(result.findings)] if name == "data contract" else told
         if not ran.get(name, True):
             ElementTree.SubElement(case, "skipped")
         elif failed and faulty:

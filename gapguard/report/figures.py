@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 if TYPE_CHECKING:
     from gapguard.gate.trend import Trend
-    from gapguard.gate.trial import Trial
+    from gapguard.gate.trial_result import Trial
     from gapguard.search.ranking import Row, StudyResult
     from gapguard.workflows.history import History
 
@@ -102,8 +102,6 @@ def trial_figure(trial: Trial) -> bytes:
     colour = {"harm": RED, "clear": GREEN, "inconclusive": ORANGE}[trial.outcome]
     panel.plot([0, 1], [trial.f1_baseline, trial.f1_candidate], "o-", color=colour, linewidth=2.5, label="mean")
     panel.vlines(1, *(trial.f1_baseline + end for end in trial.interval), color=colour, linewidth=6, alpha=0.3)
-    if trial.control and trial.control.f1 is not None:
-        panel.plot([1.08], [trial.control.f1], "D", color=BLUE, label="as much accepted VW")
     panel.set(xticks=[0, 1], xticklabels=["baseline", "candidate"], xlim=(-0.2, 1.2), ylabel="F1 on RW val")
     panel.legend(frameon=False, fontsize=9)
     return _png(figure)

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from gapguard.data.drawing import before_and_after, thumbnail
 from gapguard.data.images import encode_jpeg
+from gapguard.gate import wording
 from gapguard.measures.pca import project
 from gapguard.report import comment, figures, text
 from gapguard.results import to_json
@@ -57,6 +58,8 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
         "check.html",
         result=result,
         findings=text.further_findings(result),
+        inherited=text.further_findings(result, inherited=True),
+        trend=wording.figures(result.latent_bce, None),
         pictures=pictures,
         galleries=_galleries(result),
         audit=result.audit,

@@ -12,6 +12,8 @@ from rich.text import Text
 
 from gapguard.data.findings import Finding, condense, counted, name_some
 from gapguard.data.inventory import CODES
+from gapguard.gate.wording import figures
+from gapguard.report import text
 from gapguard.report.text import (
     describe_calibration,
     describe_model,
@@ -42,7 +44,7 @@ _FILES_SHOWN = 5
 def say(*parts: str | tuple[str, str]) -> None:
     """Each part is text, or text and a style. Nothing in the text is read as markup."""
     styled = (part if isinstance(part, tuple) else (part, "") for part in parts)
-    Console().print(Text.assemble(*((printable(text), style) for text, style in styled)), soft_wrap=True)
+    Console().print(Text.assemble(*((printable(words), style) for words, style in styled)), soft_wrap=True)
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: Sequence[int] = (0,)) -> None:
@@ -137,11 +139,15 @@ def show_training(result: TrainResult) -> None:
 def show_check(result: CheckResult) -> None:
     summary = f"  {describe_release(result.release)}" if result.release else ""
     say((result.verdict.upper(), f"bold {_COLOURS[result.verdict]}"), summary)
-    for line in (*result.reasons, *result.ignored_changes):
-        say(f"- {line}")
+    say(result.reasons[0])
+    if result.advice:
+        say(("What to do: ", "bold"), " ".join(result.advice))
     for command in result.commands:
-        say(("For a mended copy: ", "bold"), command)
+        say((f"  {command}", "cyan"))
+    if len(result.sources) > 1:
+        _table(text.SOURCE_HEADINGS, text.source_rows(result), (0, 2, 3))
     if result.latent_bce:
+        say(*figures(result.latent_bce, None))
         _table(
             ["Release applied", "Images", "Latent BCE", "With accepted VW instead"],
             (
@@ -150,7 +156,13 @@ def show_check(result: CheckResult) -> None:
             ),
             (),
         )
+    if result.trial:
+        _table(text.trial_headings(result.trial), text.trial_rows(result.trial), (0, 4))
+    for line in (*text.further_reasons(result), *result.ignored_changes):
+        say(f"- {line}")
     show_findings(further_findings(result))
+    if others := further_findings(result, inherited=True):
+        say(f"--report and --json list {counted(len(others), 'warning')} about files that the release leaves alone.")
     if result.explanation and result.explanation.files and result.verdict != "pass":
         files = result.explanation.files
         say((f"Files to look at ({len(files):,}; --report and --json list them all):", "bold"))

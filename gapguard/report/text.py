@@ -6,13 +6,17 @@ import re
 from typing import TYPE_CHECKING
 
 from gapguard.data.findings import Finding, condense, counted
+from gapguard.gate.wording import figures, further_comparisons
 
 if TYPE_CHECKING:
     from gapguard.audit.result import Repair
     from gapguard.features.backbone import ModelIdentity
     from gapguard.gate.release import ReleaseSummary
     from gapguard.gate.result import CheckResult
+    from gapguard.gate.trial_result import Trial
     from gapguard.workflows.history import History
+
+SOURCE_HEADINGS = ("Source", "Images", "Verdict", "Why")
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -52,9 +56,38 @@ def describe_repair(repair: Repair) -> str:
     )
 
 
-def further_findings(result: CheckResult) -> list[Finding]:
-    """Those that the verdict's first lines do not already give."""
-    return condense(finding for finding in result.findings if finding.message not in result.reasons)
+def further_findings(result: CheckResult, inherited: bool = False) -> list[Finding]:
+    """Those that the verdict's first lines do not already give: about the release, or else about the other files."""
+    given = {*result.reasons, *result.advice}
+    return [each for each in condense(result.findings) if each.message not in given and each.inherited == inherited]
+
+
+def further_reasons(result: CheckResult) -> list[str]:
+    """Those that neither the first lines nor the tables give."""
+    given = {*result.advice, *figures(result.latent_bce, result.trial)}
+    return [reason for reason in result.reasons[1:] if reason not in given]
+
+
+def source_rows(result: CheckResult) -> list[list[str]]:
+    return [[each.name, f"{each.images:,}", each.verdict, each.why] for each in result.sources]
+
+
+def trial_rows(trial: Trial) -> list[list[str]]:
+    rows = {f"With RW's share fixed at {trial.real_share:.0%}": trial, **further_comparisons(trial)}
+    return [
+        [
+            what,
+            f"{each.f1_baseline:.3f}",
+            f"{each.f1_candidate:.3f}",
+            f"{each.smoothed.delta:+.3f} ({span(each.smoothed.interval)})",
+            each.outcome,
+        ]
+        for what, each in rows.items()
+    ]
+
+
+def trial_headings(trial: Trial) -> list[str]:
+    return [f"F1 on {counted(trial.val_images, 'RW val image')}", "Before", "After", "Change, smoothed", "Outcome"]
 
 
 def describe_calibration(history: History) -> str:

@@ -56,15 +56,21 @@ def compare(
 
     by_seed = f1_of(by_group.sum(axis=0)).T
     random = np.random.default_rng(0)
-    changes = []
+    resampled = []
     for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE):
         draws = random.multinomial(count, np.full(count, 1 / count), _RESAMPLES_AT_ONCE)
-        changes.append(np.diff(f1_of(np.tensordot(draws, by_group, 1)).mean(axis=2)))
+        resampled.append(np.diff(f1_of(np.tensordot(draws, by_group, 1)), axis=1)[:, 0])
+    changes, seeds = np.concatenate(resampled), len(before)  # resamples × seeds
+    seed_variance = twice = 0.0
+    if seeds > 1:
+        seed_variance = float(np.diff(by_seed).var(ddof=1) / seeds)
+        # What one seed does to one image shows between seeds and between images alike, and must count once.
+        twice = float((changes - changes.mean(axis=0)).var(axis=1, ddof=1).mean() / seeds)
     return Change(
         f1_before=float(by_seed[:, 0].mean()),
         f1_after=float(by_seed[:, 1].mean()),
         by_seed=by_seed,
-        seed_variance=float(np.diff(by_seed).var(ddof=1) / len(before)) if len(before) > 1 else 0.0,
-        validation_variance=float(np.var(changes)),
+        seed_variance=seed_variance,
+        validation_variance=max(float(changes.mean(axis=1).var()) - min(twice, seed_variance), 0.0),
         groups=count,
     )

@@ -83,11 +83,14 @@ def track_check(store: Store, project: Path, experiment: str, result: CheckResul
         metrics += [("bce/delta", trend.delta, 0), ("bce/excess_delta", trend.excess_delta, 0)]
     if trial := result.trial:
         metrics += [(f"trial/{name}", getattr(trial, name), 0) for name in ("f1_baseline", "f1_candidate", "delta")]
+        metrics += [("trial/smoothed_delta", trial.smoothed.delta, 0)]
+        metrics += [("amount/delta", trial.amount.delta, 0)] if trial.amount else []
     tags = {
         VERDICT_TAG: result.verdict,
         "mlflow.note.content": artifacts.get("comment.md", b"").decode()[:5000],
     }
     tags |= {"gapguard.audit": result.audit.outcome} if result.audit else {}
+    tags |= {"gapguard.cause": result.cause} if result.cause else {}
     tags |= {CANDIDATE_TAG: result.release.candidate_digest} if result.release else {}
     tags |= {_COMMIT_TAG: head} if (head := git.head(project)) else {}
     branch = git.ask(project, "branch", "--show-current")

@@ -38,6 +38,6 @@ class Executor:
             with torch_threads(threads):
                 return work(job, self._workspace)
 
-        # One more than the cores, so that three seeds on two cores leave none idle.
-        with torch_threads(threads), ThreadPoolExecutor(min(cores() + 1, _MOST_AT_ONCE)) as pool:
+        at_once = cores() + (len(jobs) % cores() > 0)  # so that three seeds on two cores leave none idle
+        with torch_threads(threads), ThreadPoolExecutor(min(at_once, _MOST_AT_ONCE)) as pool:
             return list(pool.map(alone, jobs))

@@ -52,11 +52,12 @@ class Experiment:
         params: TrainParams | None = None,
         alone: bool = False,
         as_deployed: bool = False,
+        added_views: int | None = None,
     ) -> None:
         # The detector learns RW's classes, in an order that no file's numbering can change, at RW's shape.
         canvas = usual_canvas(real.split("train") or real.samples, workspace.params.model.imgsz)
-        self._task = Task(params or workspace.params.train, tuple(sorted(real.classes)), canvas, as_deployed)
-        self.classes = self._task.classes
+        self.classes, sources = tuple(sorted(real.classes)), frozenset(sample.source for sample in real.samples)
+        self._task = Task(params or workspace.params.train, self.classes, canvas, as_deployed, sources, added_views)
         self.engine = engine_for(self._task, workspace)
         self._cache, self._held = workspace.cache, dict[str, Arrays]()
         self._executor = Executor(workspace) if alone else workspace.executor

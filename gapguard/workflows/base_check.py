@@ -10,12 +10,12 @@ from functools import cached_property
 from pathlib import Path
 
 from gapguard.data.dataset import Dataset
-from gapguard.data.findings import Finding, counted, errors, name_some
+from gapguard.data.findings import NOT_JUDGED, Finding, counted, errors, name_some
 from gapguard.data.load import PULL, load_tree
 from gapguard.data.tree import Tree
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside
-from gapguard.gate.findings import NOT_JUDGED, findings_of_new_real
+from gapguard.gate.findings import findings_of_new_real
 from gapguard.gate.release import Release
 from gapguard.gate.result import CheckResult
 from gapguard.gate.waivers import WAIVERS_FILE, Waiver
@@ -122,10 +122,13 @@ def check_against_base(
             proposed = workspace.load(real.proposed(workspace), real=True)
             findings += findings_of_new_real(trusted, proposed, release, params.contract)
 
+    from gapguard.gate.advice import Options
     from gapguard.gate.check import check_release
 
     portable = commit[:12] if "HEAD" in revision else revision  # a CI job's HEAD is not its reader's
-    result = check_release(trusted, release, workspace, with_trial, findings, ["--base", portable])
+    options = Options(["--base", portable], ["--base", portable])
+    # Its amount only warns, so a pull request may bring the share that cures it.
+    result = check_release(trusted, release, workspace, with_trial, options, ours.train.real_share, findings)
     reasons = result.reasons + advice_on_settings(result, revision) + notes
     return replace(result, reasons=reasons, base=commit, ignored_changes=ignored)
 

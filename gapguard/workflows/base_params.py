@@ -16,7 +16,11 @@ from gapguard.params import PARAMS_FILE, Params, flatten, has_section, load_para
 from gapguard.tracking import git
 
 _FROM_THE_BASE = ("data", "contract", "model", "train", "gate")
-_WORK_AT_ONCE = ("data.classes", "data.real", "data.synthetic")
+_WORK_AT_ONCE = ("data.classes", "data.real", "data.synthetic", "train.real_share")
+_USE = {
+    "data.synthetic": ".",
+    "train.real_share": "; the amount was judged by the new value, and the content by the old.",
+}
 
 
 def rules_of_the_base(
@@ -47,8 +51,7 @@ def with_new_classes(params: Params, ours: Params, real: Dataset, accepted: Data
 def changed_settings(base: Params, ours: Params) -> list[str]:
     before, after = (flatten(params.model_dump(mode="json", by_alias=True)) for params in (base, ours))
     return [
-        f"{key} has changed from {before.get(key)} to {after.get(key)}"
-        + ("." if key == "data.synthetic" else "; the base's value was used.")
+        f"{key} has changed from {before.get(key)} to {after.get(key)}" + _USE.get(key, "; the base's value was used.")
         for key in sorted(before.keys() | after.keys())
         if (key in before, before.get(key)) != (key in after, after.get(key))
     ]
@@ -56,7 +59,9 @@ def changed_settings(base: Params, ours: Params) -> list[str]:
 
 def advice_on_settings(result: CheckResult, revision: str) -> list[str]:
     """Advice to change a setting would lead in a circle, unless it says where."""
-    advice = " ".join([*result.reasons, *(finding.message for finding in faults_among(result.findings))])
+    advice = " ".join(
+        [*result.reasons, *result.advice, *(finding.message for finding in faults_among(result.findings))]
+    )
     settings = flatten(Params().model_dump(by_alias=True, include=set(_FROM_THE_BASE)))
     keys = [key for key in re.findall(r"\b\w+\.\w+", advice) if key in settings and key not in _WORK_AT_ONCE]
     if result.verdict == "pass" or not keys:

@@ -32,6 +32,12 @@ class Task:
     classes: tuple[str, ...]
     canvas: tuple[int, int]  # the width and height that hold most RW images at model.imgsz
     as_deployed: bool = False  # whether to predict just as the exported detector would
+    real_sources: frozenset[str] = frozenset()
+    added_views: int | None = None  # the most views of an image that is not RW's: each costs a pass of the backbone
+
+    def views_of(self, sample: Sample) -> int:
+        most = None if sample.source in self.real_sources else self.added_views
+        return min(self.params.views, most or self.params.views)
 
 
 class Detector(ABC):
@@ -50,7 +56,7 @@ class Engine(ABC):
 
     def __init__(self, task: Task, workspace: Workspace) -> None:
         self.params, self.classes, self.canvas = task.params, task.classes, task.canvas
-        self.as_deployed = task.as_deployed
+        self.as_deployed, self._task = task.as_deployed, task
         self.batch = task.params.batch or self.default_batch
         self.imgsz = workspace.params.model.imgsz
         self.workspace = workspace
@@ -78,7 +84,8 @@ class Engine(ABC):
         """Names one training. The number of threads decides how gradients are rounded."""
         settings = self.params.model_dump(exclude={"steps", "seed", "real_share", "timeout_s"})
         data = [(mix.digest, steps) for mix, steps in plan], self.classes, self.canvas, self.imgsz
-        return digest(settings, data, seed, threads, self.depends_on(), _code(Path(inspect.getfile(type(self)))))
+        code = _code(Path(inspect.getfile(type(self))))
+        return digest(settings, self._task.added_views, data, seed, threads, self.depends_on(), code)
 
 
 @cache

@@ -70,7 +70,8 @@ class HeadEngine(Engine):
     ) -> nn.Module:
         """AdamW on the maps of a few fixed views of each image. `loss` gets the head's output for some views."""
         view = cache(partial(View.numbered, imgsz=self.imgsz, canvas=self.canvas))
-        views = [view(sample, turn % self.params.views) for sample, turn in mix.draw(steps * self.batch, seed)]
+        draws = mix.draw(steps * self.batch, seed)
+        views = [view(sample, turn % self._task.views_of(sample)) for sample, turn in draws]
         self.maps.prepare(views)
         learning = [parameter for parameter in head.train().parameters() if parameter.requires_grad]
         optimiser = torch.optim.AdamW(learning, lr=rate, weight_decay=_WEIGHT_DECAY, fused=True)

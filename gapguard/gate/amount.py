@@ -1,0 +1,54 @@
+"""Whether a release crowds RW out under the user's own `train` settings, and which share of RW cures that."""
+
+from collections.abc import Sequence
+
+from gapguard.data.dataset import Sample
+from gapguard.gate.arena import SHARES, Arena
+from gapguard.gate.release import Release
+from gapguard.gate.trial_result import Amount, Control, Cure
+
+_NOTABLE_FALL = 0.9  # RW's share must fall below this part of what it was
+_MOST_LENGTH = 3.0
+
+
+def judge_amount(arena: Arena, release: Release, proposed_share: float | None) -> Amount | None:
+    before = arena.share_of_real(release.before, arena.train.real_share)
+    after = arena.share_of_real(release.after, proposed_share)
+    if after >= _NOTABLE_FALL * before:
+        return None
+    baseline = arena.recipe(
+        "the baseline at your share", release.before, before, _length(arena, release, release.before)
+    )
+    length = _length(arena, release, release.after)
+    candidate = arena.recipe("the candidate at your share", release.after, after, length)
+    look = arena.last_look(baseline, candidate, only_for_harm=True)
+    if look.blindness:
+        return None
+    cure = None
+    for share in (share for share in SHARES if share > after and look.overall.outcome == "harm"):
+        cured = arena.recipe(f"the candidate with RW at {share}", release.after, share, length)
+        tried = arena.last_look(baseline, cured, only_for_harm=True).overall
+        if tried.smoothed.delta > -arena.gate.max_f1_drop / 2:
+            cure = Cure(share, tried.f1_candidate)
+            break
+    return Amount(**vars(look.overall), real_shares=(before, after), cure=cure)
+
+
+def _length(arena: Arena, release: Release, synthetic: Sequence[Sample]) -> float:
+    """As a share of the trial's steps. A training that counts epochs grows with its data."""
+    train = arena.train
+    if train.steps is None and train.engine == "ultralytics":
+        return min((len(arena.real) + len(synthetic)) / (len(arena.real) + len(release.before)), _MOST_LENGTH)
+    return min((train.steps or arena.gate.trial_steps) / arena.gate.trial_steps, 1.0)
+
+
+def control_of(amount: Amount | None) -> Control | None:
+    if amount is None or amount.outcome != "harm":
+        return None
+    if amount.cure is None:
+        return Control(None, "amount", f"No train.real_share up to {SHARES[-1]} won the loss back. Add fewer images.")
+    advice = (
+        f"Set train.real_share to {amount.cure.real_share} in params.yaml. With that, F1 on RW val was measured at "
+        f"{amount.cure.f1:.3f}, against {amount.f1_baseline:.3f} before the release."
+    )
+    return Control(amount.cure.f1, "amount", advice)

@@ -1,0 +1,47 @@
+"""Where two recipes meet: the gate's engine, paired seeds, and RW val."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.duplicates import group_images
+from gapguard.gate.looks import Look, Side, TrialRule
+from gapguard.params import ALWAYS_FROZEN
+from gapguard.training.experiment import Experiment
+from gapguard.training.recipe import Recipe
+from gapguard.workspace import Workspace
+
+SHARES = (0.5, 0.75, 0.9)  # of RW in the draws. Few, so that a baseline at one of them is seldom trained again
+
+_SYNTHETIC_VIEWS = 2  # a short training draws each VW image only a few times
+
+
+class Arena:
+    def __init__(self, real: Dataset, workspace: Workspace) -> None:
+        params = workspace.params
+        self.real, self.val, self.train, self.gate = real.split("train"), real.split("val"), params.train, params.gate
+        self.imgsz = params.model.imgsz
+        self._groups = group_images(self.val, params.data.group_by, params.contract.duplicate_tolerance)
+        engine = self.gate.engine or "light"
+        frozen = self.train.freeze or engine in ALWAYS_FROZEN
+        settings = {"engine": engine, "steps": self.gate.trial_steps, "seed": self.gate.seed, "freeze": frozen}
+        self._experiment = Experiment(
+            workspace, real, self.train.model_copy(update=settings), added_views=_SYNTHETIC_VIEWS
+        )
+
+    def share_of_real(self, synthetic: Sequence[Sample], real_share: float | None) -> float:
+        return real_share if real_share and synthetic else len(self.real) / (len(self.real) + len(synthetic))
+
+    def recipe(self, title: str, synthetic: Sequence[Sample], real_share: float, length: float = 1.0) -> Recipe:
+        recipe = Recipe.pooled(title, self.real, synthetic, real_share)
+        return replace(recipe, phases=(replace(recipe.phases[0], length=length),))
+
+    def last_look(
+        self, before: Recipe, after: Recipe, blindness: str | None = None, only_for_harm: bool = False, among: int = 1
+    ) -> Look:
+        def sides(seeds: int) -> tuple[Side, Side]:
+            [[first], [second]] = self._experiment.matches([before, after], range(seeds), self.val)
+            return first, second
+
+        rule = TrialRule(self._groups, self._experiment.classes, self.gate, among)
+        return rule.last_look(sides, blindness, only_for_harm)
