@@ -107,11 +107,9 @@ def backbone_of(params):
 
 def trial_of(real, release, params):
     """The trial alone, also of a release that the audit would block first."""
-    from gapguard.gate.check import groups_of
-    from gapguard.gate.trial import TrialRunner
+    from gapguard.gate.trial import run_trial
 
-    real = api.load_dataset(real, params, real=True)
-    return TrialRunner(real, release, groups_of(real.split("val"), params), Workspace(params)).run()
+    return run_trial(api.load_dataset(real, params, real=True), release, Workspace(params), params.train.real_share)
 
 
 def set_options(settings=toy.QUICK):

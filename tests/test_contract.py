@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import gapguard, quick
-from PIL import Image
+from PIL import Image, ImageOps
 from toy import codes, put, scenes, write_yolo
 
 from gapguard import api
@@ -76,6 +76,35 @@ def test_a_resized_and_recompressed_leak_is_found(folder, real, split, size):
         (f"{folder}/images/leak.jpg",),
     )
     assert source.name in finding.message
+
+
+@pytest.mark.parametrize(
+    ("split", "window", "mirrored", "size"),
+    [
+        ("val", (0, 0, 96, 64), True, (96, 64)),
+        ("test", (7, 5, 85, 58), False, (78, 53)),
+        ("val", (30, 0, 94, 64), True, (128, 128)),
+        ("test", (0, 20, 70, 64), False, (96, 64)),
+        ("train", (7, 5, 85, 58), True, (96, 64)),
+    ],
+)
+def test_a_mirrored_or_cropped_copy_of_a_held_out_image_is_a_leak(folder, real, split, window, mirrored, size):
+    source = sorted((real / split / "images").iterdir())[3]
+    crop = Image.open(source).crop(window).resize(size, Image.BICUBIC)
+    (ImageOps.mirror(crop) if mirrored else crop).save(folder / "images/leak.jpg", quality=85)
+    found = [(each.code, each.files, source.name in each.message) for each in api.validate(folder, real=real).findings]
+    assert found == [("leakage", (f"{folder}/images/leak.jpg",), True)] * (split != "train")
+
+
+def test_crops_of_a_fixed_cameras_frames_are_leaks_only_if_the_frame_is_held_out(public_data):
+    real = api.load_dataset(public_data / "cars/real", real=True)
+    for split in ("train", "val", "test"):
+        for number, sample in enumerate(real.split(split)[:30:3]):
+            height, width = sample.facts.height, sample.facts.width
+            crop = sample.pixels()[height // 9 :, width // 7 : -width // 11]
+            put(f"crops/images/{split}{number}.jpg", crop[:, :: (-1) ** number].copy())
+    [leaks] = [each for each in api.validate("crops", real=real).findings if each.code == "leakage"]
+    assert sorted(Path(file).stem[:-1] for file in leaks.files) == ["test"] * 10 + ["val"] * 10
 
 
 def test_frames_of_one_video_are_not_leaks(public_data):

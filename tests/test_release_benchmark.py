@@ -1,27 +1,27 @@
 import json
+import lzma
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import toy
-from conftest import trial_of
 from scipy.stats import bootstrap, spearmanr
 from typer.testing import CliRunner
 
-from benchmarks.releases import catalogue, faults, replay, scores
+from benchmarks.releases import catalogue, faults, scores
 from benchmarks.releases.__main__ import app
 from benchmarks.releases.probe import probe_score
 from benchmarks.releases.records import Job, Records
 from gapguard import api
 from gapguard.features.runtime import torch_threads
 from gapguard.params import parse_params
-from gapguard.scoring.matching import f1_of
 
 SETTINGS = [*toy.QUICK, "train.steps=40", "model.precision=fp32"]
 PARAMS = parse_params(b"", "test", SETTINGS)
-CLEAN, BROKEN = "more of the same", "replaced, boxes loose"
-TWO_RECIPES = {CLEAN: catalogue.RECIPES[CLEAN], BROKEN: catalogue.Recipe(fault=faults.loose, replaces=True)}
+CLEAN, BROKEN = "more of the same", "boxes loose"
+TWO_RECIPES = {name: catalogue.RECIPES[name] for name in (CLEAN, BROKEN)}
 
 
 def benchmark(*arguments):
@@ -35,9 +35,7 @@ def renders(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def family(real, renders, tmp_path_factory):
-    family = catalogue.Family(real, renders, [], tmp_path_factory.mktemp("releases"), PARAMS)
-    family.recipes |= TWO_RECIPES
-    return family
+    return catalogue.Family(real, renders, [], tmp_path_factory.mktemp("releases"), PARAMS)
 
 
 @pytest.fixture(scope="module")
@@ -65,14 +63,11 @@ def records(run, tmp_path_factory):
         (CLEAN, 60, 0, 0, 0),
         ("dark", 60, 0, 0, 60),
         ("objects unrendered", 60, 0, 0, 60),
-        ("a quarter upside down", 60, 0, 0, 15),
         ("a quarter shifted", 60, 0, 0, 15),
         ("duplicated", 60, 0, 0, 0),
-        ("tiny and shifted", 3, 0, 0, 3),
         ("vw-on-rw", 60, 0, 0, 60),
-        ("replaced by others", 30, 0, 30, 0),
         ("replaced by half", 0, 0, 15, 0),
-        ("replaced, boxes shifted", 0, 30, 0, 30),
+        ("replaced, blurred", 30, 0, 30, 30),
     ],
 )
 def test_a_release_changes_what_its_name_says(family, name, added, relabelled, removed, unlike_the_clean):
@@ -92,53 +87,63 @@ def test_an_unrendered_object_leaves_its_box_and_none_of_its_paint(family):
     assert boxes == list(sample.boxes)
 
 
+def test_swapped_classes_are_a_release_only_where_there_are_several(family, tmp_path):
+    classes = ("car", "bus")
+    real = toy.write_real(tmp_path / "real", classes, (4, 4, 4))
+    renders = toy.write_yolo(tmp_path / "renders", toy.scenes(36, 7, classes=classes), classes)
+    two = catalogue.Family(real, renders, [], tmp_path / "scratch", PARAMS)
+    clean, swapped = (
+        [box.label for each in two.release(name).added for box in each.boxes] for name in (CLEAN, "classes swapped")
+    )
+
+    assert "classes swapped" not in family.recipes
+    assert [{"car": "bus", "bus": "car"}[label] for label in clean] == swapped
+
+
 @pytest.mark.parametrize("name", [CLEAN, BROKEN])
-def test_the_replay_gives_what_the_gate_gives(records, family, real, name):
-    release = family.release(name)
-    checked = api.check(real, release.candidate[-1], PARAMS, baseline=release.baseline, replaces=name == BROKEN)
-    trial = checked.trial or trial_of(real, release, PARAMS)
-    replayed = scores.Results.of(records, "development").predictors
-    row = records.settings["releases"].index(name)
-    by_seed = replay.last_look(records, name).change.by_seed
-    # Stored confidences are rounded, so at the edge of a decision only one of the two may take a second look.
-    shared = min(len(by_seed), trial.seeds)
-    gates_delta = np.diff([*trial.f1_by_seed[:shared], *by_seed[shared:]]).mean()
+def test_the_records_give_the_verdict_that_the_gate_gives(records, family, real, name):
+    release, row = family.release(name), records.releases.index(name)
+    checked = api.check(real, release.candidate[-1], PARAMS, baseline=release.baseline)
+    results = scores.Results.of(records)
 
-    assert replayed[scores.GATE].blocks[row] == (checked.verdict == "block") == (name == BROKEN)
-    assert by_seed[:shared] == pytest.approx(np.array(trial.f1_by_seed[:shared]), abs=4e-3)
-    assert replayed[scores.GATE].value[row] == pytest.approx(gates_delta, abs=8e-3)
-    assert replayed["BCE trend"].value[row] == pytest.approx(checked.latent_bce.delta, abs=1e-9)
+    assert results.decisions[row][:2] == (checked.verdict, checked.cause)
+    assert results.predictors[scores.GATE].blocks[row] == results.broken[row] == (name == BROKEN)
+    assert results.predictors["BCE trend"].value[row] == pytest.approx(checked.latent_bce.delta, abs=1e-7)
 
 
-def test_the_truth_is_what_train_scores_with_other_seeds(records, family, real):
-    params = parse_params(b"", "test", [*SETTINGS, "train.seed=1001"])
+def test_a_release_that_is_blocked_for_its_labels_gets_in_after_its_repair(records):
+    assert scores.Results.of(records).after_repair[BROKEN].verdict != "block"
+
+
+def test_records_name_no_file(records):
+    assert not re.search(r"\.(png|jpg|txt)|/tmp", records.path.read_text())
+
+
+def test_the_truth_is_what_train_scores_at_a_fixed_share_with_other_seeds(records, family, real):
+    params = parse_params(b"", "test", [*SETTINGS, "train.seed=1001", "train.real_share=0.5"])
     with torch_threads(1):
         trained = api.train(real, params, add=family.release(CLEAN).candidate)
-    counts = records.matches(Job("truth", CLEAN, 1), "test").counts()
 
-    assert f1_of(counts.sum(axis=(0, 1))) == pytest.approx(trained.f1) != 0
-
-
-def test_each_half_of_the_test_split_is_scored_without_the_other(records):
-    spoiled = Records(records.path)
-    detections = np.array(spoiled.found["truth", CLEAN, 0]["test"])
-    spoiled.found["truth", CLEAN, 0]["test"] = detections[:, np.isin(detections[0], records.settings["development"])]
-
-    assert len(records.settings["development"]) == 10
-    assert replay.changes(spoiled, "development").tolist() == replay.changes(records, "development").tolist()
-    assert replay.changes(spoiled, "held-out")[0] < replay.changes(records, "held-out")[0]
-    assert all("test" not in record for job, record in records.found.items() if job.kind == "trial")
+    assert records.found[Job("truth", CLEAN, 1)]["f1"]["test"] == pytest.approx(trained.f1, abs=1e-4) != 0
 
 
 def test_a_stopped_pass_goes_on_with_what_it_lacks(records, run, tmp_path):
-    lines = records.path.read_text().splitlines(keepends=True)
-    stopped = toy.put(tmp_path / "toy.jsonl", "".join(lines[:-1]))
+    first, lost, *rest = records.path.read_text().splitlines(keepends=True)
+    stopped = toy.put(tmp_path / "toy.jsonl", "".join([first, *rest]))
 
     assert "lacks 1 jobs" in benchmark("report", stopped).output
     assert run(stopped).exit_code == 0
     *kept, redone = stopped.read_text().splitlines(keepends=True)
-    assert kept == lines[:-1]
-    assert json.loads(redone)["val"] == json.loads(lines[-1])["val"]
+    assert kept == [first, *rest]
+    assert json.loads(redone)["f1"] == json.loads(lost)["f1"]
+
+
+def test_records_of_the_first_format_open_whole(tmp_path):
+    released = Path(__file__).parent / "released/records-14629a6.jsonl.xz"
+    result = benchmark("report", toy.put(tmp_path / "old.jsonl", lzma.decompress(released.read_bytes())), "--releases")
+
+    assert all(f"\n| {name} |" in result.stdout for name in (scores.GATE, "SSIM", "DataEval drift", "vw-on-rw"))
+    assert re.search(r"\| boxes shifted \| −0.\d+ \| −0.\d+ \| block: lowers F1", result.stdout)
 
 
 def test_records_from_before_a_parameter_existed_are_resumed(records, run, tmp_path):
@@ -160,8 +165,8 @@ def test_records_of_other_settings_are_left_alone(records, run, tmp_path):
 def test_the_report_has_every_predictor_and_a_plot(records, tmp_path):
     result = benchmark("report", records.path, "--releases", "--plot", tmp_path / "plot.png")
 
-    assert "| The gate | 1.00 / 1.00 | 1.00 (0.00 to 1.00) | 1 of 1, 100%" in result.stdout
-    for name in ("BCE trend", "excess_delta", "FID", "KID", "SSIM", "Object BCE", "DataEval drift", "Ridge probe"):
+    assert "| Broken | 1 | 0 | 0 |" in result.stdout
+    for name in (scores.GATE, "BCE trend", "Object BCE", "Object KID", "Ridge probe"):
         assert f"\n| {name} |" in result.stdout
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
@@ -174,8 +179,7 @@ def test_a_small_synthetic_set_is_refused(real, synthetic):
 
 
 def test_the_probe_learns_where_boxes_are_and_is_misled_by_shifted_ones(family):
-    release = family.release("replaced, boxes shifted")
-    clean, broken, val = release.before, release.after, family.real.split("val")
+    clean, broken, val = family.release(CLEAN).added, family.release("boxes shifted").added, family.real.split("val")
     redness = {s: [np.diff(s.pixels()[4::8, 4::8, 1::-1] / 255)] for s in (*clean, *broken, *val)}
 
     assert probe_score(clean, val, redness) > 0.5 > probe_score(broken, val, redness)
@@ -186,7 +190,7 @@ def test_the_probe_learns_where_boxes_are_and_is_misled_by_shifted_ones(family):
     [(81, 263, "81 of 263, 31% (26 to 37)"), (0, 20, "0 of 20, 0% (0 to 16)"), (1, 29, "1 of 29, 3% (1 to 17)")],
 )
 def test_shares_have_wilson_intervals(blocked, of, text):
-    assert scores.share_blocked(np.arange(of) < blocked) == text
+    assert scores.share(np.arange(of) < blocked) == text
 
 
 def test_the_interval_on_a_correlation_is_the_bootstraps():

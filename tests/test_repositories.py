@@ -97,7 +97,7 @@ def cars(public_data, tmp_path_factory):
         patch.chdir(root / "ml")
         folders = ["--real", public_data / "cars/real", "--synthetic", "data/synthetic"]
         shutil.copytree(public_data / "cars/synthetic/town1", "data/synthetic/town1", copy_function=shutil.copyfile)
-        short = ["gate.engine=light", "train.real_share=0.33"]  # the default engine takes ten minutes
+        short = ["train.real_share=0.33"]
         gapguard("init", *folders, settings=[*toy.QUICK[:2], *short])
         commit("Accept town1")
         run("git", "switch", "--create", "release")

@@ -3,13 +3,20 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from gapguard.data.findings import Finding
-from gapguard.gate.looks import TAIL, outcome_of
+from gapguard.gate.looks import LOOKS, TAIL, TrialRule, outcome_of
 from gapguard.gate.trial import images_needed
-from gapguard.gate.verdict import decide
+from gapguard.gate.verdict import Stages, decide
+from gapguard.params import GateParams
 from gapguard.scoring.comparison import Change, compare
-from gapguard.scoring.matching import f1_of
+from gapguard.scoring.matching import Matches, f1_of, score
+
+
+def tried(outcome, stress=None, amount=None):
+    others = {"stress_test": stress, "amount": amount}
+    return outcome and SimpleNamespace(outcome=outcome, **{name: tried(each) for name, each in others.items()})
 
 
 @pytest.mark.parametrize(
@@ -32,8 +39,7 @@ from gapguard.scoring.matching import f1_of
 def test_the_verdict_table(finding, rule, flagged, excess_below, outcome, stress, verdict):
     findings = [Finding("code", finding, "", ())] if finding else []
     trend = SimpleNamespace(flagged=flagged, worse_than_growth=excess_below)
-    trial = outcome and SimpleNamespace(outcome=outcome, stress_test=stress and SimpleNamespace(outcome=stress))
-    assert decide(findings, trend, trial, rule) == verdict
+    assert decide(Stages(findings, None, trend, tried(outcome, stress), rule)).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -51,8 +57,27 @@ def test_the_verdict_table(finding, rule, flagged, excess_below, outcome, stress
 )
 def test_the_audits_part_in_the_verdict(audited, inherited, outcome, verdict):
     audit = SimpleNamespace(outcome=audited, faults=[SimpleNamespace(inherited=each) for each in inherited])
-    trial = outcome and SimpleNamespace(outcome=outcome, stress_test=None)
-    assert decide([], None, trial, "trial", audit=audit) == verdict
+    assert decide(Stages(audit=audit, trial=tried(outcome))).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("code", "mislabelled", "outcome", "amount", "expected"),
+    [
+        ("leakage", True, None, None, ("block", "contract")),
+        ("box_outside", False, None, None, ("block", "contract")),
+        ("box_outside", True, None, None, ("block", "labels")),
+        (None, True, "harm", None, ("block", "labels")),
+        (None, False, "harm", None, ("block", "content")),
+        (None, False, "clear", "harm", ("warn", "amount")),
+        (None, False, "inconclusive", "harm", ("warn", "amount")),
+        (None, False, "inconclusive", "clear", ("warn", None)),
+        (None, False, "clear", "inconclusive", ("pass", None)),
+    ],
+)
+def test_each_cause(code, mislabelled, outcome, amount, expected):
+    audit = SimpleNamespace(outcome="faulty", faults=[SimpleNamespace(inherited=False)]) if mislabelled else None
+    findings = [Finding(code, "error", "", ())] if code else []
+    assert decide(Stages(findings, audit, trial=tried(outcome, amount=amount)))[:2] == expected
 
 
 @pytest.mark.parametrize(
@@ -68,8 +93,10 @@ def test_the_trials_outcome(delta, interval, outcome):
     assert outcome_of(delta, interval, 0.03) == outcome
 
 
-@pytest.mark.parametrize(("seed_noise", "image_noise"), [(0.04, 0.0), (0.0, 0.15), (0.02, 0.1)])
-def test_the_interval_covers_both_seed_and_validation_noise(seed_noise, image_noise):
+@pytest.mark.parametrize(
+    ("seed_noise", "image_noise", "joint_noise"), [(0.04, 0, 0), (0, 0.15, 0), (0.02, 0.1, 0.1), (0, 0.05, 0.3)]
+)
+def test_the_interval_covers_both_seed_and_validation_noise(seed_noise, image_noise, joint_noise):
     """Each image has one object, found in part; the candidate finds 0.05 less of it on average."""
     random, covered = np.random.default_rng(0), []
 
@@ -79,12 +106,80 @@ def test_the_interval_covers_both_seed_and_validation_noise(seed_noise, image_no
     truth = f1_of(np.array([0.55, 0.55, 1])) - f1_of(np.array([0.6, 0.6, 1]))
     for _ in range(200):
         after = 0.55 + random.normal(0, seed_noise, (3, 1)) + random.normal(0, image_noise, (1, 40))
+        after += random.normal(0, joint_noise, (3, 40))
         low, high = compare(counts(np.full((3, 40), 0.6)), counts(after), np.arange(40)).interval(TAIL)
         covered.append(low <= truth <= high)
-    assert 0.88 <= np.mean(covered) <= 0.99
+    assert 0.9 <= np.mean(covered) <= 0.99
+
+
+def detected(confidence, labels):
+    """One object an image, and one detection of it."""
+    hit, objects = np.ones((len(labels), 10), bool), np.eye(labels.max() + 1, dtype=int)[labels]
+    return Matches(np.arange(len(labels)), labels, confidence, hit, ~hit, objects)
+
+
+def last_look(before, after, labels, **options):
+    """Each side's confidences are by seed and image."""
+
+    def sides(seeds):
+        return tuple([detected(each, labels) for each in side[:seeds]] for side in (before, after))
+
+    return TrialRule(np.arange(len(labels)), ["car", "bus", "van"], GateParams()).last_look(sides, **options)
+
+
+@pytest.mark.parametrize(
+    ("classes", "loss", "error", "most"), [(1, 0, "harm", 5), (1, 0.03, "clear", 5), (3, 0, "harm", 10)]
+)
+def test_the_error_rate_holds_over_both_looks(classes, loss, error, most, monkeypatch):
+    """The noise is so large that the limit on the drop protects nothing. The classes share a second 5%."""
+    monkeypatch.setattr("gapguard.scoring.comparison._RESAMPLES", 200)
+    random, labels, runs = np.random.default_rng(0), np.arange(90) % classes, 1000
+    f1 = 2 / 3 - loss  # at confidence 0.5, half of each object counts as found
+    centre = 0.2 + 0.6 * f1 / (2 - f1)
+    looks = []
+    for _ in range(runs):
+        noise = sum(
+            random.uniform(-1, 1, shape) * size for shape, size in (((8, 1), 0.06), (90, 0.16), ((8, 90), 0.04))
+        )
+        looks.append(last_look(np.full((8, 90), 0.5), centre + noise, labels))
+    assert {look.seeds for look in looks} == set(LOOKS)
+    errors = sum(look.outcome == error for look in looks)
+    assert errors and binomtest(errors, runs, most / 100, alternative="greater").pvalue > 0.05
+
+
+def test_f1_is_reported_at_one_threshold_and_judged_over_many():
+    labels = np.zeros(60, int)
+    before = np.tile(np.where(np.arange(60) < 20, 0.51, 0.9), (8, 1))
+    look = last_look(before, before - 0.02, labels)
+    assert look.overall.f1_candidate == pytest.approx(score(detected(before[0] - 0.02, labels)).f1) == 0.8
+    assert (look.overall.delta, look.outcome) == (pytest.approx(-0.2), "clear")
+
+
+@pytest.mark.parametrize(
+    ("lost_by_seed", "seeds", "outcome"),
+    [
+        ([0] * 8, 4, "clear"),
+        ([18] * 8, 4, "harm"),
+        ([0, 28, 2, 28, 20, 20, 20, 20], 8, "harm"),
+        ([0, 28, 0, 28, 0, 0, 0, 0], 8, "inconclusive"),
+        ([0, 6, 0, 0, 0, 0, 0, 0], 8, "clear"),
+    ],
+)
+def test_a_rare_class_gets_a_verdict_and_a_second_look_of_its_own(lost_by_seed, seeds, outcome):
+    labels = (np.arange(2000) < 30).astype(int)
+    after = np.array([np.where(np.arange(2000) < lost, 0.1, 0.9) for lost in lost_by_seed])
+    look = last_look(np.full((8, 2000), 0.9), after, labels)
+    assert (look.overall.outcome, look.seeds, look.outcome) == ("clear", seeds, outcome)
+
+
+@pytest.mark.parametrize(("confidence", "blindness"), [(0.1, None), (0.9, "The boxes are too small.")])
+def test_a_blind_trial_neither_clears_nor_blocks(confidence, blindness):
+    for after in (0.0, confidence):
+        look = last_look(np.full((8, 40), confidence), np.full((8, 40), after), np.zeros(40, int), blindness=blindness)
+        assert (look.outcome, look.seeds, bool(look.blindness)) == ("inconclusive", LOOKS[0], True)
 
 
 def test_a_small_val_split_says_how_many_images_would_do():
     small = Change(0.8, 0.8, np.zeros((6, 2)), seed_variance=0.0, validation_variance=0.03**2, groups=400)
-    assert images_needed(small, 400, 0.03) == pytest.approx(400 * 1.88**2, rel=0.02)
+    assert images_needed(small, 400, 0.03) == pytest.approx(400 * 1.96**2, rel=0.02)
     assert images_needed(replace(small, seed_variance=0.03**2), 400, 0.03) is None

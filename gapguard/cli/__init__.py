@@ -1,5 +1,7 @@
 """The command line: parse, call, print. Commands import what they need when they run, so `--help` is quick."""
 
+import atexit
+import gc
 from typing import Any
 
 import typer
@@ -69,4 +71,7 @@ for _function in _COMMANDS:
 
 
 def main() -> None:
+    # The libraries bring millions of objects that are never garbage. Looking through them took seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="gapguard")

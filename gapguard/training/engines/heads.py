@@ -6,7 +6,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -24,12 +24,16 @@ from gapguard.training.recipe import Mix, Recipe
 if TYPE_CHECKING:
     from gapguard.workspace import Workspace
 
+VIEWS_REMEMBERED = 4096  # with their targets, from one seed to the next
+
 _WEIGHT_DECAY = 0.01
 _WARM_UP_SHARE = 0.1
 _FINAL_RATE_SHARE = 0.1
 _AVERAGED_SHARE = 0.3  # the result is the mean of the weights over this last part of training
 _MAX_GRADIENT_NORM = 10.0
 _MIN_CONFIDENCE = 0.001  # as in Ultralytics' validation
+
+_numbered = lru_cache(VIEWS_REMEMBERED)(View.numbered)
 
 
 class HeadEngine(Engine):
@@ -69,7 +73,7 @@ class HeadEngine(Engine):
         rate: float,
     ) -> nn.Module:
         """AdamW on the maps of a few fixed views of each image. `loss` gets the head's output for some views."""
-        view = cache(partial(View.numbered, imgsz=self.imgsz, canvas=self.canvas))
+        view = partial(_numbered, imgsz=self.imgsz, canvas=self.canvas)
         draws = mix.draw(steps * self.batch, seed)
         views = [view(sample, turn % self._task.views_of(sample)) for sample, turn in draws]
         self.maps.prepare(views)
@@ -124,6 +128,7 @@ class HeadDetector(Detector):
         self.network.eval()
         for batch in batches_of_one_shape(samples, self.engine.imgsz):
             views = [self.view(sample, self.engine.imgsz) for sample in batch]
+            self.engine.maps.prepare(views)  # on every core, which a lone training would leave idle
             for view, xyxy, scores in zip(views, *(each.cpu() for each in self.candidates(views)), strict=True):
                 confidence, label = scores.max(dim=1)
                 rows = torch.column_stack([xyxy, confidence, label])[confidence > _MIN_CONFIDENCE]

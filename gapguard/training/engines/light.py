@@ -1,7 +1,7 @@
 """The `light` engine: a heat map of object centres and a box at each cell, from a head of a few small layers."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from gapguard.cache import Arrays
 from gapguard.features.runtime import seeded
 from gapguard.features.views import View
 from gapguard.training.engines.base import Detector
-from gapguard.training.engines.heads import HeadDetector, HeadEngine
+from gapguard.training.engines.heads import VIEWS_REMEMBERED, HeadDetector, HeadEngine
 from gapguard.training.recipe import Mix, Recipe
 
 _STRIDE = 8
@@ -81,7 +81,8 @@ class _Targets(NamedTuple):
     shares: np.ndarray  # of the box loss; an object's add up to its weight
 
 
-def _targets(view: View, classes: Sequence[str]) -> _Targets:
+@lru_cache(VIEWS_REMEMBERED)
+def _targets(view: View, classes: tuple[str, ...]) -> _Targets:
     """A soft label lowers its object's peak, and its share of the box loss, by its weight."""
     centres = _centres(view.canvas[1] // _STRIDE, view.canvas[0] // _STRIDE)
     heat = np.zeros((len(centres), len(classes)), np.float32)
@@ -128,10 +129,8 @@ class LightEngine(HeadEngine):
         return HeadDetector(self, self._head(seed, self.weights(recipe, seed)), _NMS_IOU)
 
     def train(self, mix: Mix, steps: int, seed: int, start: Arrays | None) -> nn.Module:
-        targets_of = cache(lambda view: _targets(view, self.classes))
-
         def loss(outputs: torch.Tensor, views: Sequence[View]) -> torch.Tensor:
-            return _loss(outputs, [targets_of(view) for view in views])
+            return _loss(outputs, [_targets(view, self.classes) for view in views])
 
         return self.descend(
             self._head(seed, start), loss, mix, steps, seed, _CONTINUED_RATE if start else _LEARNING_RATE
