@@ -1,46 +1,31 @@
-"""The gate on cars, with town1 as the baseline: its time, and its verdict on town3, clean and with broken labels."""
+"""The time of a check on cars, with town1 as the baseline and the 299 images of town3 as the release."""
 
 import json
+import os
+import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Finished, Row, cars, duration, empty_cache, gapguard, params, report, timed, times
-from benchmarks.releases.faults import moved
 from gapguard import api
-from gapguard.data.write import YoloWriter
 from gapguard.params import TrainParams
 from gapguard.training.engines.ultralytics import UltralyticsEngine
 
 NO_AUDIT = "import gapguard.gate.check as gate; gate.audit_labels = lambda *_: None"
-RELABELLINGS = {
-    "saved again": list,  # new bytes, so nothing of its side is cached
-    "boxes shifted by half": lambda boxes: [moved(box, shift=0.5) for box in boxes],
-    "boxes 1.8 times too large": lambda boxes: [moved(box, scale=1.8) for box in boxes],
-    "labels emptied": lambda _: [],
-}
+IMPORTS = "import great_expectations, matplotlib.figure, mlflow, timm, torchvision, gapguard.gate.check"
 
 
-def write_town3(out: Path, name: str) -> Path:
-    writer = YoloWriter(out, ["car"])
-    for sample in api.load_dataset(cars() / "synthetic/town3").samples:
-        writer.add(Path(sample.name).stem, sample.pixels(), RELABELLINGS[name](sample.boxes))
-    return out
-
-
-def check(release: Path, *options: str, first: str = "") -> Finished:
-    folders = "--real", cars() / "real", "--baseline", cars() / "synthetic/town1", "--release", release
+def check(town: str, *options: str, first: str = "") -> Finished:
+    towns = cars() / "synthetic"
+    folders = "--real", cars() / "real", "--baseline", towns / "town1", "--release", towns / town
     return gapguard("check", "--json", *folders, *options, first=first)
 
 
 def verdict(finished: Finished) -> str:
     result = json.loads(finished.stdout)
-    words = [result["verdict"]]
-    if trial := result["trial"]:
-        low, high = trial["interval"]
-        words.append(f"F1 {trial['delta']:+.3f} ({low:+.3f} to {high:+.3f}), {trial['seeds']} seeds")
-    words += [f"{each['kind']} in {each['share']:.0%}" for each in (result["audit"] or {}).get("faults", [])]
-    return "; ".join(words)
+    seeds = f"{result['trial']['seeds']} seeds" if result["trial"] else None
+    return ", ".join(filter(None, [result["verdict"], result["cause"], seeds]))
 
 
 def retraining_seconds() -> float:
@@ -54,28 +39,32 @@ def retraining_seconds() -> float:
     return (long - short) / (45 - 5) * TrainParams().epochs * images / UltralyticsEngine.default_batch
 
 
-def without_trial() -> Iterator[Row]:
-    runs = []
-    for first in (NO_AUDIT, ""):
-        with empty_cache():
-            check(cars() / "synthetic/town4", "--no-trial", first=first)
-            runs.append(check(cars() / "synthetic/town3", "--no-trial", first=first))
-    without, finished = runs
-    peer = f"without the audit, {duration(without.seconds)}: {duration(finished.seconds - without.seconds)} more"
-    yield Row("town3, `--no-trial`", duration(finished.seconds), peer, verdict(finished), "20 s more")
+def check_after(cache: Path, *options: str, first: str = "") -> Finished:
+    """From a copy of that cache, so that the release is new to each run."""
+    with empty_cache():
+        shutil.copytree(cache, os.environ["GAPGUARD_CACHE_DIR"])
+        return check("town3", *options, first=first)
 
 
-def with_trial() -> Iterator[Row]:
-    with empty_cache() as scratch:
+def new_images() -> Iterator[Row]:
+    with empty_cache():
         retraining = retraining_seconds()
-        cold = check(cars() / "synthetic/town3")
-        yield Row("town3, baseline not cached", duration(cold.seconds), "", verdict(cold), "not blocked")
-        for name, relabel in RELABELLINGS.items():
-            finished = check(write_town3(scratch / name, name))
-            peer = f"retraining, {duration(retraining)}: {times(retraining / finished.seconds)}"
-            target = "not blocked, 10×" if relabel is list else "blocked"
-            yield Row(f"town3, {name}", duration(finished.seconds), peer, verdict(finished), target)
+
+    def row(what: str, finished: Finished, target: str) -> Row:
+        peer = f"retraining, {duration(retraining)}: {times(retraining / finished.seconds)}"
+        return Row(what, duration(finished.seconds), peer, verdict(finished), target)
+
+    with empty_cache():
+        yield row("Nothing cached", check("town3"), "15×")
+    with empty_cache():
+        check("town4")
+        cache = Path(os.environ["GAPGUARD_CACHE_DIR"])
+        yield row("Only the baseline cached", check_after(cache), "30×")
+        untried, unaudited = (check_after(cache, "--no-trial", first=first) for first in ("", NO_AUDIT))
+    peer = f"without the audit, {duration(unaudited.seconds)}: {duration(untried.seconds - unaudited.seconds)} more"
+    yield Row("The same with `--no-trial`", duration(untried.seconds), peer, verdict(untried), "20 s more")
+    yield Row("Importing the libraries", duration(gapguard("--version", first=IMPORTS).seconds))
 
 
 if __name__ == "__main__":
-    report(without_trial, with_trial)
+    report(new_images)

@@ -181,5 +181,5 @@ def test_a_blind_trial_neither_clears_nor_blocks(confidence, blindness):
 
 def test_a_small_val_split_says_how_many_images_would_do():
     small = Change(0.8, 0.8, np.zeros((6, 2)), seed_variance=0.0, validation_variance=0.03**2, groups=400)
-    assert images_needed(small, 400, 0.03) == pytest.approx(400 * 1.96**2, rel=0.02)
+    assert images_needed(small, 400, 0.03) == pytest.approx(400 * 1.88**2, rel=0.02)
     assert images_needed(replace(small, seed_variance=0.03**2), 400, 0.03) is None

@@ -15,7 +15,7 @@ from gapguard.data.dataset import Sample
 from gapguard.data.duplicates import look_alike
 from gapguard.data.images import THUMBNAIL_SIDE, resize
 
-_CELLS = 12  # the windows that are tried first have their edges on such a grid
+_CELLS = 16  # the windows that are tried first have their edges on such a grid
 _SPANS = np.array([(a, b) for a in range(_CELLS) for b in range(a + _CELLS // 2, _CELLS + 1)]) / _CELLS
 _FREQUENCIES = 6
 _CANDIDATES = 3

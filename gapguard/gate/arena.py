@@ -11,7 +11,9 @@ from gapguard.training.experiment import Experiment
 from gapguard.training.recipe import Recipe
 from gapguard.workspace import Workspace
 
-SHARES = (0.5, 0.75, 0.9)  # of RW in the draws. Few, so that a baseline at one of them is seldom trained again
+# Of RW in the draws. They are few, so that a baseline is seldom trained again. The trial takes the first if it can: at
+# a half, the light head shrugs off faults that a YOLO head does not, and at a quarter its seeds disagree too much.
+SHARES = (0.33, 0.5, 0.75, 0.9)
 
 _SYNTHETIC_VIEWS = 2  # a short training draws each VW image only a few times
 

@@ -17,6 +17,7 @@ from gapguard.training.recipe import REAL, Recipe
 from gapguard.workspace import Workspace
 
 _MIN_BOX_PX = 8
+_FIRST_RELEASE_SHARE = 0.75
 _MIN_VISIBLE_SHARE = 0.1  # a release with less of the draws is also tried oversampled
 _STRESS_SHARE = 0.5  # of the VW draws
 
@@ -92,7 +93,7 @@ def _real_share(arena: Arena, release: Release) -> float:
         pooled = arena.share_of_real(max(release.before, release.after, key=len), None)
         own = max(share for share in SHARES if share <= max(pooled, SHARES[0]))
     # Against RW alone the shares cannot be equal, so a first release gets little enough not to crowd RW out.
-    return own if release.before else max(own, SHARES[1])
+    return own if release.before else max(own, _FIRST_RELEASE_SHARE)
 
 
 def _why_unsure(look: Look, val_images: int, needed: int | None) -> str:

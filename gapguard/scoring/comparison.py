@@ -30,13 +30,12 @@ class Change:
         return self.f1_after - self.f1_before
 
     def margin(self, tail: float) -> float:
-        """Student's margin that leaves `tail` on each side, with Welch and Satterthwaite's degrees of freedom."""
-        variance = self.seed_variance + self.validation_variance
-        if variance < 1e-20:
+        """Cochran and Cox's margin, which leaves `tail` on each side. Welch's is too narrow for a few seeds."""
+        variances = np.array([self.seed_variance, self.validation_variance])
+        if variances.sum() < 1e-20:
             return 0.0
-        doubt = self.seed_variance**2 / max(len(self.by_seed) - 1, 1)
-        doubt += self.validation_variance**2 / max(self.groups - 1, 1)
-        return float(stdtrit(variance**2 / doubt, 1 - tail) * np.sqrt(variance))
+        quantiles = stdtrit(np.maximum([len(self.by_seed) - 1, self.groups - 1], 1), 1 - tail)
+        return float(quantiles @ variances / np.sqrt(variances.sum()))
 
     def interval(self, tail: float) -> Interval:
         if self.groups < 2:  # one scene says nothing about another
