@@ -68,10 +68,10 @@ def test_amount_warns_with_a_share_that_then_passes(real, synthetic):
         "warn",
         "amount",
         "clear",
-        0.33,
+        0.5,
     )
     assert trial["amount"]["real_shares"] == pytest.approx([16 / 40, 16 / 150])
-    assert (trial["amount"]["cure"], trial["control"]["cause"]) == ({"real_share": 0.33, "f1": 1}, "amount")
+    assert (trial["amount"]["cure"], trial["control"]["cause"]) == ({"real_share": 0.5, "f1": 1}, "amount")
     assert (follow(command)["verdict"], follow(command)["trial"]["amount"]) == ("pass", None)
 
 

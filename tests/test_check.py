@@ -77,13 +77,14 @@ def test_broken_labels_are_blocked_and_named_before_any_trial(real, synthetic, p
 
 
 def test_the_trial_finds_harm_and_blames_the_content(real, synthetic, params):
-    trial = trial_of(real, added(synthetic, write_yolo(Path("release"), scenes(90, 3, grain=4), relabel=loose)), params)
+    release = write_yolo(Path("release"), scenes(90, 3, grain=4), relabel=toy.shifted)
+    trial = trial_of(real, added(synthetic, release), params)
     assert (trial.outcome, trial.control.cause) == ("harm", "content")
 
 
 def test_a_tiny_faulty_release_gets_a_stress_test(real, params):
     write_yolo(Path("accepted"), scenes(120, 1))
-    write_yolo(Path("release"), scenes(10, 4, grain=4), relabel=loose)
+    write_yolo(Path("release"), scenes(10, 4, grain=4), relabel=toy.shifted)
     trial = trial_of(real, added("accepted", "release"), params)
     assert trial.outcome != "harm"
     assert trial.stress_test.smoothed.delta < trial.smoothed.delta - 0.03

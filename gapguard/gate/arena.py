@@ -11,9 +11,9 @@ from gapguard.training.experiment import Experiment
 from gapguard.training.recipe import Recipe
 from gapguard.workspace import Workspace
 
-# Of RW in the draws. They are few, so that a baseline is seldom trained again. The trial takes the first if it can: at
-# a half, the light head shrugs off faults that a YOLO head does not, and at a quarter its seeds disagree too much.
-SHARES = (0.33, 0.5, 0.75, 0.9)
+# Of RW in the draws. They are few, so that a baseline is seldom trained again. With less RW than a half, harm
+# shows more, but so does noise: on cars and the demo the intervals widen, and sound releases get blocked.
+SHARES = (0.5, 0.75, 0.9)
 
 _SYNTHETIC_VIEWS = 2  # a short training draws each VW image only a few times
 
