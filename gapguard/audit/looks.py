@@ -212,7 +212,8 @@ class Looks:
                 worst = np.max([part.suspicion for part in parts], axis=0)
                 plain["misplaced"] = replace(parts[0], kind="misplaced", suspicion=worst)
         for count in plain.values():
-            if count.kind == "wrong_class":
+            # Witnesses that learnt the source's names, and still give two classes one name, cannot tell them apart.
+            if count.kind == "wrong_class" and set(count.classes) == set(count.classes.values()):
                 self.case.rename(count)
             else:
                 self.case.leave_out(replace(count, kind=self._closer_kind(count)))

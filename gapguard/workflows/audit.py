@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gapguard.audit.result import Audit
@@ -28,16 +29,18 @@ def audit_dataset(
     require_readable([dataset, real])
     from gapguard.audit.repair import write_repair
     from gapguard.audit.run import audit_labels
+    from gapguard.audit.settling import settled
     from gapguard.training.evaluation import require_shared_classes
 
     require_shared_classes(real, [dataset])
     known = {sample.digest for each in accepted for sample in each.samples}
     judged = [sample for sample in dataset.samples if sample.digest not in known]
-    audit = audit_labels(real, training_samples(accepted), judged, workspace)
+    judge = partial(audit_labels, real, training_samples(accepted), workspace=workspace)
+    audit = judge(judged)
     if out is None:
         return audit
     blind = audit.result.outcome == "blind"
-    if not blind and (repair := write_repair(dataset, audit, out, add_boxes, workspace)):
+    if not blind and (repair := write_repair(dataset, settled(audit, judged, judge), out, add_boxes, workspace)):
         return replace(audit, result=replace(audit.result, repair=repair))
     why = "what cannot be seen is not mended" if blind else "no image can be mended"
     return replace(audit, result=replace(audit.result, reasons=[*audit.result.reasons, f"No copy was written: {why}."]))

@@ -1,0 +1,31 @@
+"""The mends are audited in their turn, so that the gate does not block the copy for its labels again."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from gapguard.audit.result import Audit, Mend, brings_faults
+from gapguard.data.dataset import Sample
+
+_ROUNDS = 3
+
+
+def settled(audit: Audit, judged: Sequence[Sample], judge: Callable[[Sequence[Sample]], Audit]) -> Audit:
+    """The audit with the mends, and the faults, of every round."""
+    given, mends, faults = {sample.file: sample for sample in judged}, dict(audit.mends), list(audit.result.faults)
+    for _ in range(_ROUNDS if mends else 0):
+        kept = list(filter(None, (mends[file].after if file in mends else sample for file, sample in given.items())))
+        again = judge(kept)
+        further = again.mends if brings_faults(again.result) else _remnants(again, kept, mends)
+        if not further:
+            break
+        mends |= {file: replace(mend, before=given[file]) for file, mend in further.items()}
+        faults += again.result.faults
+    return replace(audit, result=replace(audit.result, faults=faults), mends=mends)
+
+
+def _remnants(again: Audit, kept: Sequence[Sample], mends: Mapping[str, Mend]) -> dict[str, Mend]:
+    """Where most of a source has boxes on nothing, and nothing can be seen in the rest, the rest is no better."""
+    lost = Counter(mend.before.source for mend in mends.values() if mend.why == "hidden")
+    doubtful = {each.name for each in again.result.sources if each.blindness and lost[each.name] > each.images}
+    return {each.file: Mend(each, each, None, "hidden", []) for each in kept if each.source in doubtful}
