@@ -15,7 +15,8 @@ from gapguard.cli.options import Overrides, command
 from gapguard.errors import UsageError
 from gapguard.files import require_outside
 
-PUBLISHED = dict.fromkeys(DEVELOPMENT, ("model.imgsz=128",)) | dict.fromkeys(UNSEEN, (GROUPED,))
+_SMALL = "model.imgsz=128"  # a pass at the default size takes twice as long
+PUBLISHED = dict.fromkeys(DEVELOPMENT, (_SMALL,)) | dict.fromkeys(UNSEEN, (_SMALL, GROUPED))
 MIN_TRUTH_SEEDS = 3
 
 app = typer.Typer(add_completion=False, help=__doc__)

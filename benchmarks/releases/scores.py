@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import binomtest, rankdata, spearmanr
@@ -37,6 +37,7 @@ class Results:
     truth: np.ndarray
     broken: np.ndarray
     decisions: list[Decision]
+    at_a_set_share: list[Decision]  # for a team that has set train.real_share, and so has no question of amount
     after_repair: dict[str, Decision]
     predictors: dict[str, Predictions]
 
@@ -44,7 +45,9 @@ class Results:
     def of(cls, records: Records) -> "Results":
         rule, releases = records.settings["parameters"]["gate"]["rule"], records.releases
         gate, peers = ([records.found[Job(kind, name)] for name in releases] for kind in ("gate", "peers"))
-        decisions = [decide(stages_of(record, rule)) for record in gate]
+        stages = [stages_of(record, rule) for record in gate]
+        decisions = list(map(decide, stages))
+        at_a_set_share = [decide(replace(s, trial=s.trial and replace(s.trial, amount=None))) for s in stages]
         answers = [
             {GATE: {"value": ours["delta"], "blocks": decision.verdict == "block"}, **theirs["predictors"]}
             for ours, decision, theirs in zip(gate, decisions, peers, strict=True)
@@ -56,7 +59,7 @@ class Results:
         repairs = {job.release: each for job, each in records.found.items() if job.kind == "repair" and each["stages"]}
         after_repair = {name: decide(stages_of(record, rule)) for name, record in repairs.items()}
         broken = np.isin(releases, records.settings["broken"])
-        return cls(records, changes(records, releases), broken, decisions, after_repair, predictors)
+        return cls(records, changes(records, releases), broken, decisions, at_a_set_share, after_repair, predictors)
 
     @property
     def name(self) -> str:
@@ -124,6 +127,8 @@ def verdict_table(families: Sequence[Results]) -> str:
             }
             for kind, mask in masks.items():
                 kinds.setdefault(kind, []).extend(each.decisions[row] for row in np.flatnonzero(mask))
+            same = kinds.setdefault("The same, with `train.real_share` set", [])
+            same.extend(each.at_a_set_share[row] for row in np.flatnonzero(each.good))
             kinds.setdefault("Broken, after its repair", []).extend(each.after_repair.values())
         for kind, decisions in kinds.items():
             verdicts = Counter(decision.verdict for decision in decisions)
