@@ -143,6 +143,19 @@ def test_what_cannot_be_seen_is_blind_and_is_neither_blocked_nor_mended(real, sy
     assert api.check(real, "release", params, trial=False).verdict == "warn"
 
 
+def test_copies_of_one_wrong_image_are_no_systematic_fault(real, synthetic, params):
+    pixels, boxes = next(each for each in DRAWN.values() if len(each[1]) > 1)
+    write_yolo(Path("release"), DRAWN | {f"copy_{number}": (pixels, boxes[:1]) for number in range(30)})
+    assert api.audit("release", real, params, baseline=[synthetic]).outcome == "clean"
+
+
+def test_every_copy_of_a_faulty_image_is_mended(real, synthetic, params):
+    drawn = {f"{name}_{copy}": each for name, each in list(DRAWN.items())[:40] for copy in "ab"}
+    release(flipped, drawn=drawn)
+    result = api.audit("release", real, params, baseline=[synthetic], repair="out")
+    assert result.repair.mended >= 70 and overlaps("out", drawn).min() > 0.9999
+
+
 def test_two_faulty_images_are_too_few_to_be_called_clean(real, synthetic, params):
     release(lambda boxes: [(c, 96 - x2, y1, 96 - x1, y2) for c, x1, y1, x2, y2 in boxes[:1]], drawn=scenes(2, 3))
     assert api.audit("release", real, params, baseline=[synthetic]).outcome == "blind"

@@ -31,6 +31,10 @@ class Case:
         self.doubts = np.zeros(len(samples))  # about each image, whether or not they amount to a fault
         self._chances = np.zeros(len(samples))  # that it has one of the faults
         self._kept = np.ones(len(samples), bool)
+        # Copies of an image are one piece of evidence: the first is judged, and the others share its fate.
+        _, firsts, which = np.unique([each.digest for each in self.given], return_index=True, return_inverse=True)
+        self._original = firsts[which]
+        self._is_original = self._original == np.arange(len(samples))
 
     @property
     def kept(self) -> list[Sample]:
@@ -39,10 +43,10 @@ class Case:
     @cached_property
     def labels(self) -> Boxes:
         labels = Boxes.of(self.samples, self.classes)
-        return labels[self._kept[labels.image]]
+        return labels[(self._kept & self._is_original)[labels.image]]
 
     def in_kept_images(self, found: Found) -> Found:
-        return found[self._kept[found.boxes.image]]
+        return found[(self._kept & self._is_original)[found.boxes.image]]
 
     def move(self, fit: Fit, close_up: CloseUp) -> None:
         move = fit.correction
@@ -77,7 +81,7 @@ class Case:
         return SourceAudit(self.name, len(self.given), boxes, outcome, self.blindness)
 
     def scores(self) -> list[ImageScore]:
-        scores = (0.8 * self._chances * (not self.blindness) + 0.2 * self.doubts).round(6).tolist()
+        scores = (0.8 * self._chances * (not self.blindness) + 0.2 * self.doubts[self._original]).round(6).tolist()
         return [ImageScore(sample.file, score) for sample, score in zip(self.given, scores, strict=True)]
 
     def _record(
@@ -90,14 +94,16 @@ class Case:
         at_issue: Boxes | None = None,
         inherited: bool = False,
     ) -> None:
-        chance = chance * self._kept
+        chance = chance[self._original] * self._kept
         files = [self.given[row].file for row in np.argsort(-chance, kind="stable") if chance[row] >= 0.5]
         if not files:
             return
         self._chances = np.maximum(self._chances, chance)
-        for row, after in changes.items():
-            if self._kept[row]:
-                own = at_issue[at_issue.image == row] if at_issue else None
+        for row, original in enumerate(self._original.tolist()):
+            if self._kept[row] and original in changes:
+                mended = changes[original]
+                after = mended and relabelled(self.samples[row], mended.boxes_as_written)
+                own = at_issue[at_issue.image == original] if at_issue else None
                 pairs = zip(own.label, own.xyxyn.tolist(), strict=True) if own else ()
                 found = [(self.classes[label], xyxyn) for label, xyxyn in pairs]
                 self.mends[self.given[row].file] = Mend(self.given[row], self.samples[row], after, kind, found)
