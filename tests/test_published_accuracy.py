@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.releases import scores
-from benchmarks.releases.families import PUBLISHED
+from benchmarks.releases.families import DEVELOPMENT, UNSEEN
 from benchmarks.releases.records import Records
 
 REPOSITORY = Path(__file__).parent.parent
@@ -13,34 +13,31 @@ MANUAL = (REPOSITORY / "docs/accuracy.md").read_text(encoding="utf-8")
 README = (REPOSITORY / "README.md").read_text(encoding="utf-8")
 
 
-def replayed(half):
-    folder = REPOSITORY / "benchmarks/releases/records"
-    return [scores.Results.of(Records(folder / f"{name}.jsonl"), half) for name in PUBLISHED]
-
-
-def headline(families, predictor):
-    [row] = [line for line in scores.predictor_table(families).splitlines() if line.startswith(f"| {predictor} |")]
-    spearman, harmful, harmless = row.split(" | ")[-4:-1]
-    return spearman, harmful.split(",")[0], harmless.split(",")[0]
-
-
 @pytest.fixture(scope="module")
-def held_out():
-    return replayed("held-out")
+def families():
+    folder = REPOSITORY / "benchmarks/releases/records"
+    return [scores.Results.of(Records(folder / f"{name}.jsonl")) for name in (*DEVELOPMENT, *UNSEEN)]
 
 
-def test_the_manuals_tables_are_what_the_records_give(held_out):
-    assert scores.predictor_table(held_out) in MANUAL
-    assert scores.truth_table(held_out) in MANUAL
-    assert scores.stock_table(held_out[0]) in MANUAL
+def test_the_records_are_whole(families):
+    for family in families:
+        wanted = family.records.wanted(truth_seeds=3, fine_tune=family.name == "cars")
+        lacking = {job.kind for job in wanted if job not in family.records.found}
+        assert lacking <= ({"repair"} if family.name in ("ships", "demo") else set())
+
+
+@pytest.mark.parametrize("table", [scores.verdict_table, scores.predictor_table, scores.truth_table])
+def test_the_manuals_tables_are_what_the_records_give(families, table):
+    assert table(families) in MANUAL
+
+
+def test_so_is_the_fine_tunes(families):
+    assert scores.fine_tune_table(families[0]) in MANUAL
 
 
 @pytest.mark.parametrize(("predictor", "label"), [(scores.GATE, "The gate"), ("BCE trend", "the paper's rule")])
-def test_the_readme_repeats_them(held_out, predictor, label):
-    assert " | ".join([label, *headline(held_out, predictor)]) in README
+def test_the_readme_repeats_them(families, predictor, label):
+    [row] = [line for line in scores.predictor_table(families).splitlines() if line.startswith(f"| {predictor} |")]
+    spearman, bad, good = row.strip("| ").split(" | ")[1:]
 
-
-def test_the_redesigns_are_set_beside_the_gates_own_figures():
-    spearman, harmful, harmless = headline(replayed("development"), scores.GATE)
-
-    assert f"as the gate does | {spearman.split()[0]} | {harmful} | {harmless} |" in MANUAL
+    assert " | ".join([label, bad.split(",")[0], good.split(",")[0], spearman]) in README
