@@ -34,7 +34,6 @@ class Case:
         # Copies of an image are one piece of evidence: the first is judged, and the others share its fate.
         _, firsts, which = np.unique([each.digest for each in self.given], return_index=True, return_inverse=True)
         self._original = firsts[which]
-        self._is_original = self._original == np.arange(len(samples))
 
     @property
     def kept(self) -> list[Sample]:
@@ -43,10 +42,10 @@ class Case:
     @cached_property
     def labels(self) -> Boxes:
         labels = Boxes.of(self.samples, self.classes)
-        return labels[(self._kept & self._is_original)[labels.image]]
+        return labels[self._is_judged(labels.image)]
 
     def in_kept_images(self, found: Found) -> Found:
-        return found[(self._kept & self._is_original)[found.boxes.image]]
+        return found[self._is_judged(found.boxes.image)]
 
     def move(self, fit: Fit, close_up: CloseUp) -> None:
         move = fit.correction
@@ -58,7 +57,7 @@ class Case:
         touched = np.isin(
             np.arange(len(self.given)), self.labels.image[np.isin(self.labels.label, list(mixed.classes))]
         )
-        whole, swapped = np.mean(mixed.suspicion[touched] >= 0.5) >= _NEARLY_ALL, set(names) == set(names.values())
+        whole, swapped = np.mean(mixed.suspicion[touched] >= 0.5) >= _NEARLY_ALL, mixed.is_swap
         if not swapped and not (whole and len(set(names.values())) == len(names)):
             self.leave_out(mixed)  # two classes have become one, which no renaming undoes
             return
@@ -83,6 +82,9 @@ class Case:
     def scores(self) -> list[ImageScore]:
         scores = (0.8 * self._chances * (not self.blindness) + 0.2 * self.doubts[self._original]).round(6).tolist()
         return [ImageScore(sample.file, score) for sample, score in zip(self.given, scores, strict=True)]
+
+    def _is_judged(self, rows: np.ndarray) -> np.ndarray:
+        return self._kept[rows] & (self._original[rows] == rows)
 
     def _record(
         self,

@@ -47,6 +47,11 @@ class Count:
         """The class that most of the objects at issue have."""
         return int(np.bincount(self.found.label).argmax())
 
+    @property
+    def is_swap(self) -> bool:
+        """Whether the classes only trade names."""
+        return set(self.classes) == set(self.classes.values())
+
     def exceeds(self, usual: float, margin: float) -> bool:
         """`usual` is the rate on trusted images. Other images differ from those, which `margin` allows for."""
         enough = (self.suspicion >= 0.5).sum() >= _MIN_IMAGES and self.rate >= usual + margin

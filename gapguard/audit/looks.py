@@ -130,9 +130,8 @@ class Looks:
         some = case.labels.of_some_images(_FIRST_LOOK_IMAGES * (3 if len(case.classes) > 1 else 1))
         survey = survey_of(some)
         if mixed := survey.wrong_class():
-            old, new = set(mixed.classes), set(mixed.classes.values())
-            merged = not new & set(case.labels.label.tolist())
-            margin = _MARGIN_OF_A_MERGE if merged else _MARGIN_OF_A_SWAP if old == new else _MARGIN_ONE_WAY
+            merged = not set(mixed.classes.values()) & set(case.labels.label.tolist())
+            margin = _MARGIN_OF_A_MERGE if merged else _MARGIN_OF_A_SWAP if mixed.is_swap else _MARGIN_ONE_WAY
             if mixed.exceeds(self._usual.rates.get("wrong_class", 0), margin):
                 case.rename(survey_of(case.labels).wrong_class() or mixed)
 
@@ -213,7 +212,7 @@ class Looks:
                 plain["misplaced"] = replace(parts[0], kind="misplaced", suspicion=worst)
         for count in plain.values():
             # Witnesses that learnt the source's names, and still give two classes one name, cannot tell them apart.
-            if count.kind == "wrong_class" and set(count.classes) == set(count.classes.values()):
+            if count.kind == "wrong_class" and count.is_swap:
                 self.case.rename(count)
             else:
                 self.case.leave_out(replace(count, kind=self._closer_kind(count)))

@@ -1,6 +1,6 @@
 """From a fitted correction to each image's new boxes, or to leaving the image out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import expit
 from gapguard.audit.boxes import Boxes, paired_iou
 from gapguard.audit.close_up import CloseUp
 from gapguard.audit.fitting import Fit
+from gapguard.audit.result import Mend
 from gapguard.data.dataset import Box, Sample
 from gapguard.data.geometry import clipped
 
@@ -23,6 +24,11 @@ _KEEP_EDGES = ("y_flipped", "x_flipped")
 
 def relabelled(sample: Sample, boxes: Sequence[Box]) -> Sample:
     return replace(sample, boxes=tuple(filter(None, map(clipped, boxes))), boxes_as_written=tuple(boxes))
+
+
+def as_mended(samples: Sequence[Sample], mends: Mapping[str, Mend]) -> list[Sample]:
+    """Without those that are left out."""
+    return list(filter(None, (mends[each.file].after if each.file in mends else each for each in samples)))
 
 
 def changes_for(fit: Fit, samples: Sequence[Sample], close_up: CloseUp) -> tuple[Changes, np.ndarray]:

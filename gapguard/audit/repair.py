@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from gapguard import results
+from gapguard.audit.mending import as_mended
 from gapguard.audit.result import Audit, Mend, Repair
 from gapguard.audit.run import by_source
 from gapguard.data.dataset import SPLITS, Box, Dataset, Sample
@@ -59,8 +60,8 @@ def _write_sources(dataset: Dataset, mends: dict[str, Mend], out: Path, workspac
             _copy_whole(dataset, own, out)
             continue
         own = own or ("" if len(sources) == 1 else "_top")  # or its class list would seem to be the others' too
-        kept = filter(None, (mends[sample.file].after if sample.file in mends else sample for sample in samples))
-        written |= {each: (own / name).as_posix() for each, name in _write(list(kept), out / own, dataset).items()}
+        kept = as_mended(samples, mends)
+        written |= {each: (own / name).as_posix() for each, name in _write(kept, out / own, dataset).items()}
     return written
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from gapguard.audit.mending import as_mended
 from gapguard.audit.result import Audit, Mend, brings_faults
 from gapguard.data.dataset import Sample
 
@@ -14,7 +15,7 @@ def settled(audit: Audit, judged: Sequence[Sample], judge: Callable[[Sequence[Sa
     """The audit with the mends, and the faults, of every round."""
     given, mends, faults = {sample.file: sample for sample in judged}, dict(audit.mends), list(audit.result.faults)
     for _ in range(_ROUNDS if mends else 0):
-        kept = list(filter(None, (mends[file].after if file in mends else sample for file, sample in given.items())))
+        kept = as_mended(judged, mends)
         again = judge(kept)
         further = again.mends if brings_faults(again.result) else _remnants(again, kept, mends)
         if not further:
