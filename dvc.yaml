@@ -137,6 +137,8 @@ stages:
       - gapguard.train.freeze
       - gapguard.train.command
       - gapguard.train.real_share
+      - gapguard.train.real_finish
+      - gapguard.train.weights
     outs:
       - results/gapguard/detector
     metrics:
@@ -186,6 +188,41 @@ stages:
       - results/gapguard/metrics/predictions.json
       - results/gapguard/train_real.json
       - results/gapguard/train.json
+    always_changed: true
+  gap_recipe:
+    cmd: python stages/gap_recipe.py
+    deps:
+      - stages/gap_recipe.py
+      - results/gapguard/contract_holds
+      - ${gapguard.data.real}
+      - ${gapguard.data.synthetic}
+    params:
+      - gapguard.data.format
+      - gapguard.data.classes
+      - gapguard.data.split
+      - gapguard.data.group_by
+      - gapguard.data.ignore
+      - gapguard.contract.duplicate_tolerance
+      - gapguard.model.backbone
+      - gapguard.model.sha256
+      - gapguard.model.imgsz
+      - gapguard.model.precision
+      - gapguard.train.engine
+      - gapguard.train.steps
+      - gapguard.train.epochs
+      - gapguard.train.batch
+      - gapguard.train.views
+      - gapguard.train.seed
+      - gapguard.train.freeze
+      - gapguard.train.command
+      - gapguard.recipe
+    outs:
+      - results/gapguard/recipe_report
+  gap_track_recipe:
+    cmd: python stages/gap_track.py recipe
+    deps:
+      - stages/gap_track.py
+      - results/gapguard/recipe_report
     always_changed: true
   gap_vae:
     cmd: python stages/gap_vae.py
@@ -280,9 +317,12 @@ stages:
       - gapguard.train.freeze
       - gapguard.train.command
       - gapguard.train.real_share
+      - gapguard.train.real_finish
+      - gapguard.train.weights
       - gapguard.study.amounts
       - gapguard.study.steps
       - gapguard.study.pipeline_seeds
+      - gapguard.study.real_share
     outs:
       - results/gapguard/study/references.json
   gap_study:
@@ -323,9 +363,12 @@ stages:
         - gapguard.train.freeze
         - gapguard.train.command
         - gapguard.train.real_share
+        - gapguard.train.real_finish
+        - gapguard.train.weights
         - gapguard.study.amounts
         - gapguard.study.steps
         - gapguard.study.pipeline_seeds
+        - gapguard.study.real_share
       outs:
         - results/gapguard/study/${item}.json
   gap_report:

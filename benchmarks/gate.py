@@ -34,7 +34,7 @@ def retraining_seconds() -> float:
         api.load_dataset(cars() / part) for part in ("real", "synthetic/town1", "synthetic/town3")
     )
     stock = [params("train.engine=ultralytics", f"train.steps={steps}") for steps in (1, 5, 45)]
-    _, short, long = (timed(partial(api.train, real, each, add=[accepted]))[0] for each in stock)
+    _, short, long = (timed(partial(api.train, real, each, add=[accepted], compare=False))[0] for each in stock)
     images = 2 * (len(real.split("train")) + len(accepted)) + len(release)
     return (long - short) / (45 - 5) * TrainParams().epochs * images / UltralyticsEngine.default_batch
 

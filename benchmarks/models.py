@@ -96,7 +96,9 @@ def light_against_cached() -> Iterator[Row]:
 
 
 def _f1(*overrides: str) -> float:
-    return api.train(cars() / "real", params("model.device=cpu", *overrides), add=[cars() / "synthetic/town1"]).f1
+    return api.train(
+        cars() / "real", params("model.device=cpu", *overrides), add=[cars() / "synthetic/town1"], compare=False
+    ).f1
 
 
 if __name__ == "__main__":

@@ -18,17 +18,19 @@ import numpy as np
 from gapguard.audit.result import AuditResult
 from gapguard.cache import cache_home
 from gapguard.data.contract import Validation, validate_dataset
-from gapguard.data.dataset import Box, Dataset, Sample
+from gapguard.data.dataset import Box, Dataset, Sample, training_samples
 from gapguard.data.detections import Detections
 from gapguard.data.findings import Finding
 from gapguard.data.load import load_folder, require_readable
 from gapguard.errors import GapguardError, UsageError
-from gapguard.files import require_outside
+from gapguard.files import require_empty, require_outside
 from gapguard.gate.result import CheckResult
 from gapguard.measures.values import Measure
 from gapguard.params import Method, Params, load_params
 from gapguard.results import to_json
+from gapguard.search.recipe_result import RecipeResult
 from gapguard.training.engines.base import Detector, Engine
+from gapguard.training.mixture import Mixture
 from gapguard.training.recipe import Recipe
 from gapguard.workspace import Source, Workspace
 
@@ -61,6 +63,7 @@ __all__ = [
     "Measure",
     "Params",
     "Recipe",
+    "RecipeResult",
     "Sample",
     "StudyResult",
     "TrainResult",
@@ -73,6 +76,7 @@ __all__ = [
     "load_params",
     "measure",
     "measure_arrays",
+    "recipe",
     "study",
     "to_json",
     "train",
@@ -157,16 +161,45 @@ def augment(
 
 
 def train(
-    real: Source, params: Params = _DEFAULTS, *, add: Sequence[Source] = (), export: Path | str | None = None
+    real: Source,
+    params: Params = _DEFAULTS,
+    *,
+    add: Sequence[Source] = (),
+    export: Path | str | None = None,
+    compare: bool = True,
 ) -> TrainResult:
-    """Train on RW train and the added data, and score on RW test. With `export`, keep the detector in that file."""
+    """Train on RW train and the added data, and score on RW test. With `export`, keep the detector in that file.
+
+    With `compare`, RW alone is trained too, and a lower score with the added data is warned of.
+    """
     workspace = Workspace(params)
     real, *added = workspace.load_readable(real, *add)
     if export:
         require_outside(Path(export), [dataset.root for dataset in (real, *added)])
     from gapguard.training.evaluation import train_and_score
 
-    return train_and_score(real, added, workspace, Path(export) if export else None)
+    return train_and_score(real, added, workspace, Path(export) if export else None, compare)
+
+
+def recipe(
+    real: Source, synthetic: Source | Sequence[Source], params: Params = _DEFAULTS, *, export: Path | str | None = None
+) -> RecipeResult:
+    """Find how to mix RW with the VW sources. With `export`, write the recipe to that new folder for `yolo train`."""
+    workspace = Workspace(params)
+    real, *added = workspace.load_readable(
+        real, *dict.fromkeys([synthetic] if isinstance(synthetic, Source) else synthetic)
+    )
+    if export:
+        require_outside(Path(export), [dataset.root for dataset in (real, *added)])
+        require_empty(Path(export))
+    from gapguard.search.best_recipe import find_recipe
+    from gapguard.search.yolo_export import export_recipe
+
+    result = find_recipe(real, added, workspace)
+    if export:
+        best = result.best.recipe.recipe("the best recipe", real.split("train"), training_samples(added))
+        export_recipe(best, real, Path(export), params)
+    return result
 
 
 def audit(
@@ -212,7 +245,7 @@ def check(
         [*folders, "--release", str(release.root), *["--replaces"] * replaces], [str(release.root), *folders]
     )
     candidate = [release] if replaces else [*accepted, release]
-    return check_release(real, Release(accepted, candidate), workspace, trial, options, params.train.real_share)
+    return check_release(real, Release(accepted, candidate), workspace, trial, options, Mixture.of(params.train))
 
 
 def check_base(

@@ -25,6 +25,7 @@ from ruamel.yaml import YAML, YAMLError
 from gapguard.errors import UsageError
 
 PARAMS_FILE = Path("params.yaml")
+RECIPE_KEYS = ("real_share", "real_finish", "weights")  # of `train`: how the data is mixed
 ALWAYS_FROZEN = ("light", "cached")  # these engines train on stored feature maps
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -147,6 +148,8 @@ class TrainParams(Section):
     batch: Annotated[int, Field(ge=2)] | None = None
     views: PositiveInt = 6
     real_share: OpenShare | None = None
+    real_finish: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    weights: dict[str, Annotated[float, Field(ge=0)]] = {}
     seed: NonNegativeInt = 0
     freeze: bool = True
     command: tuple[str, ...] = ()
@@ -200,6 +203,12 @@ class StudyParams(Section):
     steps: PositiveInt | None = 300
     seeds: PositiveInt = 3
     pipeline_seeds: PositiveInt = 1
+    real_share: OpenShare | None = 0.5
+
+
+class RecipeParams(Section):
+    steps: PositiveInt = 300
+    seeds: Annotated[int, Field(ge=2)] = 3
 
 
 class DemoParams(Section):
@@ -234,6 +243,7 @@ class Params(Section):
     measures: MeasureParams = MeasureParams()
     train: TrainParams = TrainParams()
     gate: GateParams = GateParams()
+    recipe: RecipeParams = RecipeParams()
     augment: AugmentParams = AugmentParams()
     study: StudyParams = StudyParams()
     demo: DemoParams = DemoParams()

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from gapguard import api
 from gapguard.cli import app
 from gapguard.progress import log
+from gapguard.training.mixture import Mixture
 from gapguard.workspace import Workspace
 
 # Keeps Ray on loopback, which it would otherwise swap for this machine's address. It reads this on import.
@@ -109,7 +110,7 @@ def trial_of(real, release, params):
     """The trial alone, also of a release that the audit would block first."""
     from gapguard.gate.trial import run_trial
 
-    return run_trial(api.load_dataset(real, params, real=True), release, Workspace(params), params.train.real_share)
+    return run_trial(api.load_dataset(real, params, real=True), release, Workspace(params), Mixture.of(params.train))
 
 
 def set_options(settings=toy.QUICK):

@@ -50,7 +50,7 @@ def _attributes(path, hint, names, above=()):
                 yield f"{path}.{member}"
 
 
-def _names_for_type_hints():
+def names_for_type_hints():
     modules = (each.name for each in pkgutil.walk_packages(gapguard.__path__, "gapguard."))
     names = {"np": importlib.import_module("numpy")}
     importlib.import_module("mlflow")  # before its plugins, as in any program
@@ -62,7 +62,7 @@ def _names_for_type_hints():
 
 
 def python_surface():
-    names = _names_for_type_hints()
+    names = names_for_type_hints()
     for module in (api, pipeline):
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"

@@ -176,3 +176,22 @@ def test_the_demo_is_seeded_and_its_boxes_are_exact():
             assert inside[:2].any() and inside[-2:].any() and inside[:, :2].any() and inside[:, -2:].any()
             inside[:] = False
         assert boxes and not ships.any()
+
+
+@pytest.mark.parametrize(("settings", "share"), [([], 0.5), (["train.real_share=0.8"], 0.8)])
+def test_every_arm_of_the_study_has_one_share_of_rw(real, synthetic, monkeypatch, settings, share):
+    from gapguard.training.experiment import Experiment
+
+    seen, matches = {}, Experiment.matches
+
+    def noting(experiment, recipes, *arguments):
+        for recipe in recipes:
+            mix = recipe.mix(recipe.phases[0])
+            seen[recipe.title] = sum(mix.shares[[sample.path.is_relative_to(real) for sample in mix.samples]])
+        return matches(experiment, recipes, *arguments)
+
+    monkeypatch.setattr(Experiment, "matches", noting)
+    api.study(
+        real, synthetic, quick("study.amounts=[10]", "study.seeds=1", "study.steps=2", *settings), methods=["mixup"]
+    )
+    assert seen == pytest.approx({"rw-only": 1, "rw+vw": share, "control at 10": share, "mixup at 10": share})

@@ -168,3 +168,13 @@ def test_boxes_too_small_to_see_blind_the_trial_and_name_a_size_that_shows_them(
     val = api.load_dataset(real).split("val")
     assert too_small_to_see(val, 96) is None
     assert too_small_to_see(val, 32).endswith("Raise model.imgsz to 64.")
+
+
+def test_the_trial_follows_the_recipe_but_tries_a_source_without_weight(real):
+    accepted = write_yolo(Path("poor_accepted"), scenes(40, 3))
+    write_yolo(Path("release"), scenes(40, 2))
+    assert check(real, accepted)["trial"]["f1_baseline"] == 0
+    assert check(real, accepted, "--set", "train.weights={poor_accepted: 0}")["trial"]["f1_baseline"] == 1
+
+    unused = quick(*BY_SHARES, "train.weights={poor_accepted: 0}")
+    assert api.check(real, accepted, unused, baseline=["release"]).trial.outcome == "harm"

@@ -166,7 +166,9 @@ def test_a_new_engine_is_one_file_and_serves_training_the_trial_and_the_study(re
     toy.put("site/counting-1.dist-info/entry_points.txt", "[gapguard.engines]\ncounting = counting_engine:Counting\n")
     monkeypatch.syspath_prepend(Path("site").absolute())
     monkeypatch.delitem(sys.modules, "counting_engine", raising=False)
-    params = quick("train.engine=counting", "gate.engine=counting", "study.amounts=[10]", "study.seeds=1")
+    params = quick(
+        "train.engine=counting", "gate.engine=counting", "study.amounts=[10]", "study.seeds=1", "study.real_share=null"
+    )
 
     trained = api.train(real, params)
     assert (trained.engine, trained.f1) == ("counting", 1)

@@ -20,7 +20,15 @@ from dvc.repo import Repo
 
 from gapguard.tracking.dataset_source import DvcDatasetSource
 
-SMALL = [*toy.QUICK, "train.steps=10", "study.steps=4", "study.amounts=[10]", "augment.vae.steps=3"]
+SMALL = [
+    *toy.QUICK,
+    "train.steps=10",
+    "study.steps=4",
+    "study.amounts=[10]",
+    "augment.vae.steps=3",
+    "recipe.steps=3",
+    "recipe.seeds=2",
+]
 
 
 @pytest.fixture(scope="module")
@@ -47,13 +55,14 @@ def runs(experiment="gapguard", uri=None):
 
 def outdated():
     with Repo() as repo:
-        return {stage.removeprefix("gap_") for stage in repo.status()} - {"track", "track_study"}
+        return {stage.removeprefix("gap_") for stage in repo.status()} - {"track", "track_recipe", "track_study"}
 
 
 def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, synthetic):
     assert outdated() == set()
     assert [line for line in run("dvc", "repro").splitlines() if line.startswith("> ")] == [
         "> python stages/gap_track.py",
+        "> python stages/gap_track.py recipe",
         "> python stages/gap_track.py study",
     ]
     [version] = runs()
@@ -66,6 +75,7 @@ def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, sy
     assert version.data.tags["gapguard.synthetic.dvc_hash"] in Path("data/synthetic.dvc").read_text()
     [logged] = Path(url2pathname(urlparse(version.info.artifact_uri).path)).glob("*.pt")
     assert logged.read_bytes() == Path("results/gapguard/detector/detector.pt").read_bytes()
+    assert len(runs("gapguard-recipes")) == 1 + 7
     assert len(runs("gapguard-study")) == 1 + 3 + 7
     assert (toy.snapshot("data/real"), toy.snapshot("data/synthetic")) == (toy.snapshot(real), toy.snapshot(synthetic))
     assert run("git", "status", "--porcelain") == ""
@@ -81,6 +91,8 @@ def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, sy
         ("image_size: 24", "image_size: 32", {"measure"}),
         ("timeout_s: 21600.0", "timeout_s: 60.0", set()),
         ("real_share: null", "real_share: 0.5", {"train"}),
+        ("weights: {}", "weights: {synthetic: 2}", {"train"}),
+        ("    seeds: 2", "    seeds: 4", {"recipe"}),
     ],
 )
 def test_a_parameter_outdates_only_what_it_touches(project, old, new, stages):

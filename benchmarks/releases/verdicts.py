@@ -17,6 +17,7 @@ from gapguard.gate.trend import Trend
 from gapguard.gate.trial import run_trial
 from gapguard.gate.trial_result import Trial
 from gapguard.gate.verdict import Stages
+from gapguard.training.mixture import Mixture
 from gapguard.workspace import Workspace
 
 _STAGES = {"findings": list[Finding], "audit": AuditResult | None, "trend": Trend | None, "trial": Trial | None}
@@ -29,7 +30,7 @@ def check(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
     result = api.check(family.real, release.candidate[-1], family.params, baseline=release.baseline, replaces=replaces)
     share = family.params.train.real_share or REAL_SHARE
     fixed = family.params.model_copy(update={"train": family.params.train.model_copy(update={"real_share": share})})
-    trial = result.trial or run_trial(family.real, release, Workspace(fixed), share)
+    trial = result.trial or run_trial(family.real, release, Workspace(fixed), Mixture.of(fixed.train))
     return {"stages": _without_names(result), "delta": trial.smoothed.delta}
 
 

@@ -102,7 +102,7 @@ class CloseUp:
 
         order, features = [], []
         for rows, pixels in _chunks(samples, image):
-            crops = [_crop(each, shown[row]) for row, each in zip(rows, pixels, strict=True)]
+            crops = [even_crop(each, shown[row]) for row, each in zip(rows, pixels, strict=True)]
             varied = [
                 _varied(crop, random)[:, :: -1 if mirrored[row] else 1] for row, crop in zip(rows, crops, strict=True)
             ]
@@ -118,7 +118,7 @@ class CloseUp:
         for rows, pixels in _chunks(samples, boxes.image):
             folds = [self.folds.get(samples[image].md5, 0) for image in boxes.image[rows]]
             for turn in range(passes):
-                features = self._features([_crop(each, xyxyn[row]) for row, each in zip(rows, pixels, strict=True)])
+                features = self._features([even_crop(each, xyxyn[row]) for row, each in zip(rows, pixels, strict=True)])
                 outputs = np.stack([(features @ each[:-1] + each[-1]).numpy() for each in self.weights])
                 outputs = outputs[folds, np.arange(len(rows))]
                 xyxyn[rows], scores[turn, rows] = displaced(xyxyn[rows], outputs[:, :4]).clip(0, 1), outputs[:, 4:]
@@ -178,10 +178,10 @@ def _chunks(samples: Sequence[Sample], image: np.ndarray) -> Iterator[tuple[np.n
         yield np.array(rows), held
 
 
-def _crop(pixels: np.ndarray, xyxyn: np.ndarray) -> np.ndarray:
+def even_crop(pixels: np.ndarray, xyxyn: np.ndarray, context: float = _CONTEXT) -> np.ndarray:
     """At one brightness and contrast, so that a dark render looks like any other."""
     centre, sides = np.split(to_xywh(xyxyn) * (pixels.shape[1::-1] * 2), 2)
-    window = np.maximum(sides, 2) * _CONTEXT
+    window = np.maximum(sides, 2) * context
     finer = int(np.clip(np.ceil(window.max() / _SIDE / 1.5), 1, 4))  # and then averaged, against aliasing
     step = window / (_SIDE * finer)
     matrix = np.column_stack([np.diag(step), centre - window / 2 + step / 2 - 0.5])

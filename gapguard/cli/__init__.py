@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from gapguard import __version__
-from gapguard.cli import data, gate, project
+from gapguard.cli import data, gate, project, search
 from gapguard.cli.options import command
 
 
@@ -62,7 +62,8 @@ _COMMANDS = (
     data.train,
     gate.audit,
     gate.check,
-    data.study,
+    search.recipe,
+    search.study,
     project.history,
     project.ui,
 )

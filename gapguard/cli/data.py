@@ -1,4 +1,4 @@
-"""The commands on datasets: validate, measure, augment, train and study."""
+"""The commands on datasets: validate, measure, augment and train."""
 
 import sys
 from functools import partial
@@ -13,15 +13,12 @@ from gapguard.cli.options import (
     Overrides,
     ParamsFile,
     Real,
-    Report,
-    Track,
     emit,
-    may_track_here,
     read_params,
 )
 
 DatasetFolder = Annotated[Path, typer.Argument(metavar="DATASET", help="A folder in any supported format.")]
-_METHODS = "rw-on-vw, vw-on-rw, noise-on-vw, noise-on-rw, mixup, noise or mfda"
+METHODS = "rw-on-vw, vw-on-rw, noise-on-vw, noise-on-rw, mixup, noise or mfda"
 
 
 def validate(
@@ -65,7 +62,7 @@ def measure(
 
 
 def augment(
-    method: Annotated[str, typer.Argument(metavar="METHOD", help=f"{_METHODS}.")],
+    method: Annotated[str, typer.Argument(metavar="METHOD", help=f"{METHODS}.")],
     real: Real,
     synthetic: Annotated[Path, typer.Option(metavar="DIR", help="The synthetic (VW) dataset.")],
     count: Annotated[int, typer.Option(metavar="N", help="How many images to write.")],
@@ -92,6 +89,7 @@ def train(
     export: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Keep the detector here, such as best.pt.")
     ] = None,
+    compare: Annotated[bool, typer.Option(help="With --add, also train RW alone, and warn if that is better.")] = True,
     format: Format = None,
     params_file: ParamsFile = None,
     overrides: Overrides = None,
@@ -103,42 +101,6 @@ def train(
     from gapguard.report.terminal import show_training
 
     params = read_params(params_file, overrides, format)
-    emit(api.train(real, params, add=add or [], export=export), as_json, show_training)
+    emit(api.train(real, params, add=add or [], export=export, compare=compare), as_json, show_training)
     if export:
         log.info(f"The detector is in {export}.")
-
-
-def study(
-    real: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: data.real.")] = None,
-    synthetic: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: data.synthetic.")] = None,
-    method: Annotated[list[str] | None, typer.Option(metavar="NAME", help=f"{_METHODS}. Default: all.")] = None,
-    report: Report = None,
-    track: Track = True,
-    format: Format = None,
-    params_file: ParamsFile = None,
-    overrides: Overrides = None,
-    as_json: AsJson = False,
-) -> None:
-    """Rank the augmentations on your data. Run it again to resume."""
-    from gapguard import api
-    from gapguard.files import require_outside, write_files
-    from gapguard.report.pages import study_files
-    from gapguard.report.terminal import show_study
-    from gapguard.results import plain
-    from gapguard.tracking.runs import track_study
-    from gapguard.tracking.store import Store, best_effort
-
-    params = read_params(params_file, overrides, format)
-    folders = [real or Path(params.data.real), synthetic or Path(params.data.synthetic)]
-    if report:
-        require_outside(report, folders)
-    result = api.study(folders[0], folders[1], params, methods=cast(Any, method))
-    files = study_files(result)
-    try:
-        emit(result, as_json, show_study)
-    finally:  # a closed pipe, as after `| head`, must not cost the report or the runs
-        if report:
-            write_files(report, files)
-        if track and may_track_here(folders):
-            with best_effort(Path.cwd(), "run this again to log it; the trainings are cached."):
-                track_study(Store(Path.cwd()), Path.cwd(), params.tracking.experiment, plain(result), files, {})

@@ -59,6 +59,15 @@ def before_and_after(before: Sample, after: Sample | None, found: Sequence[Corne
     return np.hstack([panel(before.boxes, _LABEL_COLOUR), np.full((len(crop), _GAP, 3), 255, np.uint8), second])
 
 
+def close_up(sample: Sample, box: Box, side: int = 112, context: float = 1.6) -> np.ndarray:
+    """A square with the box in its middle."""
+    pixels = sample.pixels()
+    low, high = np.reshape(box.xyxyn, (2, 2)) * pixels.shape[1::-1]
+    window = max(round(context * (high - low).max()), 2)
+    crop = resize(cv2.getRectSubPix(pixels, (window, window), ((low + high - 1) / 2).tolist()), side, side)
+    return _outlined(crop, side / 2 * (1 + np.hstack([low - high, high - low]) / window), _LABEL_COLOUR, 1)
+
+
 def _outlined(pixels: np.ndarray, xyxy: np.ndarray, colour: tuple[int, int, int], width: int) -> np.ndarray:
     left, top, right, bottom = xyxy.round().astype(int).tolist()
     return cv2.rectangle(pixels.copy(), (left, top), (right - 1, bottom - 1), colour, width)

@@ -67,7 +67,7 @@ def _label_rows(dataset: Dataset) -> list[dict[str, Any]]:
     return [{"file": file, "place": file, "has_image": has_image} for file, has_image in files.items()]
 
 
-def _leaks(datasets: Sequence[Dataset], real: Dataset, tolerance: float) -> dict[Sample, str]:
+def find_leaks(datasets: Sequence[Dataset], real: Dataset, tolerance: float) -> dict[Sample, str]:
     training, held_out = training_samples(datasets), real.split("val") + real.split("test")
     leaks = {training[i]: held_out[j].file for i, j in find_copies(training, held_out, tolerance)}
     added = [
@@ -79,7 +79,7 @@ def _leaks(datasets: Sequence[Dataset], real: Dataset, tolerance: float) -> dict
 
 
 def _image_rows(datasets: Sequence[Dataset], real: Dataset | None, tolerance: float) -> list[dict[str, Any]]:
-    leaks = _leaks(datasets, real, tolerance) if real else {}
+    leaks = find_leaks(datasets, real, tolerance) if real else {}
 
     originals = [s for dataset in datasets for s in dataset.samples if not s.augmented and s not in leaks]
     first_with_hash: dict[str, Sample] = {}

@@ -1,32 +1,38 @@
 """Whether a release crowds RW out under the user's own `train` settings, and which share of RW cures that."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gapguard.data.dataset import Sample
 from gapguard.gate.arena import SHARES, Arena
 from gapguard.gate.release import Release
 from gapguard.gate.trial_result import Amount, Control, Cure
+from gapguard.training.mixture import Mixture
+from gapguard.training.recipe import Recipe
 
 _NOTABLE_FALL = 0.9  # RW's share must fall below this part of what it was
 _MOST_LENGTH = 3.0
 
 
-def judge_amount(arena: Arena, release: Release, proposed_share: float | None) -> Amount | None:
-    before = arena.share_of_real(release.before, arena.train.real_share)
-    after = arena.share_of_real(release.after, proposed_share)
+def judge_amount(arena: Arena, release: Release, proposed: Mixture) -> Amount | None:
+    before, after = (
+        arena.own.share_of_real(arena.real, release.before),
+        proposed.share_of_real(arena.real, release.after),
+    )
     if after >= _NOTABLE_FALL * before:
         return None
-    baseline = arena.recipe(
-        "the baseline at your share", release.before, before, _length(arena, release, release.before)
-    )
-    length = _length(arena, release, release.after)
-    candidate = arena.recipe("the candidate at your share", release.after, after, length)
+
+    def recipe(title: str, mixture: Mixture, synthetic: Sequence[Sample]) -> Recipe:
+        return mixture.recipe(title, arena.real, synthetic, _length(arena, release, synthetic))
+
+    baseline = recipe("the baseline at your share", arena.own, release.before)
+    candidate = recipe("the candidate at your share", proposed, release.after)
     look = arena.last_look(baseline, candidate, only_for_harm=True)
     if look.blindness:
         return None
     cure = None
     for share in (share for share in SHARES if share > after and look.overall.outcome == "harm"):
-        cured = arena.recipe(f"the candidate with RW at {share}", release.after, share, length)
+        cured = recipe(f"the candidate with RW at {share}", replace(proposed, real_share=share), release.after)
         tried = arena.last_look(baseline, cured, only_for_harm=True).overall
         if tried.smoothed.delta > -arena.gate.max_f1_drop / 2:
             cure = Cure(share, tried.f1_candidate)

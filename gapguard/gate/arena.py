@@ -8,6 +8,7 @@ from gapguard.data.duplicates import group_images
 from gapguard.gate.looks import Look, Side, TrialRule
 from gapguard.params import ALWAYS_FROZEN
 from gapguard.training.experiment import Experiment
+from gapguard.training.mixture import Mixture
 from gapguard.training.recipe import Recipe
 from gapguard.workspace import Workspace
 
@@ -19,10 +20,13 @@ _SYNTHETIC_VIEWS = 2  # a short training draws each VW image only a few times
 
 
 class Arena:
-    def __init__(self, real: Dataset, workspace: Workspace) -> None:
+    def __init__(self, real: Dataset, changed: Sequence[Sample], workspace: Workspace) -> None:
         params = workspace.params
         self.real, self.val, self.train, self.gate = real.split("train"), real.split("val"), params.train, params.gate
-        self.imgsz = params.model.imgsz
+        self.imgsz, self.own = params.model.imgsz, Mixture.of(params.train)
+        # A source without weight is tried all the same: a later change of parameters could bring it in unjudged.
+        unweighted = {sample.source: 1.0 for sample in changed if not self.own.weight_of(sample.source)}
+        self.tried = replace(self.own, weights={**self.own.weights, **unweighted})
         self._groups = group_images(self.val, params.data.group_by, params.contract.duplicate_tolerance)
         engine = self.gate.engine or "light"
         frozen = self.train.freeze or engine in ALWAYS_FROZEN
@@ -31,12 +35,8 @@ class Arena:
             workspace, real, self.train.model_copy(update=settings), added_views=_SYNTHETIC_VIEWS
         )
 
-    def share_of_real(self, synthetic: Sequence[Sample], real_share: float | None) -> float:
-        return real_share if real_share and synthetic else len(self.real) / (len(self.real) + len(synthetic))
-
-    def recipe(self, title: str, synthetic: Sequence[Sample], real_share: float, length: float = 1.0) -> Recipe:
-        recipe = Recipe.pooled(title, self.real, synthetic, real_share)
-        return replace(recipe, phases=(replace(recipe.phases[0], length=length),))
+    def recipe(self, title: str, synthetic: Sequence[Sample], real_share: float) -> Recipe:
+        return replace(self.tried, real_share=real_share).recipe(title, self.real, synthetic)
 
     def last_look(
         self, before: Recipe, after: Recipe, blindness: str | None = None, only_for_harm: bool = False, among: int = 1

@@ -26,6 +26,7 @@ from gapguard.gate.trend import Trend, bce_trend
 from gapguard.gate.trial import run_trial
 from gapguard.gate.verdict import PAPER, Stages, decide
 from gapguard.gate.wording import reasons
+from gapguard.training.mixture import Mixture
 from gapguard.workspace import Workspace
 
 _UNTRIED = "No trial was asked for, so nothing has tested what the release does to a detector."
@@ -37,10 +38,10 @@ def check_release(
     workspace: Workspace,
     with_trial: bool,
     options: Options,
-    proposed_share: float | None,
+    proposed: Mixture,
     known: Sequence[Finding] = (),
 ) -> CheckResult:
-    """`proposed_share` is train.real_share after the merge. `known` is what was found beyond the datasets."""
+    """`proposed` is the recipe after the merge. `known` is what was found beyond the datasets."""
     params = workspace.params
     findings = [*not_judged_findings(release), *known, *contract_findings(real, release, params.contract)]
     stages, summary = Stages(findings, rule=params.gate.rule), release.summary(faults_among(findings))
@@ -54,9 +55,7 @@ def check_release(
     audited = audit_labels(real, release.before, release.changed, workspace) if release.changed else None
     audit, mends = (audited.result, audited.mends) if audited else (None, {})
     stages = replace(stages, audit=audit, trend=trend_of(real, release, workspace))
-    stages, notes = (
-        _with_trial(real, release, stages, workspace, proposed_share) if with_trial else (stages, [_UNTRIED])
-    )
+    stages, notes = _with_trial(real, release, stages, workspace, proposed) if with_trial else (stages, [_UNTRIED])
     if stages.trend is None:
         notes.insert(0, "There is no latent BCE trend: it needs 2 training images on each side.")
 
@@ -75,7 +74,7 @@ def check_release(
 
 
 def _with_trial(
-    real: Dataset, release: Release, stages: Stages, workspace: Workspace, proposed_share: float | None
+    real: Dataset, release: Release, stages: Stages, workspace: Workspace, proposed: Mixture
 ) -> tuple[Stages, list[str]]:
     """Sources that are blocked already are left out, so that the others still get a verdict."""
     if not has_objects(real.split("val")) or not real.split("train"):
@@ -85,7 +84,7 @@ def _with_trial(
     rest = [name for name in release.sources if name not in blocked]
     if not rest or decide(replace(stages, findings=(), audit=None)) == PAPER:
         return stages, ["No trial ran, since the release is blocked already."]
-    trial = run_trial(real, release.only(rest) if blocked else release, workspace, proposed_share)
+    trial = run_trial(real, release.only(rest) if blocked else release, workspace, proposed)
     return replace(stages, trial=trial), [f"The trial leaves out {name_some(blocked)}."] if blocked else []
 
 

@@ -13,13 +13,15 @@ from gapguard.gate.looks import TAIL, Look
 from gapguard.gate.release import Release
 from gapguard.gate.trial_result import Comparison, Control, Outcome, Trial
 from gapguard.scoring.comparison import Change
-from gapguard.training.recipe import REAL, Recipe
+from gapguard.training.mixture import Mixture
+from gapguard.training.recipe import Recipe
 from gapguard.workspace import Workspace
 
 _MIN_BOX_PX = 8
 _FIRST_RELEASE_SHARE = 0.75
 _MIN_VISIBLE_SHARE = 0.1  # a release with less of the draws is also tried oversampled
 _STRESS_SHARE = 0.5  # of the VW draws
+_CHANGED = "(changed)"
 
 
 def too_small_to_see(val: Sequence[Sample], imgsz: int) -> str | None:
@@ -48,9 +50,9 @@ def images_needed(change: Change, val_images: int, max_drop: float) -> int | Non
     return 10 * math.ceil(val_images * change.validation_variance / allowed / 10)
 
 
-def run_trial(real: Dataset, release: Release, workspace: Workspace, proposed_share: float | None) -> Trial:
-    """`proposed_share` is the train.real_share that the candidate will be trained with."""
-    arena, gate = Arena(real, workspace), workspace.params.gate
+def run_trial(real: Dataset, release: Release, workspace: Workspace, proposed: Mixture) -> Trial:
+    """`proposed` is the recipe that the candidate will be trained with."""
+    arena, gate = Arena(real, release.changed, workspace), workspace.params.gate
     share = _real_share(arena, release)
     baseline = arena.recipe("the baseline", release.before, share)
     candidate = arena.recipe("the candidate", release.after, share)
@@ -67,7 +69,7 @@ def run_trial(real: Dataset, release: Release, workspace: Workspace, proposed_sh
     goes_on = outcome != "harm" and not look.blindness
     unsure = goes_on and outcome == "inconclusive"
     needed = images_needed(look.smoothed, len(arena.val), gate.max_f1_drop) if unsure else None
-    amount = judge_amount(arena, release, proposed_share) if goes_on else None
+    amount = judge_amount(arena, release, proposed) if goes_on else None
     return Trial(
         **vars(replace(look.overall, outcome=outcome)),
         classes=look.classes,
@@ -90,10 +92,10 @@ def _real_share(arena: Arena, release: Release) -> float:
     """Never much less than RW will really get, or a few VW images beside many RW ones would be blamed too much."""
     own = arena.train.real_share
     if own is None:
-        pooled = arena.share_of_real(max(release.before, release.after, key=len), None)
+        pooled = min(arena.tried.share_of_real(arena.real, side) for side in (release.before, release.after))
         own = max(share for share in SHARES if share <= max(pooled, SHARES[0]))
     # Against RW alone the shares cannot be equal, so a first release gets little enough not to crowd RW out.
-    return own if release.before else max(own, _FIRST_RELEASE_SHARE)
+    return own if arena.tried.weighed(release.before) else max(own, _FIRST_RELEASE_SHARE)
 
 
 def _why_unsure(look: Look, val_images: int, needed: int | None) -> str:
@@ -118,14 +120,13 @@ def _blame(release: Release) -> Control:
 
 
 def _stress_test(arena: Arena, release: Release, baseline: Recipe, share: float) -> Comparison | None:
-    if not release.changed or not release.unchanged:
+    changed, unchanged = arena.tried.weighed(release.changed), arena.tried.weighed(release.unchanged)
+    if not changed or not unchanged:
         return None
-    share_of_synthetic = len(release.changed) / len(release.after)
+    share_of_synthetic = changed / (changed + unchanged)
     if share_of_synthetic >= _STRESS_SHARE or (1 - share) * share_of_synthetic >= _MIN_VISIBLE_SHARE:
         return None
-    pools = {
-        REAL: (arena.real, share),
-        "unchanged": (release.unchanged, (1 - share) * (1 - _STRESS_SHARE)),
-        "changed": (release.changed, (1 - share) * _STRESS_SHARE),
-    }
-    return arena.last_look(baseline, Recipe.weighted("the stress test", pools), only_for_harm=True).overall
+    weight = unchanged / len(release.changed) * _STRESS_SHARE / (1 - _STRESS_SHARE)
+    mixture = replace(arena.tried, real_share=share, weights={**arena.tried.weights, _CHANGED: weight})
+    added = [*release.unchanged, *(replace(sample, source=_CHANGED) for sample in release.changed)]
+    return arena.last_look(baseline, mixture.recipe("the stress test", arena.real, added), only_for_harm=True).overall

@@ -1,4 +1,4 @@
-"""The core stages: make or take the data, validate, measure and train."""
+"""The core stages: make or take the data, validate, measure, train, and find a recipe."""
 
 from functools import partial
 from pathlib import Path
@@ -6,9 +6,9 @@ from pathlib import Path
 from gapguard import api, results
 from gapguard.data.dataset import Dataset, in_content_order
 from gapguard.errors import BadDataError, ExportError
-from gapguard.files import write_file
+from gapguard.files import write_file, write_files
 from gapguard.params import Params
-from gapguard.pipeline.outputs import DEMO, cleared, save_metrics
+from gapguard.pipeline.outputs import DEMO, RECIPE_REPORT, cleared, save_metrics
 from gapguard.report import terminal
 from gapguard.tracking.lock import RESULTS
 from gapguard.workspace import Workspace
@@ -84,7 +84,8 @@ def _pca(real: Dataset, synthetic: Dataset, workspace: Workspace) -> list[dict[s
 def train(params: Params, part: str = "both", export: str | None = None) -> None:
     """Train on `real` data alone, or on both, and keep the detector in the folder `export`."""
     name = "train_real" if part == "real" else "train"
-    run = partial(api.train, params.data.real, params, add=[] if part == "real" else [params.data.synthetic])
+    added = [] if part == "real" else [params.data.synthetic]
+    run = partial(api.train, params.data.real, params, add=added, compare=False)  # RW alone has its own stage
     try:
         result = run(export=export and Path(export, "detector.pt"))
     except ExportError as error:  # DVC still needs its output
@@ -93,3 +94,12 @@ def train(params: Params, part: str = "both", export: str | None = None) -> None
     terminal.show_training(result)
     results.save(RESULTS / f"{name}.json", result)
     save_metrics(name, {key: getattr(result, key) for key in ("f1", "precision", "recall", "map50", "map50_95")})
+
+
+def recipe(params: Params) -> None:
+    """Search for the best mix. It is advice: the other stages follow it once it is in params.yaml."""
+    from gapguard.report.pages import recipe_files
+
+    result = api.recipe(params.data.real, params.data.synthetic, params)
+    terminal.show_recipe(result)
+    write_files(cleared(RECIPE_REPORT), recipe_files(result))

@@ -14,6 +14,7 @@ from gapguard.tracking.lock import RESULTS
 DEMO = Path("data/demo")
 AUGMENTED = RESULTS / "augmented"
 STUDY_REPORT = RESULTS / "study_report"
+RECIPE_REPORT = RESULTS / "recipe_report"
 VAE = RESULTS / "vae.safetensors"
 
 

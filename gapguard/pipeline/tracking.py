@@ -6,17 +6,18 @@ from gapguard import results
 from gapguard.augment.methods import METHODS
 from gapguard.errors import UsageError
 from gapguard.params import Params
-from gapguard.pipeline.outputs import AUGMENTED, STUDY_REPORT
+from gapguard.pipeline.outputs import AUGMENTED, RECIPE_REPORT, STUDY_REPORT
 from gapguard.progress import log
 from gapguard.tracking.lock import DETECTOR, LOCK_FILE, Lock
-from gapguard.tracking.runs import track_study, track_version
+from gapguard.tracking.runs import track_recipe, track_study, track_version
 from gapguard.tracking.store import Store, best_effort
 from gapguard.tracking.versions import working_version
+from gapguard.training.mixture import warn_if_below_real_alone
 
 
 def track(params: Params, part: str = "version") -> None:
-    """Log the data `version`, or the `study`. A run that exists is left alone."""
-    {"version": _version, "study": _study}[part](Path.cwd(), params.tracking.experiment)
+    """Log the data `version`, the `recipe` or the `study`. A run that exists is left alone."""
+    {"version": _version, "recipe": _recipe, "study": _study}[part](Path.cwd(), params.tracking.experiment)
 
 
 def _version(project: Path, experiment: str) -> None:
@@ -32,6 +33,13 @@ def _version(project: Path, experiment: str) -> None:
     with best_effort(project, "`dvc repro gap_track` logs it later."):
         run = track_version(Store(project), project, experiment, version, artifacts)
         log.info(f"MLflow has this data version as run {run}. `gapguard ui` shows it.")
+    warn_if_below_real_alone(version.results["train"]["f1"], version.results["train_real"]["f1"])
+
+
+def _recipe(project: Path, experiment: str) -> None:
+    files = {path.name: path.read_bytes() for path in RECIPE_REPORT.iterdir()}
+    with best_effort(project, "`dvc repro gap_track_recipe` logs it later."):
+        track_recipe(Store(project), experiment, results.read_stored(RECIPE_REPORT / "result.json"), files)
 
 
 def _study(project: Path, experiment: str) -> None:

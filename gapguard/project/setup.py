@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from ruamel.yaml import YAML
 
@@ -39,9 +40,8 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
     _add_parameters(parameters, _pinned(workspace, places))
     stages = ({} if datasets else demo_stages()) | pipeline_stages()
     pipeline.document["stages"] = pipeline.document.get("stages") or {}
-    pipeline.document["stages"].update(
-        {name: stage for name, stage in stages.items() if name not in pipeline.document["stages"]}
-    )
+    for name, stage in stages.items():
+        _add_new_params(pipeline.document["stages"].setdefault(name, stage), stage)
 
     changes = list(_set_up_git_and_dvc())
     for role, source in (datasets or {}).items():
@@ -111,6 +111,14 @@ def _add_parameters(file: YamlFile, params: Params) -> None:
     """DVC needs every key that a stage names to be in the file."""
     add_missing(file.document, YAML().load((TEMPLATES / "params.yaml").read_bytes()))
     assign(file.document["gapguard"], params.model_dump(mode="json", by_alias=True))
+
+
+def _add_new_params(stage: dict[str, Any], today: dict[str, Any]) -> None:
+    """Without them, a stage that an earlier gapguard wrote would not run again when they change."""
+    stage, today = stage.get("do", stage), today.get("do", today)
+    named = tuple(f"{key}." for key in stage.get("params", ()))
+    if new := [key for key in today.get("params", ()) if not f"{key}.".startswith(named)]:
+        stage.setdefault("params", []).extend(new)
 
 
 def _run(*command: str) -> None:

@@ -6,7 +6,7 @@ Each stage names only the parameters that change its result.
 from collections.abc import Sequence
 from typing import Any, get_args
 
-from gapguard.params import Method, Params
+from gapguard.params import RECIPE_KEYS, Method, Params
 from gapguard.tracking.lock import DETECTOR, RESULTS, VERSION_FILES
 
 _REAL, _SYNTHETIC = "${gapguard.data.real}", "${gapguard.data.synthetic}"
@@ -22,7 +22,8 @@ def _keys(section: str, *but: str) -> list[str]:
 _PATHS = ["data.real", "data.synthetic"]
 _READING = [*_keys("data", "real", "synthetic", "link_roots"), "contract.duplicate_tolerance"]
 _MODEL = _keys("model", "device")
-_TRAINING = _keys("train", "real_share", "timeout_s")
+_TRAINING = _keys("train", *RECIPE_KEYS, "timeout_s")
+_RECIPE = [f"train.{key}" for key in RECIPE_KEYS]
 _STUDY = _keys("study", "seeds")
 _METHODS = list(get_args(Method))
 
@@ -57,7 +58,7 @@ def demo_stages() -> dict[str, Any]:
 def pipeline_stages() -> dict[str, Any]:
     both = [_CHECKED, _REAL, _SYNTHETIC]
     augmenting = [*_READING, "augment.size", "study.amounts"]
-    studying = [*_READING, *_MODEL, "measures", *_TRAINING, "train.real_share", *_STUDY]
+    studying = [*_READING, *_MODEL, "measures", *_TRAINING, *_RECIPE, *_STUDY]
     return {
         "gap_validate": _stage(
             "validate",
@@ -80,7 +81,7 @@ def pipeline_stages() -> dict[str, Any]:
         "gap_train": _stage(
             f"train both {DETECTOR.as_posix()}",
             both,
-            [*_PATHS, *_READING, *_MODEL, *_TRAINING, "train.real_share"],
+            [*_PATHS, *_READING, *_MODEL, *_TRAINING, *_RECIPE],
             outs=[DETECTOR.as_posix()],
             **_results("train", x="confidence", y="f1", title="RW + VW"),
         ),
@@ -95,6 +96,10 @@ def pipeline_stages() -> dict[str, Any]:
             [path.as_posix() for path in VERSION_FILES.values()],
             always_changed=True,
         ),
+        "gap_recipe": _stage(
+            "recipe", both, [*_READING, *_MODEL, *_TRAINING, "recipe"], outs=[f"{_OUT}/recipe_report"]
+        ),
+        "gap_track_recipe": _stage("track recipe", [f"{_OUT}/recipe_report"], always_changed=True),
         "gap_vae": _stage("vae", both, [*_READING, "augment.size", "augment.vae"], outs=[f"{_OUT}/vae.safetensors"]),
         "gap_augment": {
             "foreach": [method for method in _METHODS if method != "mfda"],

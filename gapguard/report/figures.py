@@ -50,7 +50,7 @@ _VERDICTS = {"pass": GREEN, "warn": ORANGE, "waived": ORANGE, "block": RED}
 Points = Mapping[str, Any]
 
 
-def _panels(columns: int = 1, rows: int = 1, size: tuple[float, float] = (4.6, 3.3)) -> tuple[Figure, list[Any]]:
+def new_panels(columns: int = 1, rows: int = 1, size: tuple[float, float] = (4.6, 3.3)) -> tuple[Figure, list[Any]]:
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False).flat)
     for panel in panels:
@@ -60,14 +60,14 @@ def _panels(columns: int = 1, rows: int = 1, size: tuple[float, float] = (4.6, 3
     return figure, panels
 
 
-def _png(figure: Figure) -> bytes:
+def as_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
     return buffer.getvalue()
 
 
 def trend_figure(trend: Trend) -> bytes:
-    figure, [panel] = _panels()
+    figure, [panel] = new_panels()
     shares = [100 * point.share for point in trend.trend]
     colour = RED if trend.flagged else BLUE
     panel.plot(shares, [point.bce for point in trend.trend], "o-", color=colour, label="with the release")
@@ -83,11 +83,11 @@ def trend_figure(trend: Trend) -> bytes:
     panel.axhline(trend.baseline, color=GREY, linewidth=0.6)
     panel.set(xlabel="Share of the release applied (%)", ylabel="Latent BCE", xticks=shares)
     figure.legend(frameon=False, fontsize=9, loc="outside upper center", ncols=2, columnspacing=1)
-    return _png(figure)
+    return as_png(figure)
 
 
 def trial_figure(trial: Trial) -> bytes:
-    figure, [panel] = _panels()
+    figure, [panel] = new_panels()
     for seed, pair in enumerate(trial.f1_by_seed):
         panel.plot(
             [0, 1],
@@ -104,7 +104,7 @@ def trial_figure(trial: Trial) -> bytes:
     panel.vlines(1, *(trial.f1_baseline + end for end in trial.interval), color=colour, linewidth=6, alpha=0.3)
     panel.set(xticks=[0, 1], xticklabels=["baseline", "candidate"], xlim=(-0.2, 1.2), ylabel="F1 on RW val")
     panel.legend(frameon=False, fontsize=9)
-    return _png(figure)
+    return as_png(figure)
 
 
 def _scatter(panel: Any, points: Points) -> None:
@@ -125,18 +125,18 @@ def _scatter(panel: Any, points: Points) -> None:
 
 
 def pca_figure(points: Points) -> bytes:
-    figure, [panel] = _panels()
+    figure, [panel] = new_panels()
     _scatter(panel, points)
     panel.set(xlabel="First component of the latent vectors", ylabel="Second component")
     if points:
         figure.legend(frameon=False, fontsize=9, loc="outside upper center", ncols=4, handletextpad=0, columnspacing=1)
-    return _png(figure)
+    return as_png(figure)
 
 
 def study_pca_figure(result: StudyResult) -> bytes:
     """The paper's Figure 2."""
     columns = min(4, len(result.pca))
-    figure, panels = _panels(columns, -(-len(result.pca) // columns), (2.9, 2.6))
+    figure, panels = new_panels(columns, -(-len(result.pca) // columns), (2.9, 2.6))
     for panel, (arm, points) in zip(panels, result.pca.items(), strict=False):
         _scatter(panel, points)
         panel.set_title(arm, fontsize=10)
@@ -144,7 +144,7 @@ def study_pca_figure(result: StudyResult) -> bytes:
         panel.set_visible(False)
     handles = panels[len(result.pca) - 1].get_legend_handles_labels()
     figure.legend(*handles, frameon=False, loc="outside upper center", ncols=4)
-    return _png(figure)
+    return as_png(figure)
 
 
 def _series(result: StudyResult) -> dict[str, list[Row]]:
@@ -158,7 +158,7 @@ def _series(result: StudyResult) -> dict[str, list[Row]]:
 def amount_figure(result: StudyResult) -> bytes:
     """The paper's Figure 3. Bars are the standard deviation over seeds."""
     splits = ["val", "test"] if result.ranking[0].test_f1 is not None else ["val"]
-    figure, panels = _panels(len(splits), size=(5.6, 3.8))
+    figure, panels = new_panels(len(splits), size=(5.6, 3.8))
     series = _series(result)
     rw_only = next(row for row in result.references if row.arm == "rw-only")
     for panel, split in zip(panels, splits, strict=True):
@@ -177,13 +177,13 @@ def amount_figure(result: StudyResult) -> bytes:
         panel.axhline(getattr(rw_only, f"{split}_f1"), color=GREY, linestyle=":", label="RW only")
         panel.set(xlabel="Images added to RW + VW", ylabel=f"F1 on RW {split}")
     figure.legend(*panels[0].get_legend_handles_labels(), frameon=False, fontsize=9, loc="outside right center")
-    return _png(figure)
+    return as_png(figure)
 
 
 def moments_figure(result: StudyResult) -> bytes:
     """The paper's Figure 4. Arrows point toward more augmented data."""
     score = next(name for name in result.ranking[0].measures if name.startswith("prediction/is_"))
-    figure, panels = _panels(3, size=(3.9, 3.6))
+    figure, panels = new_panels(3, size=(3.9, 3.6))
     for panel, name in zip(panels, ("image/ssim", "latent/bce", score), strict=True):
         for arm, rows in _series(result).items():
             path = np.array([(row.measures[name]["mean"], row.measures[name]["std"]) for row in rows], float)
@@ -197,11 +197,11 @@ def moments_figure(result: StudyResult) -> bytes:
         panel.set(title=name, xlabel="Mean", ylabel="Standard deviation")
         panel.xaxis.set_major_locator(MaxNLocator(4))
     figure.legend(*panels[0].get_legend_handles_labels(), frameon=False, fontsize=9, loc="outside right center")
-    return _png(figure)
+    return as_png(figure)
 
 
 def history_figure(history: History) -> bytes:
-    figure, panels = _panels(1, 2, (8, 2.5))
+    figure, panels = new_panels(1, 2, (8, 2.5))
     entries = history.releases
     colours = [_VERDICTS.get(entry.verdict or "", GREY) for entry in entries]
     values: Sequence[tuple[str, list[Any]]] = [
@@ -219,4 +219,4 @@ def history_figure(history: History) -> bytes:
     for verdict in dict.fromkeys(entry.verdict for entry in entries):
         panels[0].plot([], [], "o", color=_VERDICTS.get(verdict or "", GREY), label=verdict or "no check on record")
     figure.legend(frameon=False, fontsize=9, loc="outside upper center", ncols=5)
-    return _png(figure)
+    return as_png(figure)

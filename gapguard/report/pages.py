@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from markupsafe import Markup
 
-from gapguard.data.drawing import before_and_after, thumbnail
+from gapguard.data.drawing import before_and_after, close_up, thumbnail
 from gapguard.data.images import encode_jpeg
 from gapguard.gate import wording
 from gapguard.measures.pca import project
-from gapguard.report import comment, figures, text
+from gapguard.report import comment, figures, recipe_figures, recipe_text, text
 from gapguard.results import to_json
 
 if TYPE_CHECKING:
     from gapguard.audit.result import Audit, AuditResult, Mend
     from gapguard.gate.result import CheckResult
     from gapguard.search.ranking import StudyResult
+    from gapguard.search.recipe_result import RecipeResult
 
 CHECK_PICTURES = ("trend.png", "trial.png", "pca.png")
 
@@ -118,6 +119,19 @@ def _crops(result: AuditResult, by_file: dict[str, Mend]) -> list[list[tuple[str
             ]
         )
     return galleries
+
+
+def recipe_files(result: RecipeResult) -> dict[str, bytes]:
+    pictures = {"search.png": recipe_figures.search_figure(result), "worth.png": recipe_figures.worth_figure(result)}
+    crops = [
+        [(sample.name, encode_jpeg(close_up(sample, box), 88)) for sample, box in each.members[:_THUMBNAILS]]
+        for each in result.render_next
+    ]
+    return {
+        "report.html": _render("recipe.html", result=result, words=recipe_text, pictures=pictures, crops=crops),
+        "result.json": to_json(result).encode(),
+        **pictures,
+    }
 
 
 def study_files(result: StudyResult) -> dict[str, bytes]:

@@ -13,7 +13,7 @@ from rich.text import Text
 from gapguard.data.findings import Finding, condense, counted, name_some
 from gapguard.data.inventory import CODES
 from gapguard.gate.wording import figures
-from gapguard.report import text
+from gapguard.report import recipe_text, text
 from gapguard.report.text import (
     describe_calibration,
     describe_model,
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from gapguard.gate.result import CheckResult
     from gapguard.measures.values import Measure
     from gapguard.search.ranking import StudyResult
+    from gapguard.search.recipe_result import RecipeResult
     from gapguard.training.evaluation import TrainResult
     from gapguard.workflows.history import History
 
@@ -123,6 +124,7 @@ def show_training(result: TrainResult) -> None:
     say(
         (f"F1 {result.f1:.3f}", "bold"),
         f" on RW {result.scored_on}, from {result.real_images:,} RW and {result.added_images:,} added images",
+        "" if result.real_only_f1 is None else f"; RW alone has {result.real_only_f1:.3f}",
     )
     backbone = "" if result.engine == "command" else f"; {describe_model(result.model)}"
     say(f"{result.engine} engine, {result.steps:,} steps of {result.batch}{backbone}")
@@ -184,6 +186,22 @@ def show_audit(result: AuditResult) -> None:
         for file in files[:_FILES_SHOWN]:
             say(f"  {file}")
         say("Add --repair OUT for a mended copy.")
+
+
+def show_recipe(result: RecipeResult) -> None:
+    say((result.summary, "bold"))
+    say(result.worth.reason)
+    say(("What to do: ", "bold"), recipe_text.advice(result))
+    for line in recipe_text.params_lines(result.best.recipe):
+        say((f"  {line}", "cyan"))
+    _table(*recipe_text.confirmed_table(result))
+    say(recipe_text.method(result))
+    _table(*recipe_text.source_table(result), (0, 4))
+    if result.render_next:
+        say(("What to render next", "bold"), " (--report shows crops):")
+        _table(*recipe_text.render_table(result))
+    else:
+        say(recipe_text.NOTHING_TO_RENDER)
 
 
 def show_study(result: StudyResult) -> None:

@@ -1,7 +1,7 @@
 """F1 at confidence 0.5 and IoU 0.5, with precision, recall and COCO's average precision."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class Matches:
     hit: np.ndarray  # detections × thresholds
     ignored: np.ndarray  # the same; a miss that lies on a crowd region
     objects: np.ndarray  # images × classes
+    # For each object in turn, the confidence of the detection that took it, or 0.
+    found_at: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def counts(self, softness: float = 0.0) -> np.ndarray:
         """Images × classes × (hits, detections, objects).
@@ -59,7 +61,7 @@ def f1_of(counts: np.ndarray) -> np.ndarray:
 def match(detections: Sequence[Detections], samples: Sequence[Sample], classes: Sequence[str]) -> Matches:
     """As COCO does: in order of confidence, each detection takes the free object that it overlaps most."""
     objects = np.zeros((len(samples), len(classes)), int)
-    images, ordered, hits, ignored = [], [], [], []
+    images, ordered, hits, ignored, found_at = [], [], [], [], []
     for image, (found, sample) in enumerate(zip(detections, samples, strict=True)):
         rows = found.rows
         boxes = [box for box in sample.boxes if box.label in classes]
@@ -67,7 +69,10 @@ def match(detections: Sequence[Detections], samples: Sequence[Sample], classes: 
         crowd = np.array([box.crowd for box in boxes], bool)
         np.add.at(objects[image], labels[~crowd], 1)
         same_class = rows[:, 5, None] == labels
-        hit = _assign(iou(rows[:, :4], corners(boxes)) * same_class * ~crowd)
+        taken = _assign(iou(rows[:, :4], corners(boxes)) * same_class * ~crowd)
+        hit, confidence = taken >= 0, np.zeros(len(boxes))
+        confidence[taken[hit[:, 0], 0]] = rows[hit[:, 0], 4]
+        found_at.append(confidence[~crowd])
         on_crowd = intersections(rows[:, :4], corners(boxes)) * same_class * crowd
         covered = on_crowd.max(axis=1, initial=0) / np.maximum(areas(rows[:, :4]), 1e-12)
         images.append(np.full(len(rows), image))
@@ -82,17 +87,20 @@ def match(detections: Sequence[Detections], samples: Sequence[Sample], classes: 
         np.vstack(hits),
         np.vstack(ignored),
         objects,
+        np.concatenate(found_at),
     )
 
 
 def _assign(overlaps: np.ndarray) -> np.ndarray:
-    hit = np.zeros((len(overlaps), len(_IOU_THRESHOLDS)), bool)
+    """Detections × thresholds: the object that each takes, or −1."""
+    taken = np.full((len(overlaps), len(_IOU_THRESHOLDS)), -1)
     free = np.ones((len(_IOU_THRESHOLDS), overlaps.shape[1]), bool)
     for row in np.flatnonzero(overlaps.max(axis=1, initial=0) >= _IOU_THRESHOLDS[0]):
         open_overlaps = overlaps[row] * free
-        hit[row] = open_overlaps.max(axis=1) >= _IOU_THRESHOLDS
-        free[hit[row], open_overlaps.argmax(axis=1)[hit[row]]] = False
-    return hit
+        hit = open_overlaps.max(axis=1) >= _IOU_THRESHOLDS
+        taken[row, hit] = open_overlaps.argmax(axis=1)[hit]
+        free[hit, taken[row, hit]] = False
+    return taken
 
 
 def score(matches: Matches, labels: Sequence[int] | None = None) -> Score:

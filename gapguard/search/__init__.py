@@ -1,1 +1,1 @@
-"""The augmentation study."""
+"""The search for a recipe, and the augmentation study."""

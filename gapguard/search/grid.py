@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,7 @@ from gapguard.results import digest, plain
 from gapguard.scoring.comparison import SOFTNESS
 from gapguard.scoring.matching import score
 from gapguard.training.experiment import Experiment
-from gapguard.training.recipe import Recipe
+from gapguard.training.mixture import Mixture
 from gapguard.workspace import Workspace
 
 RW_ONLY, BASELINE, CONTROL = REFERENCE_ARMS = ("rw-only", "rw+vw", "control")
@@ -56,11 +56,16 @@ class Grid:
             raise UsageError(f"The study needs labelled train and val splits in {real.name}. Add them.")
         self._real, self._seeds, self._workspace, self._gauge = real, seeds, workspace, Gauge(workspace)
         self._real_train = in_content_order(real.split("train"))
+        own = Mixture.of(workspace.params.train)
+        # At one share of RW, or a method would be judged by how far its images crowd RW out.
+        self._mixture = replace(own, real_share=own.real_share or workspace.params.study.real_share)
         self._synthetic = in_content_order(synthetic.split("train"))
 
     def reference_sets(self, amounts: Sequence[int]) -> dict[tuple[str, int], list[Sample]]:
         """The control repeats baseline images, so that it gets as many steps as a method under any engine."""
-        baseline = in_content_order(self._real_train + self._synthetic)
+        # Repeats of RW would raise a share that is meant to be fixed.
+        real = [] if self._mixture.real_share and self._synthetic else self._real_train
+        baseline = in_content_order(real + self._synthetic)
         repeats = {(CONTROL, n): [baseline[i % len(baseline)] for i in range(n)] for n in amounts}
         return {(RW_ONLY, 0): [], (BASELINE, 0): [], **repeats}
 
@@ -70,7 +75,7 @@ class Grid:
         train, test = self._workspace.params.train, self._real.split("test")
         steps = self._workspace.params.study.steps or train.steps
         recipes = [
-            Recipe.pooled(f"{arm} at {amount}" if amount else arm, self._real_train, samples, train.real_share)
+            self._mixture.recipe(f"{arm} at {amount}" if amount else arm, self._real_train, samples)
             for (arm, amount), samples in added.items()
         ]
         experiment = Experiment(self._workspace, self._real, train.model_copy(update={"steps": steps}))

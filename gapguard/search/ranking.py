@@ -87,7 +87,9 @@ def rank(cells: Sequence[Cell], val_groups: np.ndarray) -> tuple[list[Row], list
     recommendation = _recommend(ranking, changes)
     alone = next(row for row in rows if row.arm == RW_ONLY)
     if alone.val_f1 > ranking[0].val_f1:
-        caveat = f"RW alone scores higher than every method ({alone.val_f1:.3f}): try raising train.real_share."
+        caveat = (
+            f"RW alone scores higher than every method ({alone.val_f1:.3f}): `gapguard recipe` may find a better mix."
+        )
         recommendation = replace(recommendation, reason=f"{recommendation.reason} {caveat}")
     return ranking, [row for row in rows if row.arm in REFERENCE_ARMS], recommendation
 

@@ -1,9 +1,10 @@
-"""Data versions, checks and studies as MLflow runs. Each kind has its own experiment, and the same metric names."""
+"""Data versions, checks, recipes and studies as MLflow runs. Each kind has its own experiment."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from gapguard.files import absolute, inside
@@ -13,6 +14,7 @@ from gapguard.tracking import git
 from gapguard.tracking.lock import DataVersion
 from gapguard.tracking.store import Run, Store
 from gapguard.tracking.versions import Version
+from gapguard.training.mixture import Mixture
 
 if TYPE_CHECKING:
     from gapguard.gate.result import CheckResult
@@ -132,6 +134,32 @@ def track_study(
         tags = {"mlflow.parentRunId": parent} | _hash_tags(used)
         run = Run(digest(key, arm), arm, metrics, params, tags, _dataset_inputs(project, used, git.head(project)))
         store.write(f"{experiment}-study", run)
+
+
+def track_recipe(store: Store, experiment: str, result: dict[str, Any], artifacts: dict[str, bytes]) -> None:
+    """From a recipe's JSON: one run with the page, and under it one for each recipe that was tried."""
+    sources, best, worth = [each["name"] for each in result["sources"]], result["best"], result["worth"]
+    metrics = {
+        "f1": best["test_f1"],
+        "val/f1": best["f1"],
+        "rw_only/f1": result["real_only"]["test_f1"],
+        "rw_only/val_f1": result["real_only"]["f1"],
+        "gain": result["gain"]["delta"],
+        "worth": worth["real_images"],
+        **{f"source/{each['name']}": each["delta"] for each in result["sources"]},
+    }
+
+    def write(key: str, recipe: dict[str, Any], values: dict[str, float | None], **more: Any) -> str:
+        name = Mixture(**recipe).describe(sources)
+        params = flatten({"model": result["model"], "train": recipe}) | {"recipe": name}
+        run = Run(key, name, [(metric, value, 0) for metric, value in values.items()], params, **more)
+        return store.write(f"{experiment}-recipes", run)
+
+    note = {"mlflow.note.content": f"{result['summary']} {worth['reason']}"}
+    parent = write(digest(result), best["recipe"], metrics, tags=note, artifacts=artifacts)
+    for each in result["search"]:
+        values = {"search/f1": fmean(each["f1_by_seed"]), "search/seeds": len(each["f1_by_seed"])}
+        write(digest(result, each), each["recipe"], dict(values), tags={"mlflow.parentRunId": parent})
 
 
 def _hash_tags(inputs: dict[Any, DataVersion]) -> dict[str, str]:

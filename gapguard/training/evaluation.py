@@ -12,8 +12,9 @@ from gapguard.data.findings import name_some
 from gapguard.errors import BadDataError, UsageError
 from gapguard.features.backbone import ModelIdentity
 from gapguard.progress import log
-from gapguard.scoring.matching import Score, f1_curve, match, score
+from gapguard.scoring.matching import Matches, Score, f1_curve, match, score
 from gapguard.training.experiment import Experiment
+from gapguard.training.mixture import Mixture, short_names, warn_if_below_real_alone
 from gapguard.training.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class TrainResult(Score):
     added_images: int
     model: ModelIdentity
     as_deployed: bool = True  # stored results that lack this were scored on images that were scaled another way
+    real_only_f1: float | None = None  # of the same training without the added data
 
 
 def require_shared_classes(real: Dataset, added: Sequence[Dataset]) -> None:
@@ -47,7 +49,9 @@ def require_shared_classes(real: Dataset, added: Sequence[Dataset]) -> None:
             log.warning(f"{problem} Their boxes are not trained on. {mend}")
 
 
-def train_and_score(real: Dataset, added: Sequence[Dataset], workspace: Workspace, export: Path | None) -> TrainResult:
+def train_and_score(
+    real: Dataset, added: Sequence[Dataset], workspace: Workspace, export: Path | None, compare: bool
+) -> TrainResult:
     split: Split = "test" if has_objects(real.split("test")) else "val"
     if not has_objects(real.split(split)):
         raise UsageError(f"{real.name} has no labelled test or val split to score on. Add one.")
@@ -58,9 +62,21 @@ def train_and_score(real: Dataset, added: Sequence[Dataset], workspace: Workspac
     if split == "val":
         log.warning(f"{real.name} has no labelled test split, so the score is on its val split.")
     params, experiment = workspace.params.train, Experiment(workspace, real, alone=True, as_deployed=True)
-    recipe = Recipe.pooled("RW + added data" if extra else "RW only", real.split("train"), extra, params.real_share)
-    [detections] = experiment.detections(recipe, real.split(split), export=export)
-    matches = match(detections, real.split(split), experiment.classes)
+    mixture = Mixture.of(params)
+    if extra and (unused := mixture.unused_weights({sample.source for sample in extra})):
+        known = name_some(short_names({sample.source for sample in extra}).values(), 8)
+        log.warning(f"train.weights names {name_some(unused)}, but the sources are {known}. Check the names.")
+
+    def matches_of(recipe: Recipe, export: Path | None = None) -> Matches:
+        return match(
+            experiment.detections(recipe, real.split(split), export=export)[0], real.split(split), experiment.classes
+        )
+
+    recipe = mixture.recipe("RW + added data" if extra else "RW only", real.split("train"), extra)
+    matches, real_only_f1 = matches_of(recipe, export), None
+    if compare and extra and has_objects(real.split("train")):
+        real_only_f1 = score(matches_of(mixture.recipe("RW only", real.split("train"), ()))).f1
+        warn_if_below_real_alone(score(matches).f1, real_only_f1)
     return TrainResult(
         **asdict(score(matches)),
         scored_on=split,
@@ -73,4 +89,5 @@ def train_and_score(real: Dataset, added: Sequence[Dataset], workspace: Workspac
         real_images=len(real.split("train")),
         added_images=len(extra),
         model=workspace.backbone.identity,
+        real_only_f1=real_only_f1,
     )

@@ -81,6 +81,11 @@ class Experiment:
         """The same for several recipes side by side, each with image sets of its own."""
         return self._run([self._job(recipe, 0, tuple(image_sets)) for recipe, image_sets in trainings])
 
+    def matches_of_each(self, trainings: Sequence[tuple[Recipe, int]], images: Images) -> list[Matches]:
+        """For recipes that each have a seed of their own."""
+        found = self._run([self._job(recipe, seed, (images,)) for recipe, seed in trainings])
+        return [match(each, images, self.classes) for [each] in found]
+
     def _job(self, recipe: Recipe, number: int, image_sets: tuple[Images, ...]) -> _Job:
         return _Job(self._task, recipe, self._task.params.seed + number, image_sets)
 

@@ -24,6 +24,7 @@ from gapguard.results import digest
 from gapguard.tracking import git
 from gapguard.tracking.dvc_store import Listing, LocalFiles, Revision, dvc_root, is_tracked, staleness
 from gapguard.tracking.lock import folder_hash
+from gapguard.training.mixture import Mixture
 from gapguard.workflows.base_params import advice_on_settings, changed_settings, rules_of_the_base, with_new_classes
 from gapguard.workspace import Workspace
 
@@ -127,8 +128,8 @@ def check_against_base(
 
     portable = commit[:12] if "HEAD" in revision else revision  # a CI job's HEAD is not its reader's
     options = Options(["--base", portable], ["--base", portable])
-    # Its amount only warns, so a pull request may bring the share that cures it.
-    result = check_release(trusted, release, workspace, with_trial, options, ours.train.real_share, findings)
+    # Its amount only warns, so a pull request may bring the recipe that cures it.
+    result = check_release(trusted, release, workspace, with_trial, options, Mixture.of(ours.train), findings)
     reasons = result.reasons + advice_on_settings(result, revision) + notes
     return replace(result, reasons=reasons, base=commit, ignored_changes=ignored)
 

@@ -12,15 +12,13 @@ from gapguard.errors import UsageError
 from gapguard.files import absolute, inside
 from gapguard.gate.findings import faults_among
 from gapguard.gate.result import CheckResult
-from gapguard.params import PARAMS_FILE, Params, flatten, has_section, load_params, parse_params
+from gapguard.params import PARAMS_FILE, RECIPE_KEYS, Params, flatten, has_section, load_params, parse_params
 from gapguard.tracking import git
 
 _FROM_THE_BASE = ("data", "contract", "model", "train", "gate")
 _WORK_AT_ONCE = ("data.classes", "data.real", "data.synthetic", "train.real_share")
-_USE = {
-    "data.synthetic": ".",
-    "train.real_share": "; the amount was judged by the new value, and the content by the old.",
-}
+_BY_BOTH = "; the amount was judged by the new value, and the content by the old."
+_USE = {"data.synthetic": ".", **{f"train.{key}": _BY_BOTH for key in RECIPE_KEYS}}
 
 
 def rules_of_the_base(
@@ -51,7 +49,8 @@ def with_new_classes(params: Params, ours: Params, real: Dataset, accepted: Data
 def changed_settings(base: Params, ours: Params) -> list[str]:
     before, after = (flatten(params.model_dump(mode="json", by_alias=True)) for params in (base, ours))
     return [
-        f"{key} has changed from {before.get(key)} to {after.get(key)}" + _USE.get(key, "; the base's value was used.")
+        f"{key} has changed from {before.get(key)} to {after.get(key)}"
+        + _USE.get(".".join(key.split(".")[:2]), "; the base's value was used.")
         for key in sorted(before.keys() | after.keys())
         if (key in before, before.get(key)) != (key in after, after.get(key))
     ]

@@ -34,6 +34,8 @@ gapguard:
     batch: null  # null is the engine's own size
     views: 6
     real_share: null  # RW's share of what is sampled; null is its share of the images
+    real_finish: 0.0  # the share of the steps, at the end, on RW alone
+    weights: {}  # of VW sources, as in {town1: 2, town2: 0}; the others have 1
     seed: 0
     freeze: true  # false lets the ultralytics engine train the backbone too
     command: []  # the command engine's program and arguments
@@ -45,6 +47,9 @@ gapguard:
     trial_steps: 300
     min_class_boxes: 30
     seed: 0
+  recipe:
+    steps: 300
+    seeds: 3
   augment:
     size: 256
     rw-on-vw: {seed: 0, patches: 2, max_overlap: 0.1}
@@ -60,6 +65,7 @@ gapguard:
     steps: 300
     seeds: 3
     pipeline_seeds: 1
+    real_share: 0.5  # unless train.real_share is set
   demo:
     seed: 0
     ship_types: [container, tanker, ferry]

@@ -16,7 +16,7 @@ import gapguard
 from gapguard.data.dataset import Sample
 from gapguard.data.detections import Detections
 from gapguard.errors import ExportError
-from gapguard.params import TrainParams
+from gapguard.params import RECIPE_KEYS, TrainParams
 from gapguard.results import digest
 from gapguard.training.recipe import Mix, Recipe
 
@@ -82,7 +82,7 @@ class Engine(ABC):
 
     def key(self, plan: Plan, seed: int, threads: int) -> str:
         """Names one training. The number of threads decides how gradients are rounded."""
-        settings = self.params.model_dump(exclude={"steps", "seed", "real_share", "timeout_s"})
+        settings = self.params.model_dump(exclude={"steps", "seed", "timeout_s", *RECIPE_KEYS})
         data = [(mix.digest, steps) for mix, steps in plan], self.classes, self.canvas, self.imgsz
         code = _code(Path(inspect.getfile(type(self))))
         return digest(settings, self._task.added_views, data, seed, threads, self.depends_on(), code)

@@ -1,0 +1,103 @@
+"""The commands that search: recipe and study."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from gapguard.cli.data import METHODS
+from gapguard.cli.options import AsJson, Format, Overrides, ParamsFile, Report, Track, emit, may_track_here, read_params
+
+if TYPE_CHECKING:
+    from gapguard.tracking.store import Store
+
+
+def recipe(
+    real: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: data.real.")] = None,
+    synthetic: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="May be repeated. Default: data.synthetic.")
+    ] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Write the recipe to this new folder, for stock `yolo train`.")
+    ] = None,
+    report: Report = None,
+    track: Track = True,
+    format: Format = None,
+    params_file: ParamsFile = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find how to mix real and synthetic data, what it is worth, and what to render next. Run it again to resume."""
+    from gapguard import api
+    from gapguard.files import require_outside
+    from gapguard.progress import log
+    from gapguard.report.pages import recipe_files
+    from gapguard.report.terminal import show_recipe
+    from gapguard.results import plain
+    from gapguard.tracking.runs import track_recipe
+
+    params = read_params(params_file, overrides, format)
+    folders = [real or Path(params.data.real), *(synthetic or [Path(params.data.synthetic)])]
+    if report:
+        require_outside(report, folders)
+    result = api.recipe(folders[0], folders[1:], params, export=export)
+    files = recipe_files(result)
+
+    def to_mlflow(store: "Store") -> None:
+        track_recipe(store, params.tracking.experiment, plain(result), files)
+
+    try:
+        emit(result, as_json, show_recipe)
+    finally:
+        _publish(files, report, to_mlflow if track and may_track_here(folders) else None)
+    if export:
+        log.info(f"To train with Ultralytics alone, run: sh {shlex.quote(str(export / 'train.sh'))}")
+
+
+def study(
+    real: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: data.real.")] = None,
+    synthetic: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: data.synthetic.")] = None,
+    method: Annotated[list[str] | None, typer.Option(metavar="NAME", help=f"{METHODS}. Default: all.")] = None,
+    report: Report = None,
+    track: Track = True,
+    format: Format = None,
+    params_file: ParamsFile = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank the augmentations on your data. Run it again to resume."""
+    from gapguard import api
+    from gapguard.files import require_outside
+    from gapguard.report.pages import study_files
+    from gapguard.report.terminal import show_study
+    from gapguard.results import plain
+    from gapguard.tracking.runs import track_study
+
+    params = read_params(params_file, overrides, format)
+    folders = [real or Path(params.data.real), synthetic or Path(params.data.synthetic)]
+    if report:
+        require_outside(report, folders)
+    result = api.study(folders[0], folders[1], params, methods=cast(Any, method))
+    files = study_files(result)
+
+    def to_mlflow(store: "Store") -> None:
+        track_study(store, Path.cwd(), params.tracking.experiment, plain(result), files, {})
+
+    try:
+        emit(result, as_json, show_study)
+    finally:
+        _publish(files, report, to_mlflow if track and may_track_here(folders) else None)
+
+
+def _publish(files: dict[str, bytes], report: Path | None, to_mlflow: Callable[["Store"], None] | None) -> None:
+    """Called whatever happens to the output: a closed pipe, as after `| head`, must not cost the report or the runs."""
+    from gapguard.files import write_files
+    from gapguard.tracking.store import Store, best_effort
+
+    if report:
+        write_files(report, files)
+    if to_mlflow:
+        with best_effort(Path.cwd(), "run this again to log it; the trainings are cached."):
+            to_mlflow(Store(Path.cwd()))

@@ -1,0 +1,141 @@
+"""`recipe`: search on the light engine, confirm on train.engine, and say what the VW data is worth and lacks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gapguard.audit.run import by_source
+from gapguard.data.dataset import Dataset, Sample, has_objects, training_samples
+from gapguard.data.duplicates import group_images
+from gapguard.data.findings import name_some
+from gapguard.data.tables import find_leaks
+from gapguard.errors import BadDataError, UsageError
+from gapguard.progress import log
+from gapguard.results import digest
+from gapguard.scoring.comparison import SOFTNESS, Change, compare
+from gapguard.scoring.matching import CONFIDENCE, Matches
+from gapguard.search.halving import FIRST_SEED, Contest, Screened, candidates, halve, screen
+from gapguard.search.recipe_result import Confirmed, Gain, RecipeResult, SourceEffect, Worth
+from gapguard.search.render_next import render_next
+from gapguard.search.worth import untold, worth_of
+from gapguard.training.evaluation import require_shared_classes
+from gapguard.training.experiment import Experiment
+from gapguard.training.mixture import Mixture, short_names
+from gapguard.workspace import Workspace
+
+_TAIL = 0.025
+
+
+def find_recipe(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspace) -> RecipeResult:
+    params, sources = workspace.params, _sources(real, synthetic, workspace)
+    contest = Contest(real, sources, workspace)
+    screened = screen(contest)
+    # The command engine is one run of one mix, so it could not follow a recipe in two phases.
+    search = halve(contest, candidates(screened, with_phases=params.train.engine != "command"))
+    winner, without = search[0].recipe if search else None, Mixture(weights=dict.fromkeys(sources, 0.0))
+
+    # The search's own seeds flatter its winner.
+    seeds, groups = range(2 * FIRST_SEED, 2 * FIRST_SEED + params.recipe.seeds), _groups(contest.val, workspace)
+    worth = untold("no source can be learnt")
+    if winner:
+        worth = worth_of(contest, contest.matches([winner], seeds)[0], seeds, groups)
+    effects = _effects(contest, winner or replace(without, real_share=0.5), screened, seeds, groups)
+
+    log.info(f"Confirming on the {params.train.engine} engine")
+    (real_only, misses), *others = _confirm(real, contest, [without, *filter(None, [winner])], workspace)
+    best, challenger = real_only, others[0][0] if others else None
+    if challenger and challenger.gain.delta > 0:
+        best, misses = others[0]
+    else:
+        worth = _worthless(worth)
+    learnable = [sample for name in screened.ranked for sample in sources[name]]
+    return RecipeResult(
+        _summary(real_only, challenger),
+        real_only,
+        best,
+        challenger,
+        best.gain,
+        worth,
+        sources=[replace(each, weight=best.recipe.weight_of(each.name)) for each in effects],
+        render_next=render_next(real, misses, learnable, workspace.backbone),
+        search=search,
+        engine=params.train.engine,
+        seeds=params.recipe.seeds,
+        model=workspace.backbone.identity,
+        data={"real": real.digest, "synthetic": digest([each.digest for each in synthetic])},
+    )
+
+
+def _sources(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspace) -> dict[str, list[Sample]]:
+    """By their names in train.weights."""
+    if not has_objects(real.split("val")) or not has_objects(real.split("train")):
+        raise UsageError(f"A recipe needs labelled train and val splits in {real.name}. Add them.")
+    if not (found := by_source(training_samples(synthetic))):
+        raise UsageError("A recipe needs VW training images. Name a folder that has some with --synthetic.")
+    require_shared_classes(real, synthetic)
+    if leaks := find_leaks(synthetic, real, workspace.params.contract.duplicate_tolerance):
+        raise BadDataError(
+            f"Copies of held-out RW images would win any search: {name_some(each.file for each in leaks)}. Remove them."
+        )
+    return {name: found[source] for source, name in short_names(found).items()}
+
+
+def _groups(images: Sequence[Sample], workspace: Workspace) -> np.ndarray:
+    return group_images(images, workspace.params.data.group_by, workspace.params.contract.duplicate_tolerance)
+
+
+def _change(before: Sequence[Matches], after: Sequence[Matches], groups: np.ndarray, softness: float = 0.0) -> Change:
+    return compare([each.counts(softness) for each in before], [each.counts(softness) for each in after], groups)
+
+
+def _effects(
+    contest: Contest, winner: Mixture, screened: Screened, seeds: Sequence[int], groups: np.ndarray
+) -> list[SourceEffect]:
+    """A source that the winner leaves out is put in, so that each is seen with and without."""
+    sides = [
+        replace(winner, weights={**winner.weights, name: weight})
+        for name in contest.sources
+        for weight in (0.0, winner.weight_of(name) or 1.0)
+    ]
+    found, effects = contest.matches(sides, seeds), []
+    for (name, samples), without, within in zip(contest.sources.items(), found[::2], found[1::2], strict=True):
+        change, learnable = _change(without, within, groups, SOFTNESS), name not in screened.unlearnable
+        effects.append(SourceEffect(name, len(samples), 0.0, change.delta, change.interval(_TAIL), learnable))
+    return effects
+
+
+def _confirm(
+    real: Dataset, contest: Contest, mixtures: Sequence[Mixture], workspace: Workspace
+) -> list[tuple[Confirmed, np.ndarray]]:
+    """Each against the first, just as `train` would train it, and how often it misses each RW val object."""
+    splits = [contest.val, *([real.split("test")] if has_objects(real.split("test")) else [])]
+    experiment, groups = Experiment(workspace, real, as_deployed=True), [_groups(each, workspace) for each in splits]
+    found = experiment.matches(list(map(contest.recipe, mixtures)), range(workspace.params.recipe.seeds), *splits)
+    results = []
+    for mixture, by_split in zip(mixtures, found, strict=True):
+        val, *test = map(_change, found[0], by_split, groups)
+        gain, *test_gain = (Gain(each.delta, each.interval(_TAIL)) for each in (val, *test))
+        confirmed = Confirmed(
+            mixture, val.f1_after, test[0].f1_after if test else None, gain, next(iter(test_gain), None)
+        )
+        results.append((confirmed, np.mean([each.found_at < CONFIDENCE for each in by_split[0]], axis=0)))
+    return results
+
+
+def _worthless(worth: Worth) -> Worth:
+    interval = worth.interval and (0, worth.interval[1])
+    return replace(worth, real_images=0, interval=interval, reason="No worth in RW images was found in the VW data.")
+
+
+def _summary(real_only: Confirmed, challenger: Confirmed | None) -> str:
+    if challenger is None:
+        return "Nothing beats RW alone: no source's labels can be learnt. Run `gapguard audit` on them."
+    low, high = challenger.gain.interval
+    gain = f"{challenger.gain.delta:+.3f} ({low:+.3f} to {high:+.3f})"
+    change = f"F1 on RW val from {real_only.f1:.3f} to {challenger.f1:.3f}, {gain}"
+    if challenger.gain.delta <= 0:
+        return f"Nothing beats RW alone. The best recipe with VW data takes {change}."
+    if low <= 0:
+        return f"Nothing clearly beats RW alone. The best recipe takes {change}, which may be chance."
+    return f"The VW data helps. The best recipe takes {change}."

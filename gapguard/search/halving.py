@@ -1,0 +1,91 @@
+"""The search among recipes: each source alone, and then successive halving with seeds as the budget."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from gapguard.data.dataset import Dataset, Sample, in_content_order
+from gapguard.params import TrainParams
+from gapguard.scoring.comparison import SOFTNESS
+from gapguard.scoring.matching import Matches, f1_of
+from gapguard.search.recipe_result import Tried
+from gapguard.training.experiment import Experiment
+from gapguard.training.mixture import Mixture
+from gapguard.training.recipe import Recipe
+from gapguard.workspace import Workspace
+
+FIRST_SEED = 1000  # far from those that confirm the winner
+
+_ROUNDS = (1, 2, 4)  # seeds. Fewer steps would be no smaller sample: they favour RW
+_SCHEDULES = (*(Mixture(share) for share in (0.5, 0.75, 0.25, 0.9, None)), Mixture(None, 0.5), Mixture(0.5, 0.25))
+_SCHEDULES_FOR_WEIGHTS = 2
+_SYNTHETIC_VIEWS = 2
+_MOST_HELD_OUT, _MIN_HELD_OUT_OBJECTS = 60, 5
+_LEARNT = 0.2  # an F1 on a source's own images. Sound public sources reach 0.5, and scrambled ones stay under 0.1
+
+
+def smoothed_f1(matches: Matches) -> float:
+    return float(f1_of(matches.counts(SOFTNESS).sum(axis=(0, 1))))
+
+
+class Contest:
+    """Short trainings on the light engine, scored on RW val. They are cached, so a search resumes."""
+
+    def __init__(self, real: Dataset, sources: Mapping[str, Sequence[Sample]], workspace: Workspace) -> None:
+        params = workspace.params
+        self.real, self.val, self.sources = in_content_order(real.split("train")), real.split("val"), sources
+        light = TrainParams(engine="light", steps=params.recipe.steps, views=params.train.views, seed=params.train.seed)
+        self.experiment = Experiment(workspace, real, light, added_views=_SYNTHETIC_VIEWS)
+
+    def recipe(self, mixture: Mixture) -> Recipe:
+        added = [sample for samples in self.sources.values() for sample in samples]
+        return mixture.recipe(mixture.describe(self.sources), self.real, added)
+
+    def matches(self, mixtures: Sequence[Mixture], seeds: Sequence[int]) -> list[list[Matches]]:
+        return [on_val for [on_val] in self.experiment.matches(list(map(self.recipe, mixtures)), seeds, self.val)]
+
+
+@dataclass(frozen=True)
+class Screened:
+    ranked: list[str]  # the best first
+    unlearnable: list[str]
+
+
+def screen(contest: Contest) -> Screened:
+    """Labels that are noise may cost RW val nothing, so each source must also be learnt on images of its own."""
+    on_val, unlearnable = {}, []
+    for name, samples in contest.sources.items():
+        ordered = in_content_order(samples)
+        count = min(len(ordered) // 4, _MOST_HELD_OUT)
+        recipe = Mixture(0.5).recipe(f"RW with {name} alone", contest.real, ordered[count:])
+        seeds, own = (FIRST_SEED, FIRST_SEED + 1), [ordered[:count]] if count else []
+        [[real, *held_out]] = contest.experiment.matches([recipe], seeds, contest.val, *own)
+        on_val[name] = fmean(map(smoothed_f1, real))
+        can_tell = sum(len(sample.objects) for sample in ordered[:count]) >= _MIN_HELD_OUT_OBJECTS
+        if can_tell and max(map(smoothed_f1, held_out[0])) < min(_LEARNT, on_val[name] / 2):
+            unlearnable.append(name)
+    return Screened(sorted((name for name in on_val if name not in unlearnable), key=lambda n: -on_val[n]), unlearnable)
+
+
+def candidates(screened: Screened, with_phases: bool) -> list[Mixture]:
+    """Every schedule with the sources alike, and the likeliest ones with the sources weighted by their rank."""
+    if not screened.ranked:
+        return []
+    (best, *rest), dropped = screened.ranked, dict.fromkeys(screened.unlearnable, 0.0)
+    weightings = [{best: 2.0, rest[-1]: 0.5}, {rest[-1]: 0.0}] if rest else []
+    weightings += [dict.fromkeys(rest, 0.0)] if len(rest) > 1 else []
+    alike = [replace(each, weights=dropped) for each in _SCHEDULES if with_phases or not each.real_finish]
+    return alike + [
+        replace(each, weights=weights | dropped) for each in alike[:_SCHEDULES_FOR_WEIGHTS] for weights in weightings
+    ]
+
+
+def halve(contest: Contest, mixtures: Sequence[Mixture]) -> list[Tried]:
+    """The winner first, and the others by how far they came."""
+    standing: list[Tried] = []
+    for seeds in _ROUNDS:
+        found = contest.matches(mixtures, range(FIRST_SEED, FIRST_SEED + seeds))
+        tried = (Tried(mixture, list(map(smoothed_f1, each))) for mixture, each in zip(mixtures, found, strict=True))
+        standing[: len(mixtures)] = sorted(tried, key=lambda each: -each.f1)
+        mixtures = [each.recipe for each in standing[: len(mixtures) // 2 or len(mixtures)]]
+    return standing

@@ -1,0 +1,100 @@
+"""What `recipe` finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from gapguard.data.dataset import Box, Sample
+from gapguard.measures.values import Interval
+from gapguard.results import NOT_IN_JSON
+from gapguard.training.mixture import Mixture
+
+if TYPE_CHECKING:
+    from gapguard.features.backbone import ModelIdentity
+
+
+@dataclass(frozen=True)
+class Gain:
+    delta: float
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """On train.engine, with seeds that the search never used. Gains are over RW alone."""
+
+    recipe: Mixture
+    f1: float  # on RW val, which chose it
+    test_f1: float | None
+    gain: Gain
+    test_gain: Gain | None
+
+
+@dataclass(frozen=True)
+class Tried:
+    recipe: Mixture
+    f1_by_seed: list[float]  # smoothed; a recipe that left the search early has fewer
+
+    @property
+    def f1(self) -> float:
+        return sum(self.f1_by_seed) / len(self.f1_by_seed)
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    images: int
+    f1: float
+
+
+@dataclass(frozen=True)
+class Worth:
+    """In labelled RW images."""
+
+    real_images: int | None
+    interval: tuple[int, int] | None
+    reason: str
+    curve: list[CurvePoint]  # of RW alone
+    f1: float | None  # the challenger's, on the curve's engine
+
+
+@dataclass(frozen=True)
+class SourceEffect:
+    name: str
+    images: int
+    weight: float  # in the best recipe
+    delta: float  # the challenger's F1 with the source, less that without it
+    interval: Interval
+    learnable: bool
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A group of RW val objects that the detector misses, and of which VW has too few."""
+
+    description: str
+    label: str
+    by: Literal["class", "size", "brightness", "look"]
+    objects: int
+    missed: float  # the mean over seeds
+    real_share: float  # of RW val's objects
+    synthetic_share: float  # of VW's
+    files: list[str]  # RW val images with such a miss
+    members: list[tuple[Sample, Box]] = field(repr=False, metadata=NOT_IN_JSON)  # the most typical misses first
+
+
+@dataclass(frozen=True)
+class RecipeResult:
+    summary: str
+    real_only: Confirmed
+    best: Confirmed  # the challenger, or RW alone
+    challenger: Confirmed | None  # the search's winner among the recipes with VW data
+    gain: Gain  # of the best
+    worth: Worth
+    sources: list[SourceEffect]
+    render_next: list[Shortfall]
+    search: list[Tried]  # the winner first
+    engine: str
+    seeds: int
+    model: ModelIdentity
+    data: dict[str, str]  # the digests of RW and VW

@@ -1,0 +1,143 @@
+"""What to render next: groups of RW val objects that the detector misses, and of which VW has too few."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal, NamedTuple
+
+import cv2
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.cluster.vq import vq
+
+from gapguard.audit.close_up import even_crop
+from gapguard.data.dataset import Box, Dataset, Sample, in_content_order
+from gapguard.features.backbone import Backbone
+from gapguard.progress import in_threads
+from gapguard.search.recipe_result import Shortfall
+
+_CONTEXT, _BATCH = 1.15, 64
+_SHAPE_WEIGHT = 0.8  # of the log of a box's aspect, beside features of unit length. It parts the demo's ship types best
+_MOST_IMAGES = 600
+_OBJECTS_A_LOOK, _MOST_LOOKS = 30, 8
+_MIN_OBJECTS, _MIN_MISSES, _MOST_LISTED = 5, 1.5, 5
+_COVERED = 0.75  # of a group's share in RW val
+_VAL, _TRAIN, _VW = range(3)
+
+
+@dataclass(frozen=True)
+class _Objects:
+    """Those of RW val, of RW train and of VW, in that order."""
+
+    each: list[tuple[Sample, Box]]
+    side: np.ndarray  # which of the three
+    labels: np.ndarray
+    size: np.ndarray  # in pixels at model.imgsz
+    brightness: np.ndarray
+    look: np.ndarray
+
+    def share(self, members: np.ndarray, side: int) -> float:
+        return float(members[self.side == side].sum() / max((self.side == side).sum(), 1))
+
+    def coverage(self, members: np.ndarray, side: int) -> float:
+        return min(self.share(members, side) / self.share(members, _VAL), 1.0)
+
+
+class _Group(NamedTuple):
+    label: str
+    by: Literal["class", "size", "brightness", "look"]
+    description: str
+    members: np.ndarray  # a mask of the objects
+
+
+def render_next(real: Dataset, missed: np.ndarray, synthetic: Sequence[Sample], backbone: Backbone) -> list[Shortfall]:
+    """`missed` has, for each RW val object in turn, the share of seeds that missed it."""
+    some = (in_content_order(each)[:_MOST_IMAGES] for each in (real.split("train"), synthetic))
+    objects = _describe([real.split("val"), *some], backbone)
+    missed = np.pad(missed, (0, len(objects.each) - len(missed)))
+    groups = [
+        each
+        for label in np.unique(objects.labels[objects.side == _VAL]).tolist()
+        for each in _groups(label, objects)
+        if each.members[objects.side == _VAL].sum() >= _MIN_OBJECTS and objects.coverage(each.members, _VW) < _COVERED
+    ]
+    # What RW train has plenty of, and is missed all the same, is more likely hard than rare.
+    lacks = [1 - (objects.coverage(each.members, _VW) + objects.coverage(each.members, _TRAIN)) / 2 for each in groups]
+    unexplained, listed = missed.copy(), list[Shortfall]()
+    while groups and len(listed) < _MOST_LISTED:
+        gains = [unexplained[each.members].sum() * lack for each, lack in zip(groups, lacks, strict=True)]
+        if max(gains) < _MIN_MISSES:
+            break
+        group = groups[np.argmax(gains)]
+        unexplained[group.members] = 0  # so that the list does not say the same thing twice
+        listed.append(_shortfall(group, objects, missed))
+    return listed
+
+
+def _shortfall(group: _Group, objects: _Objects, missed: np.ndarray) -> Shortfall:
+    rows = _typical_first(objects.look, group.members & (objects.side == _VAL))
+    rows = rows[np.argsort(missed[rows] < 0.5, kind="stable")]
+    return Shortfall(
+        group.description,
+        group.label,
+        group.by,
+        objects=len(rows),
+        missed=float(missed[rows].sum()),
+        real_share=objects.share(group.members, _VAL),
+        synthetic_share=objects.share(group.members, _VW),
+        files=list(dict.fromkeys(objects.each[row][0].file for row in rows if missed[row])),
+        members=[objects.each[row] for row in rows],
+    )
+
+
+def _typical_first(looks: np.ndarray, members: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(members)[np.argsort(((looks[members] - looks[members].mean(axis=0)) ** 2).sum(axis=1))]
+
+
+def _groups(label: str, objects: _Objects) -> Iterator[_Group]:
+    alike, size, brightness = objects.labels == label, objects.size, objects.brightness
+    yield _Group(label, "class", f"any '{label}'", alike)
+    if objects.coverage(alike, _VW) < 1 - _COVERED:  # its parts would only repeat that
+        return
+    in_val = alike & (objects.side == _VAL)
+    (small, large), (dark, bright) = (np.quantile(each[in_val], [0.25, 0.75]) for each in (size, brightness))
+    yield _Group(label, "size", f"small '{label}', under {small:.0f} px at model.imgsz", alike & (size < small))
+    yield _Group(label, "size", f"large '{label}', over {large:.0f} px at model.imgsz", alike & (size > large))
+    yield _Group(label, "brightness", f"dark '{label}', under grey level {dark:.0f}", alike & (brightness < dark))
+    yield _Group(label, "brightness", f"bright '{label}', over grey level {bright:.0f}", alike & (brightness > bright))
+
+    if (count := min(int(in_val.sum()) // _OBJECTS_A_LOOK, _MOST_LOOKS)) < 2:
+        return
+    looks, clusters = objects.look[in_val], fcluster(linkage(objects.look[in_val], "ward"), count, "maxclust")
+    nearest, _ = vq(objects.look, np.array([looks[clusters == each].mean(axis=0) for each in np.unique(clusters)]))
+    for number in np.unique(nearest[in_val]):
+        typical, _ = objects.each[_typical_first(objects.look, in_val & (nearest == number))[0]]
+        yield _Group(label, "look", f"'{label}' that looks as in {typical.name}", alike & (nearest == number))
+
+
+def _describe(sides: Sequence[Sequence[Sample]], backbone: Backbone) -> _Objects:
+    def crops_of(sample: Sample) -> list[tuple[np.ndarray, float, float, float]]:
+        pixels, found = sample.pixels(), []
+        for box in sample.objects:
+            low, high = np.reshape(box.xyxyn, (2, 2)) * pixels.shape[1::-1]
+            (left, top), (right, bottom) = low.astype(int), np.ceil(high).astype(int)
+            grey = cv2.cvtColor(pixels[top:bottom, left:right], cv2.COLOR_RGB2GRAY).mean()
+            width, height = (high - low) * backbone.imgsz / max(pixels.shape[:2])
+            found.append((even_crop(pixels, np.array(box.xyxyn), _CONTEXT), width, height, grey))
+        return found
+
+    each = [(sample, box) for samples in sides for sample in samples for box in sample.objects]
+    side = np.repeat(range(len(sides)), [sum(len(sample.objects) for sample in samples) for samples in sides])
+    rows = (row for found in in_threads(crops_of, [sample for samples in sides for sample in samples]) for row in found)
+    features, facts = [], []
+    while batch := list(islice(rows, _BATCH)):
+        maps = backbone(np.stack([row[0] for row in batch]), coarsest=False)[-1]
+        features.append(maps.float().mean(dim=(2, 3)).abs().sqrt().cpu().numpy())
+        facts += [row[1:] for row in batch]
+    (width, height, brightness), look = np.transpose(facts), np.concatenate(features)
+    # Each domain about its own mean, or being rendered would be the only look that there is.
+    for domain in filter(np.any, (side == _VW, side != _VW)):
+        look[domain] -= look[domain].mean(axis=0)
+    look /= np.linalg.norm(look, axis=1, keepdims=True).clip(min=1e-9)
+    look = np.column_stack([look, _SHAPE_WEIGHT * np.log(width / height)])
+    return _Objects(each, side, np.array([box.label for _, box in each]), np.sqrt(width * height), brightness, look)
