@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: install repro test lint ui
+.PHONY: install repro study test lint ui
 
 install: .venv/installed
 
@@ -10,7 +10,12 @@ install: .venv/installed
 	.venv/bin/pip install --editable '.[dev]'
 	touch $@
 
+# The short run that every merge needs, and the demo's two releases.
 repro: install
+	.venv/bin/dvc repro gap_track gap_demo_releases
+
+# Every stage: also the recipe and the study of augmentations.
+study: install
 	.venv/bin/dvc repro
 
 # Two files at a time. Idle OpenMP threads must sleep, or they take the other file's core.

@@ -3,9 +3,11 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
+import requests
 import toy
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
@@ -24,6 +26,15 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def wait_for(url):
+    for _ in range(240):
+        try:
+            return requests.get(url, timeout=5)
+        except requests.ConnectionError:
+            time.sleep(0.5)
+    raise TimeoutError(url)
 
 
 @pytest.fixture(scope="session", autouse=True)

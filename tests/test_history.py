@@ -1,7 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+from conftest import commit, gapguard, run
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from toy import put
 
 from gapguard.workflows.history import Entry, calibrate, slow_decline
 
@@ -24,6 +28,19 @@ def entries(f1, bce=None, breaks=()):
 )
 def test_a_slow_decline_is_flagged(history, flags):
     assert [flag.split()[0] for flag in slow_decline(history, 0.03)] == flags
+
+
+def test_data_in_git_counts_as_a_release_only_once_gapguard_is_set_up():
+    run("git", "init")
+    for file, text, subject in [
+        ("data/synthetic/a.txt", "", "Before"),
+        ("dvc.yaml", "stages: {gap_validate: {cmd: x}}", "Set up"),
+        ("data/synthetic/b.txt", "", "Release"),
+        ("dvc.lock", "schema: '2.0'", "Another stage"),
+    ]:
+        put(Path(file), text)
+        commit(subject)
+    assert [each["subject"] for each in gapguard("history", "--json").json["unrecorded"]] == ["Release"]
 
 
 def test_the_calibration_matches_scikit_learn():

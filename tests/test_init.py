@@ -53,6 +53,31 @@ def test_init_completes_a_partial_section():
     assert "max_f1_drop: 0.05  # agreed" in text and "after: 1" in text and "trial_steps" in text
 
 
+def small_boxes(boxes):
+    return [(label, x1, y1, x1 + 4, y1 + 4) for label, x1, y1, _, _ in boxes]
+
+
+@pytest.mark.parametrize(("scale", "settings", "imgsz"), [(8, [], 288), (8, ["model.imgsz=96"], 96), (1, [], 192)])
+def test_init_picks_a_size_that_shows_the_boxes_unless_one_is_set(synthetic, scale, settings, imgsz):
+    for seed, split in enumerate(("train", "val")):
+        drawn = {n: (p.repeat(scale, 0).repeat(scale, 1), b) for n, (p, b) in toy.scenes(9, seed + 7).items()}
+        toy.write_yolo(Path("photos", split), drawn, relabel=small_boxes)
+    said = gapguard("init", "--real", "photos", "--synthetic", synthetic, settings=[*toy.QUICK[:2], *settings]).stdout
+    assert load_params().model.imgsz == pytest.approx(imgsz, abs=32 * (imgsz > 192))  # 4 px in 96 is just 12 in 288
+    assert "yolo format; 9 train, 9 val images; classes car" in said
+    assert "RW val has 9 labelled scenes" in said and "cannot tell a loss of 0.03" in said
+    assert scale == 1 or ("Raise model.imgsz" in said) == (imgsz == 96)
+    assert said.splitlines()[-2].strip() == "dvc repro gap_track"
+
+
+def test_init_gives_an_earlier_projects_stages_the_new_parameters():
+    gapguard("init", "--demo")
+    whole = Path("dvc.yaml").read_text()
+    toy.put("dvc.yaml", "".join(line for line in whole.splitlines(True) if "train.weights" not in line))
+    gapguard("init", "--demo")
+    assert sorted(Path("dvc.yaml").read_text().splitlines()) == sorted(whole.splitlines())
+
+
 def test_this_repository_runs_what_init_writes():
     gapguard("init", "--demo")
     assert Path("dvc.yaml").read_text() == (REPOSITORY / "dvc.yaml").read_text()

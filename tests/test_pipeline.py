@@ -2,20 +2,19 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 import mlflow
 import pytest
-import requests
 import toy
-from conftest import commit, dvc, free_port, gapguard, run
+from conftest import commit, dvc, free_port, gapguard, run, wait_for
 from dvc.repo import Repo
 
 from gapguard.tracking.dataset_source import DvcDatasetSource
@@ -114,6 +113,7 @@ def test_a_second_version_shows_in_dvc_in_history_and_on_a_real_server(project, 
     dvc("plots", "show", "--out", tmp_path / "plots")
     assert "Latent PCA" in (tmp_path / "plots/index.html").read_text()
     verdict = gapguard("check", "--no-trial", "--json", settings=()).json["verdict"]
+    assert runs()[-1].data.tags["gapguard.verdict"] == verdict  # a check that comes after the pipeline
     commit("Add renders")
     history = gapguard("history", "--json", "--plot", tmp_path / "history.png", settings=()).json
     assert [(each["synthetic_images"], each["verdict"], each["comparable"]) for each in history["releases"]] == [
@@ -154,13 +154,25 @@ mlflow.data.get_source(mlflow.entities.Dataset("", "", *sys.argv[1:3])).load(sys
     assert toy.snapshot(tmp_path / "restored") == toy.snapshot(synthetic)
 
 
-def wait_for(url):
-    for _ in range(240):
-        try:
-            return requests.get(url, timeout=5)
-        except requests.ConnectionError:
-            time.sleep(0.5)
-    raise TimeoutError(url)
+def release(seed):
+    toy.write_yolo(Path(f"data/synthetic/run{seed}"), toy.scenes(4, seed))
+    dvc("add", "data/synthetic")
+    commit(f"Add run {seed}")
+
+
+def test_history_lists_a_release_that_was_merged_without_its_results(project):
+    release(2)
+    release(3)
+    history = gapguard("history", "--json", settings=()).json
+    gaps = [(each["subject"], each["position"], "Run that now" in each["missing"]) for each in history["unrecorded"]]
+    assert (len(history["releases"]), gaps) == (1, [("Add run 2", 1, False), ("Add run 3", 1, True)])
+
+    dvc("repro", "gap_track")
+    commit("Catch up")
+    table = gapguard("history", settings=()).stdout
+    assert (
+        re.search(r"(?s)Accept the first.*Add run 2 .* no results.*Catch up .* 32 ", table) and "Add run 3" not in table
+    )
 
 
 def test_results_from_the_run_cache_are_tracked(project):

@@ -66,6 +66,7 @@ _COMMANDS = (
     search.study,
     project.history,
     project.ui,
+    project.demo,
 )
 for _function in _COMMANDS:
     app.command(cls=_Command)(command(_function))

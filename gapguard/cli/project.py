@@ -1,4 +1,4 @@
-"""The commands on a whole project: init, history and ui."""
+"""The commands on a whole project: demo, init, history and ui."""
 
 import subprocess
 import sys
@@ -11,6 +11,15 @@ from gapguard.cli.options import AsJson, Overrides, ParamsFile, emit, read_param
 from gapguard.errors import UsageError
 
 
+def demo(out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder.")]) -> None:
+    """Write generated harbour scenes to try gapguard on: real and synthetic data, and two releases."""
+    from gapguard.demo.datasets import write_demo
+    from gapguard.report.terminal import say
+
+    write_demo(out)
+    say(f"Wrote real, synthetic, releases/helpful and releases/harmful to {out}.")
+
+
 def init(
     real: Annotated[Path | None, typer.Option(metavar="DIR", help="The real (RW) dataset.")] = None,
     synthetic: Annotated[Path | None, typer.Option(metavar="DIR", help="The accepted synthetic (VW) dataset.")] = None,
@@ -21,18 +30,23 @@ def init(
 ) -> None:
     """Add the pipeline to the repository in the current folder."""
     from gapguard.project.setup import initialise
+    from gapguard.project.wording import describe_survey, describe_work
     from gapguard.report.terminal import say
 
     if (real or synthetic) if demo else not (real and synthetic):
         raise UsageError("Give either --real DIR and --synthetic DIR, or --demo.")
-    changes = initialise({"real": real, "synthetic": synthetic} if real and synthetic else None, ci, overrides or [])
+    setup = initialise({"real": real, "synthetic": synthetic} if real and synthetic else None, ci, overrides or [])
 
     def show(_: object) -> None:
-        for change in changes:
+        for change in setup.changes or ["Nothing to change: gapguard is set up here."]:
             say(f"- {change}")
-        say("Next: `dvc repro`, then commit." if changes else "Nothing to change: gapguard is set up here.")
+        found = describe_survey(setup.found, read_params(None, None).gate.max_f1_drop) if setup.found else ()
+        for line in ("", *found, *describe_work(setup.minutes)):
+            say(line)
+        for command in setup.commands:
+            say((f"  {command}", "cyan"))
 
-    emit({"changes": changes}, as_json, show)
+    emit(setup, as_json, show)
 
 
 def history(
@@ -54,15 +68,19 @@ def history(
     from gapguard.workflows.history import build_history, recorded_verdicts
 
     params, project = read_params(params_file, overrides), Path.cwd()
-    versions = committed_versions(project)
+    versions, unrecorded = committed_versions(project, Path(params.data.synthetic))
     if git.is_shallow(project):
         log.warning("This clone is shallow, so older releases may be missing. Run `git fetch --unshallow`.")
-    if not versions:
-        raise UsageError("Git holds no release yet. Run `dvc repro`, then commit dvc.lock and results/gapguard.")
+    if not versions and not unrecorded:
+        raise UsageError(
+            "Git holds no release yet. Run `dvc repro gap_track`, then commit dvc.lock and results/gapguard."
+        )
     experiment = params.tracking.experiment
-    result = build_history(versions, recorded_verdicts(project, experiment, versions), params.gate.max_f1_drop)
+    result = build_history(
+        versions, unrecorded, recorded_verdicts(project, experiment, versions), params.gate.max_f1_drop
+    )
     emit(result, as_json, show_history)
-    if plot:
+    if plot and versions:
         require_outside(plot, [Path(params.data.real), Path(params.data.synthetic)])
         write_file(plot, history_figure(result))
     if track:
@@ -78,13 +96,14 @@ def ui(
 ) -> None:
     """Serve the MLflow UI for this project on loopback."""
     from gapguard.tracking.git import without_credentials
+    from gapguard.tracking.runs import versions_page
     from gapguard.tracking.store import Store, tracking_uri
 
     uri = tracking_uri(Path.cwd())
-    experiment = Store(Path.cwd()).experiment(read_params(params_file, None).tracking.experiment)
+    page = versions_page(Store(Path.cwd()), read_params(params_file, None).tracking.experiment)
     is_served = uri.startswith(("http://", "https://"))
     server = without_credentials(uri).rstrip("/") if is_served else f"http://127.0.0.1:{port}"
-    print(f"Open {server}/#/experiments/{experiment}/runs?workflowType=machine_learning", flush=True)
+    print(f"Open {server}/{page}", flush=True)
     if not is_served:
         options = ["--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
         sys.exit(3 if subprocess.call([sys.executable, "-m", "mlflow", "server", *options]) else 0)

@@ -21,6 +21,14 @@ VARIED = DemoParams(
 )
 
 
+def write_demo(out: Path) -> None:
+    params = DemoParams()
+    with new_folder(out) as folder:
+        write_real(folder / "real", params.seed)
+        write_synthetic(folder / "synthetic" / "plain", params)
+        write_releases(folder / "releases", params.seed)
+
+
 def write_real(out: Path, seed: int) -> None:
     with new_folder(out) as folder:
         writer = YoloWriter(folder, [CLASS], SPLITS)

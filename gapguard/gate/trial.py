@@ -24,17 +24,26 @@ _STRESS_SHARE = 0.5  # of the VW draws
 _CHANGED = "(changed)"
 
 
-def too_small_to_see(val: Sequence[Sample], imgsz: int) -> str | None:
+def _median_side(samples: Sequence[Sample]) -> float:
+    """Of their boxes, as a share of the image's longer side."""
     sides = [
         math.sqrt((x2 - x1) * sample.facts.width * (y2 - y1) * sample.facts.height)
-        * (imgsz / max(sample.facts.width, sample.facts.height))
-        for sample in val
+        / max(sample.facts.width, sample.facts.height)
+        for sample in samples
         for x1, y1, x2, y2 in (box.xyxyn for box in sample.objects)
     ]
-    if (side := float(np.median(sides))) >= _MIN_BOX_PX:
+    return float(np.median(sides or [1]))
+
+
+def visible_size(samples: Sequence[Sample]) -> int:
+    """The least model.imgsz at which their boxes are well above the trial's limit."""
+    return 32 * math.ceil(1.5 * _MIN_BOX_PX / _median_side(samples) / 32)
+
+
+def too_small_to_see(val: Sequence[Sample], imgsz: int) -> str | None:
+    if (side := imgsz * _median_side(val)) >= _MIN_BOX_PX:
         return None
-    enough = 32 * math.ceil(imgsz * 1.5 * _MIN_BOX_PX / side / 32)
-    return f"The trial is blind: the median RW box is {side:.1f} px. Raise model.imgsz to {enough}."
+    return f"The trial is blind: the median RW box is {side:.1f} px. Raise model.imgsz to {visible_size(val)}."
 
 
 def images_needed(change: Change, val_images: int, max_drop: float) -> int | None:

@@ -30,6 +30,14 @@ def save_metrics(name: str, values: Mapping[str, float | None]) -> None:
     results.save(RESULTS / "metrics" / f"{name}.json", rounded)
 
 
+def hold_the_studys_places() -> None:
+    """`dvc metrics diff` and `dvc plots diff` fail on a file that dvc.yaml names and that no run has made yet."""
+    if not (RESULTS / "metrics/study.json").exists():
+        save_metrics("study", {})
+    if not (RESULTS / "plots/study.csv").exists():
+        write_file(RESULTS / "plots/study.csv", "arm,amount,val_f1\n")
+
+
 def save_plot(name: str, rows: Iterable[Mapping[str, Any]]) -> None:
     table, text = list(rows), io.StringIO()
     writer = csv.DictWriter(text, list(table[0]) if table else [], lineterminator="\n")

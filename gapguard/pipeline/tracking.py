@@ -6,7 +6,7 @@ from gapguard import results
 from gapguard.augment.methods import METHODS
 from gapguard.errors import UsageError
 from gapguard.params import Params
-from gapguard.pipeline.outputs import AUGMENTED, RECIPE_REPORT, STUDY_REPORT
+from gapguard.pipeline.outputs import AUGMENTED, RECIPE_REPORT, STUDY_REPORT, hold_the_studys_places
 from gapguard.progress import log
 from gapguard.tracking.lock import DETECTOR, LOCK_FILE, Lock
 from gapguard.tracking.runs import track_recipe, track_study, track_version
@@ -26,6 +26,7 @@ def _version(project: Path, experiment: str) -> None:
     version = working_version(project)
     if version is None:
         raise UsageError("The results are missing, or are of different data versions. Run `dvc repro gap_track`.")
+    hold_the_studys_places()
     points: dict[str, list[tuple[float, float]]] = {}
     for point in version.results["measure"]["pca"]:
         points.setdefault(point["set"], []).append((point["first"], point["second"]))

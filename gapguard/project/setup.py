@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside, new_folder, require_outside, write_file
 from gapguard.params import PARAMS_FILE, Params, load_params
 from gapguard.project.stages import demo_stages, pipeline_stages
+from gapguard.project.survey import Minutes, Survey, fitting_imgsz, minutes, survey
 from gapguard.project.yaml_files import YamlFile, add_missing, assign
 from gapguard.tracking import git
 from gapguard.tracking.store import ARTIFACTS, DATABASE
@@ -27,8 +29,16 @@ TEMPLATES = files("gapguard.project") / "templates"
 CI_FILES = {"github": Path(".github/workflows/gapguard.yml"), "gitlab": Path(".gitlab/gapguard.yml")}
 
 
-def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequence[str]) -> list[str]:
-    """Works in the current folder, with the demo if there are no `datasets`. Returns what it changed."""
+@dataclass(frozen=True)
+class Setup:
+    changes: list[str]
+    found: Survey | None  # the demo's data is made later
+    minutes: Minutes
+    commands: list[str]
+
+
+def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequence[str]) -> Setup:
+    """Works in the current folder, with the demo if there are no `datasets`."""
     if ci is not None and ci not in CI_FILES:
         raise UsageError(f"--ci takes {' or '.join(CI_FILES)}, not '{ci}'.")
     # Whatever can be refused is refused before the first change.
@@ -37,6 +47,13 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
     places = (
         _places(datasets, workspace) if datasets else {role: Path("data/demo", role) for role in ("real", "synthetic")}
     )
+    real, found = None, None
+    if datasets:
+        real, synthetic = workspace.load(datasets["real"], real=True), workspace.load(datasets["synthetic"])
+        if not _sets_imgsz(parameters, overrides):
+            size = fitting_imgsz(real, workspace.params.model.imgsz)
+            workspace = Workspace(load_params(None, [*overrides, f"model.imgsz={size}"]))
+        found = survey(real, synthetic, workspace)
     _add_parameters(parameters, _pinned(workspace, places))
     stages = ({} if datasets else demo_stages()) | pipeline_stages()
     pipeline.document["stages"] = pipeline.document.get("stages") or {}
@@ -53,8 +70,15 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
     scripts = [each for each in files("gapguard.stages").iterdir() if each.name.startswith("gap_")]
     if [each for each in scripts if _add_file(Path("stages", each.name), each.read_bytes())]:
         changes.append("Added the stage scripts to stages/.")
-    changes += _ignore([f"/{DATABASE}", f"/{ARTIFACTS}/"])
-    return [*changes, *(_add_ci(ci) if ci else ())]
+    changes += _ignore([f"/{DATABASE}", f"/{ARTIFACTS}/", "/gapguard-report/", "/dvc_plots/"])
+    changes += _add_ci(ci) if ci else ()
+    estimate = minutes(real, sum(found.synthetic.splits.values()) if found else 0, workspace)
+    return Setup(changes, found, estimate, ["dvc repro gap_track", 'git add . && git commit -m "Add gapguard"'])
+
+
+def _sets_imgsz(parameters: YamlFile, overrides: Sequence[str]) -> bool:
+    in_file = (parameters.document.get("gapguard") or {}).get("model") or {}
+    return "imgsz" in in_file or any("imgsz" in each for each in overrides)
 
 
 def _add_ci(system: str) -> Iterator[str]:
@@ -170,4 +194,4 @@ def _ignore(patterns: Sequence[str]) -> Iterator[str]:
     content = path.read_bytes() if path.exists() else b""
     if missing := [pattern.encode() for pattern in patterns if pattern.encode() not in content.splitlines()]:
         write_file(path, b"\n".join([*([content.rstrip(b"\n")] if content else []), *missing, b""]))
-        yield "Git now ignores the local MLflow store."
+        yield "Git now ignores the local MLflow store and reports."

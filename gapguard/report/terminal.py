@@ -181,6 +181,7 @@ def show_audit(result: AuditResult) -> None:
         _table(["Source", "Images", "Boxes", "Labels"], rows, (0, 3))
     if result.repair:
         say(describe_repair(result.repair))
+        say(("What to do: ", "bold"), "Look at the copy, put it in the dataset's place, and check again.")
     elif files := list(dict.fromkeys(file for fault in result.faults for file in fault.files)):
         say((f"Files to look at ({len(files):,}; --report and --json list them all):", "bold"))
         for file in files[:_FILES_SHOWN]:
@@ -221,7 +222,7 @@ def show_study(result: StudyResult) -> None:
             for row in (*result.ranking, *result.references)
         ),
     )
-    say("A method's change is from the control of its amount; the other arms' is from rw+vw.")
+    say("A method's change is from the control, which adds as many repeated images. The others' is from rw+vw.")
     _table(
         ["Measure", "Seconds", "Spearman, val F1", "Spearman, test F1", "Sensitivity"],
         (
@@ -250,9 +251,13 @@ def show_history(history: History) -> None:
         ]
         for index, entry in enumerate(history.releases)
     ]
+    for each in reversed(history.unrecorded):
+        rows.insert(each.position, [each.commit[:8], each.date, each.subject[:40], *"–––", "no results"])
     _table(["Commit", "Date", "Subject", "VW images", "Latent BCE", "F1", "Verdict"], rows, (0, 1, 2, 6))
     if not all(entry.comparable for entry in history.releases[1:]):
         say("* The RW data, the model or a setting changed here, so it is not compared with the release before.")
+    for each in history.unrecorded:
+        say((each.missing, "yellow"))
     for flag in history.slow_decline:
         say(("Slow decline: ", "bold yellow"), flag)
     say(describe_calibration(history))

@@ -72,9 +72,10 @@ def read_at(folder: Path, commit: str, path: Path | str) -> bytes | None:
     return git(folder, "cat-file", "blob", f"{commit}:./{Path(path).as_posix()}")
 
 
-def commits_touching(folder: Path, path: str) -> list[Commit]:
+def commits_touching(folder: Path, *paths: str) -> list[Commit]:
     """Oldest first, along the first parents: what was on this branch, and not the work in between."""
-    log = ask(folder, "log", "--first-parent", "--reverse", "--no-show-signature", "--format=%H %ct %s", "--", path)
+    options = "--first-parent", "--reverse", "--no-show-signature", "--format=%H %ct %s"
+    log = ask(folder, "--literal-pathspecs", "log", *options, "--", *paths)
     rows = ([*line.split(" ", 2), ""] for line in (log or "").split("\n") if line)
     return [Commit(row[0], int(row[1]), row[2]) for row in rows]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
@@ -24,6 +26,9 @@ VERDICT_TAG = "gapguard.verdict"
 
 _COMMIT_TAG = "mlflow.source.git.commit"
 _COMMITTED_TAG = "gapguard.committed"
+_CAUSE_TAG, _RECIPE_TAG, _CHECK_TAG = "gapguard.cause", "gapguard.recipe", "gapguard.check_run"
+_NOTE_TAG = "mlflow.note.content"
+_REPORT = "report.html"
 _SCORES = ("f1", "precision", "recall", "map50", "map50_95")
 
 
@@ -58,6 +63,7 @@ def track_version(store: Store, project: Path, experiment: str, version: Version
     }
     commit = version.commit.sha if version.commit else None
     commit_tags = {_COMMIT_TAG: commit, _COMMITTED_TAG: str(version.committed).lower()} if commit else {}
+    tags = _hash_tags(version.inputs) | commit_tags
     run_id = store.write(
         experiment,
         Run(
@@ -65,7 +71,7 @@ def track_version(store: Store, project: Path, experiment: str, version: Version
             f"VW {version.inputs['synthetic'].hash[:7]}, {train['added_images']:,} images",
             [(name, value, 0) for name, value in metrics.items()],
             params=version.settings | flatten({"model": train["model"]}),
-            tags=_hash_tags(version.inputs) | commit_tags,
+            tags=tags,
             inputs=_dataset_inputs(project, version.inputs, commit),
             artifacts=artifacts | {f"{name}.json": to_json(result).encode() for name, result in results.items()},
             started=version.commit.time if version.commit else None,
@@ -75,7 +81,44 @@ def track_version(store: Store, project: Path, experiment: str, version: Version
     if version.committed and store.client.get_run(run_id).data.tags.get(_COMMITTED_TAG) != "true":
         for name, value in commit_tags.items():
             store.client.set_tag(run_id, name, value)
+    # Set apart, so that the runs of an earlier gapguard get them too.
+    store.client.set_tag(run_id, CANDIDATE_TAG, version.synthetic_digest)
+    store.client.set_tag(run_id, _RECIPE_TAG, _recipe_of(version))
+    _show_check_in_version(store, experiment, version.synthetic_digest, run_id)
     return run_id
+
+
+def versions_page(store: Store, experiment: str) -> str:
+    """The UI's route to the versions. It shows no metric or tag of itself, so the route names a saved view."""
+    columns = [f"tags.`{name}`" for name in (VERDICT_TAG, _CAUSE_TAG, _RECIPE_TAG)]
+    columns += [f"metrics.`{name}`" for name in ("f1", "rw_only/f1", "gap/latent/bce")]
+    experiment_id = store.experiment(experiment)
+    store.client.set_experiment_tag(
+        experiment_id, "mlflow.sharedViewState.gapguard", json.dumps({"selectedColumns": columns})
+    )
+    return f"#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey=gapguard"
+
+
+def _recipe_of(version: Version) -> str:
+    train = {key.removeprefix("train."): value for key, value in version.settings.items()}
+    weights = {key.removeprefix("weights."): value for key, value in train.items() if key.startswith("weights.")}
+    return Mixture(train.get("real_share"), train.get("real_finish", 0.0), weights).describe()
+
+
+def _show_check_in_version(store: Store, experiment: str, candidate: str, run_id: str) -> None:
+    """The check and the pipeline run in either order, so each calls this."""
+    check, tags = (
+        store.find(checks_experiment(experiment), CANDIDATE_TAG, candidate),
+        store.client.get_run(run_id).data.tags,
+    )
+    if check is None or tags.get(_CHECK_TAG) == check.info.run_id:
+        return
+    if any(each.path == _REPORT for each in store.client.list_artifacts(check.info.run_id)):
+        with tempfile.TemporaryDirectory(prefix="gapguard-") as folder:
+            store.client.log_artifact(run_id, store.client.download_artifacts(check.info.run_id, _REPORT, folder))
+    shown = {name: check.data.tags.get(name, "none") for name in (VERDICT_TAG, _CAUSE_TAG)}
+    for name, value in {**shown, _CHECK_TAG: check.info.run_id}.items():
+        store.client.set_tag(run_id, name, value)
 
 
 def track_check(store: Store, project: Path, experiment: str, result: CheckResult, artifacts: dict[str, bytes]) -> str:
@@ -89,18 +132,20 @@ def track_check(store: Store, project: Path, experiment: str, result: CheckResul
         metrics += [("amount/delta", trial.amount.delta, 0)] if trial.amount else []
     tags = {
         VERDICT_TAG: result.verdict,
-        "mlflow.note.content": artifacts.get("comment.md", b"").decode()[:5000],
+        _NOTE_TAG: artifacts.get("comment.md", b"").decode()[:5000],
     }
     tags |= {"gapguard.audit": result.audit.outcome} if result.audit else {}
-    tags |= {"gapguard.cause": result.cause} if result.cause else {}
+    tags |= {_CAUSE_TAG: result.cause} if result.cause else {}
     tags |= {CANDIDATE_TAG: result.release.candidate_digest} if result.release else {}
     tags |= {_COMMIT_TAG: head} if (head := git.head(project)) else {}
     branch = git.ask(project, "branch", "--show-current")
     name = f"{result.verdict}: {branch or 'release'} {result.release.digest[:7] if result.release else 'unchanged'}"
     params = flatten({"model": plain(result.model) or {}, "release": plain(result.release) or {}})
-    return store.write(
-        checks_experiment(experiment), Run(digest(result), name, metrics, params, tags, artifacts=artifacts)
-    )
+    run = Run(digest(result), name, metrics, params, tags, artifacts=artifacts)
+    run_id = store.write(checks_experiment(experiment), run)
+    if result.release and (version := store.find(experiment, CANDIDATE_TAG, result.release.candidate_digest)):
+        _show_check_in_version(store, experiment, result.release.candidate_digest, version.info.run_id)
+    return run_id
 
 
 def track_study(
@@ -155,7 +200,7 @@ def track_recipe(store: Store, experiment: str, result: dict[str, Any], artifact
         run = Run(key, name, [(metric, value, 0) for metric, value in values.items()], params, **more)
         return store.write(f"{experiment}-recipes", run)
 
-    note = {"mlflow.note.content": f"{result['summary']} {worth['reason']}"}
+    note = {_NOTE_TAG: f"{result['summary']} {worth['reason']}"}
     parent = write(digest(result), best["recipe"], metrics, tags=note, artifacts=artifacts)
     for each in result["search"]:
         values = {"search/f1": fmean(each["f1_by_seed"]), "search/seeds": len(each["f1_by_seed"])}

@@ -6,10 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ruamel.yaml import YAML
+
+from gapguard.files import inside
 from gapguard.params import flatten
 from gapguard.results import digest, parse_stored
 from gapguard.tracking import git
-from gapguard.tracking.lock import CORE_STAGES, LOCK_FILE, VERSION_FILES, DataVersion, Lock
+from gapguard.tracking.lock import CORE_STAGES, LOCK_FILE, VERSION_FILES, DataVersion, Lock, recorded_hash
 
 _PATHS_AND_CHECKS = ("data.real", "data.synthetic", "data.link_roots", "contract")
 
@@ -28,6 +31,11 @@ class Version:
         train = self.results["train"]
         scoring = ["as deployed"] if train.get("as_deployed") else []
         return digest(self.inputs["real"].hash, self.settings, train["model"], *scoring)
+
+    @property
+    def synthetic_digest(self) -> str:
+        """Of the images and boxes, as a check names its candidate."""
+        return self.results["measure"]["synthetic_digest"]
 
     @property
     def key(self) -> str:
@@ -59,12 +67,38 @@ def working_version(project: Path) -> Version | None:
     return _read(read, git.Commit(head, 0, "") if head else None, committed)
 
 
-def committed_versions(project: Path) -> list[Version]:
-    """Oldest first, each at the commit that brought it."""
+def committed_versions(project: Path, synthetic: Path) -> tuple[list[Version], list[tuple[int, git.Commit]]]:
+    """Oldest first, each at the commit that brought it.
+
+    Also the commits whose VW data never got results, each with the number of versions before it.
+    """
     git.require_repository(project)
+    folder = inside(project / synthetic, project)
+    records = (
+        [folder.as_posix(), *(f"{each.as_posix()}.dvc" for each in (folder, *folder.parents[:-1]))] if folder else []
+    )
     versions: list[Version] = []
-    for commit in git.commits_touching(project, LOCK_FILE):
-        version = _read(partial(git.read_at, project, commit.sha), commit, committed=True)
+    unrecorded: dict[str, tuple[int, git.Commit]] = {}
+    data_before = None
+    for commit in git.commits_touching(project, LOCK_FILE, *records):
+        read = partial(git.read_at, project, commit.sha)
+        version, named = _read(read, commit, committed=True), _named_hash(read, synthetic)
+        # Data in several .dvc files, or in Git, has no one hash, but Git knows when it changed.
+        data = named or digest(git.ask(project, "--literal-pathspecs", "ls-tree", commit.sha, "--", *records[:2]))
+        if version and named not in (None, version.inputs["synthetic"].hash):
+            version = None
         if version and not (versions and versions[-1].key == version.key):
             versions.append(version)
-    return versions
+            unrecorded.pop(data, None)  # a later run has caught up
+        elif data != data_before and not (version and named) and b"gap_validate" in (read(Path("dvc.yaml")) or b""):
+            unrecorded[data] = len(versions), commit
+        data_before = data
+    return versions, list(unrecorded.values())
+
+
+def _named_hash(read: Callable[[Path], bytes | None], folder: Path) -> str | None:
+    """By the folder's own .dvc file, or the stage that writes it."""
+    if pointer := read(Path(f"{folder}.dvc")):
+        return recorded_hash(YAML(typ="safe").load(pointer)["outs"][0])
+    output = Lock(read(Path(LOCK_FILE)) or b"").output(folder)
+    return output.hash if output else None

@@ -46,8 +46,8 @@ class Mixture:
     def unused_weights(self, sources: Collection[str]) -> list[str]:
         return sorted(set(self.weights) - {*sources, *(PurePosixPath(source).name for source in sources)})
 
-    def describe(self, sources: Collection[str]) -> str:
-        if not any(map(self.weight_of, sources)):
+    def describe(self, sources: Collection[str] = ()) -> str:
+        if sources and not any(map(self.weight_of, sources)):
             return "RW alone"
         mix = f"RW at {self.real_share:.0%}" if self.real_share else "pooled"
         finish = f", then RW alone for the last {self.real_finish:.0%}" if self.real_finish else ""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from gapguard.gate.waivers import WAIVERS_FILE, read_waivers
+from gapguard.tracking.git import Commit
 from gapguard.tracking.runs import CANDIDATE_TAG, VERDICT_TAG, checks_experiment
 from gapguard.tracking.store import Store, best_effort, has_store
 from gapguard.tracking.versions import Version
@@ -32,6 +33,17 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Unrecorded:
+    """A release that was merged without the pipeline's results."""
+
+    commit: str
+    date: str
+    subject: str
+    position: int  # the number of `releases` before it
+    missing: str
+
+
+@dataclass(frozen=True)
 class Calibration:
     """A line from the change in BCE to the change in F1. Errors are mean absolute, leaving one release out."""
 
@@ -50,6 +62,7 @@ class History:
     releases: list[Entry]
     slow_decline: list[str]
     calibration: Calibration | None
+    unrecorded: list[Unrecorded]
     changes_needed: ClassVar[int] = MIN_CHANGES  # for a calibration
 
 
@@ -59,32 +72,49 @@ def recorded_verdicts(project: Path, experiment: str, versions: Sequence[Version
     if has_store(project):
         with best_effort(project, "only the verdicts are left out."):
             store = Store(project)
-            for digest in map(_synthetic_digest, versions):
+            for digest in (version.synthetic_digest for version in versions):
                 if run := store.find(checks_experiment(experiment), CANDIDATE_TAG, digest):
                     verdicts[digest] = run.data.tags.get(VERDICT_TAG)
     return verdicts | {waiver.candidate_digest: "waived" for waiver in read_waivers(project / WAIVERS_FILE)}
 
 
-def _synthetic_digest(version: Version) -> str:
-    return version.results["measure"]["synthetic_digest"]
+def _date(commit: Commit) -> str:
+    return datetime.fromtimestamp(commit.time, UTC).date().isoformat()
 
 
-def build_history(versions: Sequence[Version], verdicts: Mapping[str, str], max_f1_drop: float) -> History:
+def build_history(
+    versions: Sequence[Version],
+    unrecorded: Sequence[tuple[int, Commit]],
+    verdicts: Mapping[str, str],
+    max_f1_drop: float,
+) -> History:
     entries = [
         Entry(
             commit=version.commit.sha,
-            date=datetime.fromtimestamp(version.commit.time, UTC).date().isoformat(),
+            date=_date(version.commit),
             subject=version.commit.subject,
             synthetic_images=version.results["train"]["added_images"],
             latent_bce=version.results["measure"]["measures"]["latent"]["bce"]["mean"],
             f1=version.results["train"]["f1"],
-            verdict=verdicts.get(_synthetic_digest(version)),
+            verdict=verdicts.get(version.synthetic_digest),
             comparable=index > 0 and versions[index - 1].conditions == version.conditions,
         )
         for index, version in enumerate(versions)
         if version.commit
     ]
-    return History(entries, slow_decline(entries, max_f1_drop), calibrate(entries))
+    gaps = [
+        Unrecorded(
+            commit.sha,
+            _date(commit),
+            commit.subject,
+            position,
+            f"{commit.sha[:8]} has no latent BCE, F1 or verdict: its VW data was committed without the results "
+            "of `dvc repro gap_track`."
+            + (" Run that now, and commit." if (position, commit) == (len(entries), unrecorded[-1][1]) else ""),
+        )
+        for position, commit in unrecorded
+    ]
+    return History(entries, slow_decline(entries, max_f1_drop), calibrate(entries), gaps)
 
 
 def slow_decline(entries: Sequence[Entry], max_f1_drop: float) -> list[str]:

@@ -1,0 +1,88 @@
+"""What `init` finds in the data: what it holds, a size at which its boxes can be seen, and how long work will take."""
+
+import math
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from gapguard.data.dataset import SPLITS, Dataset
+from gapguard.data.duplicates import group_images
+from gapguard.features.views import BATCH, usual_canvas
+from gapguard.gate.trial import too_small_to_see, visible_size
+from gapguard.training.mixture import short_names
+from gapguard.workspace import Workspace
+
+_LARGEST_IMGSZ = 1280
+_MARGIN = 0.2  # of the trial, times the root of RW val's scenes. Five families range from 0.12 to 0.30
+
+# As measured for docs/benchmarks.md: seconds that never change, and seconds at that speed of the backbone.
+_IMAGES_A_SECOND = 110
+_CHECK, _SHORT_RUN, _LONG_RUN = (10, 90), (60, 120), (300, 900)
+
+
+@dataclass(frozen=True)
+class Holding:
+    format: str
+    classes: tuple[str, ...]
+    splits: dict[str, int]
+    sources: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Survey:
+    real: Holding
+    synthetic: Holding
+    val_scenes: int  # groups of like images
+    f1_margin: float | None  # about how exactly a trial on RW val will measure a change
+    imgsz: int
+    blindness: str | None
+
+
+@dataclass(frozen=True)
+class Minutes:
+    """Rough, for this machine and the default engines."""
+
+    check: int
+    short_run: int
+    long_run: int
+
+
+def fitting_imgsz(real: Dataset, least: int) -> int:
+    """Never beyond the images' own size, where nothing more would show."""
+    samples = real.split("train") + real.split("val")
+    largest = max((max(each.facts.width, each.facts.height) for each in samples), default=0)
+    return max(least, min(visible_size(samples), 32 * math.ceil(largest / 32), _LARGEST_IMGSZ))
+
+
+def survey(real: Dataset, synthetic: Dataset, workspace: Workspace) -> Survey:
+    params, val = workspace.params, [sample for sample in real.split("val") if sample.objects]
+    scenes = len(set(group_images(val, params.data.group_by, params.contract.duplicate_tolerance))) if val else 0
+    margin = _MARGIN / math.sqrt(scenes) if scenes > 1 else None
+    blindness = too_small_to_see(val, params.model.imgsz) if val else None
+    return Survey(_holding(real), _holding(synthetic), scenes, margin, params.model.imgsz, blindness)
+
+
+def _holding(dataset: Dataset) -> Holding:
+    sizes = Counter(sample.source for sample in dataset.samples)
+    splits: dict[str, int] = {split: len(dataset.split(split)) for split in SPLITS if dataset.split(split)}
+    sources = {name: sizes[source] for source, name in sorted(short_names(sizes).items())}
+    return Holding(dataset.format, dataset.classes, splits, sources)
+
+
+def minutes(real: Dataset | None, synthetic_images: int, workspace: Workspace) -> Minutes:
+    """From a few passes of the backbone, which most of the work is in proportion to."""
+    imgsz = workspace.params.model.imgsz
+    width, height = usual_canvas(real.samples, imgsz) if real else (imgsz, imgsz * 2 // 3)
+    blank, seconds = np.zeros((BATCH, height, width, 3), np.uint8), []
+    for _ in range(3):
+        started = time.perf_counter()
+        workspace.backbone(blank)[-1].cpu()
+        seconds.append((time.perf_counter() - started) / BATCH)
+    each = min(seconds)
+    estimates = (
+        fixed + each * (scaled * _IMAGES_A_SECOND + passes * synthetic_images)
+        for passes, (fixed, scaled) in zip((1, 6, 8), (_CHECK, _SHORT_RUN, _LONG_RUN), strict=True)
+    )
+    return Minutes(*(max(round(total / 60), 1) for total in estimates))

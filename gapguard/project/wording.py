@@ -1,0 +1,42 @@
+"""How `init` ends: what it found, what that can decide, and what to run."""
+
+import math
+from collections.abc import Iterator
+
+from gapguard.data.findings import counted, name_some
+from gapguard.project.survey import Holding, Minutes, Survey
+
+
+def describe_survey(found: Survey, max_f1_drop: float) -> Iterator[str]:
+    sources = name_some((f"{name} ({images:,})" for name, images in found.synthetic.sources.items()), 8)
+    yield f"Real (RW) data: {_holding(found.real)}."
+    yield f"Synthetic (VW) data: {_holding(found.synthetic)}; sources {sources}."
+    if unknown := [label for label in found.synthetic.classes if label not in found.real.classes]:
+        yield f"RW lacks the VW classes {name_some(unknown)}. Rename or drop them with data.classes in params.yaml."
+    yield _decisiveness(found, max_f1_drop)
+    yield found.blindness or f"Images are scaled to {found.imgsz} px (model.imgsz), at which your boxes can be seen."
+
+
+def _holding(data: Holding) -> str:
+    splits = ", ".join(f"{images:,} {split}" for split, images in data.splits.items())
+    return f"{data.format} format; {splits} images; classes {name_some(data.classes, 8) or 'none'}"
+
+
+def _decisiveness(found: Survey, max_f1_drop: float) -> str:
+    scenes = f"RW val has {counted(found.val_scenes, 'labelled scene')}"
+    if found.f1_margin is None:
+        return f"{scenes}, so a check can judge a release's files and labels, but not its content. Add about 100."
+    measured = f"{scenes}, on which a check measures a change in F1 to about ±{found.f1_margin:.2f}"
+    if found.f1_margin <= max_f1_drop:
+        return f"{measured}: enough to tell a loss of {max_f1_drop:g} (gate.max_f1_drop)."
+    needed = 10 * math.ceil(found.val_scenes * (found.f1_margin / max_f1_drop) ** 2 / 10)
+    return f"{measured}. It will often warn that it cannot tell a loss of {max_f1_drop:g}; about {needed} scenes would."
+
+
+def describe_work(minutes: Minutes) -> Iterator[str]:
+    yield f"Here, a first check of 300 new images takes about {counted(minutes.check, 'minute')}, and later ones less."
+    yield (
+        "`dvc repro` without a target also searches for a recipe and studies seven augmentations, "
+        f"which takes about {counted(minutes.long_run, 'minute')}."
+    )
+    yield f"Next, the short run that every merge needs (about {counted(minutes.short_run, 'minute')}), and a commit:"
