@@ -113,7 +113,7 @@ def test_a_second_version_shows_in_dvc_in_history_and_on_a_real_server(project, 
     dvc("plots", "show", "--out", tmp_path / "plots")
     assert "Latent PCA" in (tmp_path / "plots/index.html").read_text()
     verdict = gapguard("check", "--no-trial", "--json", settings=()).json["verdict"]
-    assert runs()[-1].data.tags["gapguard.verdict"] == verdict  # a check that comes after the pipeline
+    assert runs()[-1].data.tags["verdict"] == verdict  # a check that comes after the pipeline
     commit("Add renders")
     history = gapguard("history", "--json", "--plot", tmp_path / "history.png", settings=()).json
     assert [(each["synthetic_images"], each["verdict"], each["comparable"]) for each in history["releases"]] == [

@@ -162,7 +162,7 @@ def counts_at(*f1):
 @pytest.mark.parametrize("more", [0, 15, 120])
 def test_the_worth_is_read_off_a_known_curve(more):
     worth = read_off(
-        [10, 20, 40], counts_at(*(0.9 - images**-0.5 for images in (10, 20, 40, 40 + more))), np.arange(200)
+        [10, 20, 40], counts_at(*(0.9 - 2 * images**-0.75 for images in (10, 20, 40, 40 + more))), np.arange(200)
     )
     assert worth.real_images == pytest.approx(more, abs=2, rel=0.1)
     assert worth.interval[0] <= more <= worth.interval[1]

@@ -40,7 +40,7 @@ def init(
     def show(_: object) -> None:
         for change in setup.changes or ["Nothing to change: gapguard is set up here."]:
             say(f"- {change}")
-        found = describe_survey(setup.found, read_params(None, None).gate.max_f1_drop) if setup.found else ()
+        found = describe_survey(setup.found, read_params(None, None)) if setup.found else ()
         for line in ("", *found, *describe_work(setup.minutes)):
             say(line)
         for command in setup.commands:

@@ -4,16 +4,19 @@ import math
 from collections.abc import Iterator
 
 from gapguard.data.findings import counted, name_some
+from gapguard.params import Params
 from gapguard.project.survey import Holding, Minutes, Survey
 
 
-def describe_survey(found: Survey, max_f1_drop: float) -> Iterator[str]:
+def describe_survey(found: Survey, params: Params) -> Iterator[str]:
     sources = name_some((f"{name} ({images:,})" for name, images in found.synthetic.sources.items()), 8)
     yield f"Real (RW) data: {_holding(found.real)}."
     yield f"Synthetic (VW) data: {_holding(found.synthetic)}; sources {sources}."
     if unknown := [label for label in found.synthetic.classes if label not in found.real.classes]:
         yield f"RW lacks the VW classes {name_some(unknown)}. Rename or drop them with data.classes in params.yaml."
-    yield _decisiveness(found, max_f1_drop)
+    yield _decisiveness(found, params.gate.max_f1_drop)
+    if found.f1_margin and not params.data.group_by:
+        yield "If some RW images are frames of one video, they are fewer scenes: say which with data.group_by."
     yield found.blindness or f"Images are scaled to {found.imgsz} px (model.imgsz), at which your boxes can be seen."
 
 

@@ -41,7 +41,7 @@ def markdown(result: CheckResult) -> str:
         lines += [f"- {as_text(change)}" for change in result.ignored_changes]
     findings = [f"**{each.severity}** {as_text(each.message)}" for each in further_findings(result)]
     lines += _folded("Contract findings", findings, len(findings), opened=bool(errors(result.findings)))
-    files = result.explanation.files if result.explanation and result.verdict != "pass" else []
+    files = text.files_to_look_at(result)
     listed = [f"{as_text(each.file)}: {as_text(each.why)}" for each in files[:_MOST_FILES]]
     lines += _folded("Files to look at", listed, len(files), opened=False)
     if result.release and result.model:

@@ -165,8 +165,7 @@ def show_check(result: CheckResult) -> None:
     show_findings(further_findings(result))
     if others := further_findings(result, inherited=True):
         say(f"--report and --json list {counted(len(others), 'warning')} about files that the release leaves alone.")
-    if result.explanation and result.explanation.files and result.verdict != "pass":
-        files = result.explanation.files
+    if files := text.files_to_look_at(result):
         say((f"Files to look at ({len(files):,}; --report and --json list them all):", "bold"))
         for each in files[:_FILES_SHOWN]:
             say(f"  {each.file}: {each.why}")

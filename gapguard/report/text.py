@@ -11,6 +11,7 @@ from gapguard.gate.wording import figures, further_comparisons
 if TYPE_CHECKING:
     from gapguard.audit.result import Repair
     from gapguard.features.backbone import ModelIdentity
+    from gapguard.gate.explanation import FileToCheck
     from gapguard.gate.release import ReleaseSummary
     from gapguard.gate.result import CheckResult
     from gapguard.gate.trial_result import Trial
@@ -68,6 +69,13 @@ def further_reasons(result: CheckResult) -> list[str]:
     return [reason for reason in result.reasons[1:] if reason not in given]
 
 
+def files_to_look_at(result: CheckResult) -> list[FileToCheck]:
+    """No file is at fault where there are only too many."""
+    return (
+        result.explanation.files if result.explanation and result.verdict != "pass" and result.cause != "amount" else []
+    )
+
+
 def source_rows(result: CheckResult) -> list[list[str]]:
     return [[each.name, f"{each.images:,}", each.verdict, each.why] for each in result.sources]
 
@@ -93,7 +101,9 @@ def trial_headings(trial: Trial) -> list[str]:
 def describe_calibration(history: History) -> str:
     fit = history.calibration
     if fit is None:
-        return f"How well BCE predicts F1 is reported from {history.changes_needed} comparable changes that differ."
+        return (
+            f"After {history.changes_needed} releases under the same settings, this will say how well BCE predicts F1."
+        )
     worth = "better" if fit.error < fit.error_without_bce else "no better"
     return (
         f"Over {fit.changes} releases, the changes in BCE and in F1 have a Spearman correlation of {fit.spearman:.2f}. "

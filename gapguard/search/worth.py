@@ -11,8 +11,8 @@ from gapguard.search.halving import Contest
 from gapguard.search.recipe_result import CurvePoint, Worth
 from gapguard.training.recipe import Recipe
 
-REACH = 10  # times RW train: the curve says nothing beyond
-
+_POWER = 0.75  # F1 is a line in images ** -_POWER. Of 0.5, 0.75 and 1, this fits cars, ships and the demo best
+_REACH = 10  # times RW train: the curve says nothing beyond
 _MIN_IMAGES = 8
 _RESAMPLES = 2000
 _TAIL = 0.025
@@ -49,7 +49,7 @@ def read_off(sizes: Sequence[int], counts: np.ndarray, groups: np.ndarray) -> Wo
     resampled = f1_of(np.tensordot(draws, by_group, 1)).mean(axis=2)
     resampled += random.normal(size=resampled.shape) * by_seed.std(axis=1, ddof=1) / np.sqrt(by_seed.shape[1])
 
-    most = (REACH - 1) * sizes[-1]
+    most = (_REACH - 1) * sizes[-1]
     [estimate], _ = _more_images(sizes, f1[None])
     spread, slopes = _more_images(sizes, resampled)
     low, high = np.quantile(spread, [_TAIL, 1 - _TAIL]).round().astype(int).tolist()
@@ -68,13 +68,9 @@ def read_off(sizes: Sequence[int], counts: np.ndarray, groups: np.ndarray) -> Wo
     return Worth(round(estimate), (low, high), reason, curve, float(f1[-1]))
 
 
-def slope_of(sizes: Sequence[int], f1: np.ndarray) -> np.ndarray:
-    """F1 is taken to near its ceiling as 1 / √images does, which fits cars, ships and the demo."""
-    return -np.polyfit(np.array(sizes) ** -0.5, f1.T, 1)[0]
-
-
 def _more_images(sizes: Sequence[int], f1: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each row, how many more the curve needs to gain what the recipe does; and its slope."""
-    slopes, gains = slope_of(sizes, f1[:, :-1]), f1[:, -1] - f1[:, -2]
-    reached = sizes[-1] ** -0.5 - gains.clip(min=0) / slopes.clip(min=1e-9)
-    return reached.clip(min=(REACH * sizes[-1]) ** -0.5) ** -2 - sizes[-1] + 1e-9, slopes
+    distances = np.array([*sizes, _REACH * sizes[-1]]) ** -_POWER
+    slopes, gains = -np.polyfit(distances[:-1], f1[:, :-1].T, 1)[0], f1[:, -1] - f1[:, -2]
+    reached = distances[-2] - gains.clip(min=0) / slopes.clip(min=1e-9)
+    return reached.clip(min=distances[-1]) ** (-1 / _POWER) - sizes[-1] + 1e-9, slopes

@@ -26,7 +26,7 @@ VERDICT_TAG = "gapguard.verdict"
 
 _COMMIT_TAG = "mlflow.source.git.commit"
 _COMMITTED_TAG = "gapguard.committed"
-_CAUSE_TAG, _RECIPE_TAG, _CHECK_TAG = "gapguard.cause", "gapguard.recipe", "gapguard.check_run"
+_CAUSE_TAG, _CHECK_TAG = "gapguard.cause", "gapguard.check_run"
 _NOTE_TAG = "mlflow.note.content"
 _REPORT = "report.html"
 _SCORES = ("f1", "precision", "recall", "map50", "map50_95")
@@ -63,7 +63,8 @@ def track_version(store: Store, project: Path, experiment: str, version: Version
     }
     commit = version.commit.sha if version.commit else None
     commit_tags = {_COMMIT_TAG: commit, _COMMITTED_TAG: str(version.committed).lower()} if commit else {}
-    tags = _hash_tags(version.inputs) | commit_tags
+    # Without a prefix, which is all that a column's heading would have room for.
+    tags = _hash_tags(version.inputs) | commit_tags | {"verdict": "no check", "cause": "none"}
     run_id = store.write(
         experiment,
         Run(
@@ -83,14 +84,14 @@ def track_version(store: Store, project: Path, experiment: str, version: Version
             store.client.set_tag(run_id, name, value)
     # Set apart, so that the runs of an earlier gapguard get them too.
     store.client.set_tag(run_id, CANDIDATE_TAG, version.synthetic_digest)
-    store.client.set_tag(run_id, _RECIPE_TAG, _recipe_of(version))
+    store.client.set_tag(run_id, "recipe", _recipe_of(version))
     _show_check_in_version(store, experiment, version.synthetic_digest, run_id)
     return run_id
 
 
 def versions_page(store: Store, experiment: str) -> str:
     """The UI's route to the versions. It shows no metric or tag of itself, so the route names a saved view."""
-    columns = [f"tags.`{name}`" for name in (VERDICT_TAG, _CAUSE_TAG, _RECIPE_TAG)]
+    columns = [f"tags.`{name}`" for name in ("verdict", "cause", "recipe")]
     columns += [f"metrics.`{name}`" for name in ("f1", "rw_only/f1", "gap/latent/bce")]
     experiment_id = store.experiment(experiment)
     store.client.set_experiment_tag(
@@ -116,7 +117,7 @@ def _show_check_in_version(store: Store, experiment: str, candidate: str, run_id
     if any(each.path == _REPORT for each in store.client.list_artifacts(check.info.run_id)):
         with tempfile.TemporaryDirectory(prefix="gapguard-") as folder:
             store.client.log_artifact(run_id, store.client.download_artifacts(check.info.run_id, _REPORT, folder))
-    shown = {name: check.data.tags.get(name, "none") for name in (VERDICT_TAG, _CAUSE_TAG)}
+    shown = {"verdict": check.data.tags[VERDICT_TAG], "cause": check.data.tags.get(_CAUSE_TAG, "none")}
     for name, value in {**shown, _CHECK_TAG: check.info.run_id}.items():
         store.client.set_tag(run_id, name, value)
 

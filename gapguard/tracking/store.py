@@ -23,6 +23,7 @@ KEY_TAG = "gapguard.key"
 
 # MLflow's own defaults wait four minutes on each call to a server that is down.
 _IMPATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
+_QUIET = {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
 _BUSY = re.compile(
     r"TEMPORARILY_UNAVAILABLE|REQUEST_LIMIT_EXCEEDED|error code (429|50[234])|too many (429|5\d\d)"
     r"|database is locked|Connection refused"
@@ -53,7 +54,7 @@ def has_store(project: Path) -> bool:
 @contextmanager
 def best_effort(project: Path, redo: str) -> Iterator[None]:
     """Tracking never costs a verdict or a computed result."""
-    added = {name: value for name, value in _IMPATIENCE.items() if name not in os.environ}
+    added = {name: value for name, value in (_IMPATIENCE | _QUIET).items() if name not in os.environ}
     os.environ.update(added)
     try:
         yield

@@ -108,7 +108,7 @@ def build_history(
             _date(commit),
             commit.subject,
             position,
-            f"{commit.sha[:8]} has no latent BCE, F1 or verdict: its VW data was committed without the results "
+            f"{commit.sha[:8]} has no latent BCE or F1: its VW data was committed without the results "
             "of `dvc repro gap_track`."
             + (" Run that now, and commit." if (position, commit) == (len(entries), unrecorded[-1][1]) else ""),
         )

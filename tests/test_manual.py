@@ -1,0 +1,88 @@
+"""The manual is held to the product: its tutorial runs, and its JSON keys, links and tables are the real ones."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import json_keys
+import mlflow
+import pytest
+import toy
+from conftest import free_port, gapguard, wait_for
+
+from benchmarks.recipes.__main__ import JOBS
+from benchmarks.recipes.tables import tables
+
+REPOSITORY = Path(__file__).parent.parent
+PAGES = {page: page.read_text(encoding="utf-8") for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md"))}
+
+# Only so that it is quick: init keeps what a params.yaml already says.
+QUICK = f"""gapguard:
+  model: {{backbone: {toy.BACKBONE}, imgsz: 128}}
+  measures: {{network: {toy.BACKBONE}, image_size: 24}}
+  train: {{engine: light, steps: 300, views: 2}}
+"""
+
+
+def page(name):
+    return PAGES[REPOSITORY / "docs" / name]
+
+
+def test_the_tutorial_goes_from_a_block_to_a_merge(monkeypatch):
+    monkeypatch.chdir(toy.put("project/params.yaml", QUICK).parent.absolute())
+    *commands, ui = "".join(re.findall(r"```sh\n(.*?)```", page("tutorial.md"), re.S)).splitlines()
+    said = {}
+    for command in commands:
+        done = subprocess.run(["bash", "-c", command], capture_output=True, text=True, check=False)
+        assert done.returncode == command.endswith("# exit code 1"), done.stdout + done.stderr
+        assert "failed to load" not in done.stderr
+        said[command.partition("  #")[0]] = done.stdout
+
+    init, blocked = (next(said[each] for each in said if part in each) for part in ("init", "--report"))
+    assert all(f"  {command}\n" in init for command in commands[2:4])
+    shown = re.search(r"```text\n(.*?)```", PAGES[REPOSITORY / "README.md"], re.S)[1]
+    assert " ".join(blocked.split()).startswith(" ".join(shown.split()))
+    assert shown.splitlines()[-1].strip() in said
+    assert "gap/latent/bce" in said["dvc metrics diff main"]
+    verdict = said["gapguard check --base main"].split()[0].lower()
+    assert re.search(f"Add lifelike renders .* {verdict}", said["gapguard history"])
+    assert subprocess.check_output(["git", "status", "--porcelain"]) == b""
+
+    client = mlflow.MlflowClient(f"sqlite:///{Path('mlflow.db').absolute()}")
+    merged, _ = client.search_runs([client.get_experiment_by_name("gapguard").experiment_id])
+    assert (merged.data.tags["verdict"], merged.data.tags["recipe"]) == (verdict, "pooled")
+    assert "report.html" in [each.path for each in client.list_artifacts(merged.info.run_id)]
+
+    port = free_port()
+    server = subprocess.Popen(
+        [*ui.split(), "--port", str(port)], stdout=subprocess.PIPE, text=True, start_new_session=True
+    )
+    try:
+        assert wait_for(server.stdout.readline().split()[1]).ok
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.communicate()
+
+
+def test_the_json_reference_has_every_key_and_no_other():
+    rows = re.findall(r"^\| `([\w.]+)` \| (.*) \|$", page("json.md"), re.M)
+    assert {path: set(re.findall(r"`(\w+)`", keys)) for path, keys in rows} == json_keys.keys_by_path()
+    assert gapguard("validate", "nowhere", "--json").json.keys() == {"schema_version", "error"}
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_every_link_leads_somewhere(path):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[path]):
+        target = (path.parent / file).resolve() if file else path
+        assert target.exists(), file
+        headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.M)
+        assert anchor in ["", *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)], file
+
+
+def test_the_recipes_tables_are_what_the_records_give():
+    records = list(map(json.loads, (REPOSITORY / "benchmarks/recipes/records.jsonl").read_text().splitlines()))
+    assert [tuple(each["job"]) for each in records] == JOBS
+    assert [each for each in tables(records) if each not in page("recipe.md")] == []
