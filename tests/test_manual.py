@@ -23,7 +23,7 @@ PAGES = {page: page.read_text(encoding="utf-8") for page in (REPOSITORY / "READM
 QUICK = f"""gapguard:
   model: {{backbone: {toy.BACKBONE}, imgsz: 128}}
   measures: {{network: {toy.BACKBONE}, image_size: 24}}
-  train: {{engine: light, steps: 300, views: 2}}
+  train: {{steps: 300, views: 2}}
 """
 
 

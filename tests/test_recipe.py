@@ -22,6 +22,7 @@ from gapguard.search.halving import Screened, candidates
 from gapguard.search.render_next import render_next
 from gapguard.search.worth import read_off
 from gapguard.search.yolo_export import export_recipe
+from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture, short_names
 from gapguard.workspace import Workspace
 
@@ -66,6 +67,15 @@ def test_the_parameters_set_each_sources_share(real, sources, load, mixture, exp
 def test_a_finish_is_a_last_phase_on_rw_alone(real, sources, load):
     recipe = Mixture(0.5, 0.25).recipe("", load(real).split("train"), load(sources).samples, length=2)
     assert ([phase.length for phase in recipe.phases], shares(recipe, 1)) == ([1.5, 0.5], {"real": 1})
+
+
+def test_an_image_as_rw_and_the_same_as_vw_make_two_trainings(real, load):
+    dataset = load(real)
+    engine, train = Experiment(Workspace(quick(*SHORT)), dataset, added_views=1).engine, dataset.split("train")
+    recipes = [Mixture().recipe("", train[:n], [replace(each, source="held") for each in train[n:]]) for n in (8, 16)]
+    first, second = map(engine.plan, recipes)
+    assert first[0][0].digest == second[0][0].digest
+    assert engine.key(first, 0, 1) != engine.key(second, 0, 1)
 
 
 def test_folders_of_one_name_are_told_apart_by_their_paths():

@@ -21,7 +21,7 @@ _SCHEDULES = (*(Mixture(share) for share in (0.5, 0.75, 0.25, 0.9, None)), Mixtu
 _SCHEDULES_FOR_WEIGHTS = 2
 _SYNTHETIC_VIEWS = 2
 _MOST_HELD_OUT, _MIN_HELD_OUT_OBJECTS = 60, 5
-_LEARNT = 0.2  # an F1 on a source's own images. Sound public sources reach 0.5, and scrambled ones stay under 0.1
+_LEARNT = 0.2  # an F1 on a source's own images. It parts sound from scrambled sources on the four public families
 
 
 def smoothed_f1(matches: Matches) -> float:

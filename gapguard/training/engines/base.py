@@ -84,8 +84,9 @@ class Engine(ABC):
         """Names one training. The number of threads decides how gradients are rounded."""
         settings = self.params.model_dump(exclude={"steps", "seed", "timeout_s", *RECIPE_KEYS})
         data = [(mix.digest, steps) for mix, steps in plan], self.classes, self.canvas, self.imgsz
+        views = [list(map(self._task.views_of, mix.samples)) for mix, _ in plan]  # fewer, if an image is not RW's
         code = _code(Path(inspect.getfile(type(self))))
-        return digest(settings, self._task.added_views, data, seed, threads, self.depends_on(), code)
+        return digest(settings, views, data, seed, threads, self.depends_on(), code)
 
 
 @cache
