@@ -170,7 +170,8 @@ def train(
 ) -> TrainResult:
     """Train on RW train and the added data, and score on RW test. With `export`, keep the detector in that file.
 
-    With `compare`, RW alone is trained too, and a lower score with the added data is warned of.
+    With `compare`, RW alone is trained too, and a lower score with the added data is warned of. The command
+    engine runs only once.
     """
     workspace = Workspace(params)
     real, *added = workspace.load_readable(real, *add)
@@ -178,6 +179,8 @@ def train(
         require_outside(Path(export), [dataset.root for dataset in (real, *added)])
     from gapguard.training.evaluation import train_and_score
 
+    # A user's own trainer may keep what it made last, which must not be RW alone.
+    compare = compare and params.train.engine != "command"
     return train_and_score(real, added, workspace, Path(export) if export else None, compare)
 
 
