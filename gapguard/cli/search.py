@@ -13,9 +13,11 @@ from gapguard.cli.options import AsJson, Format, Overrides, ParamsFile, Report, 
 if TYPE_CHECKING:
     from gapguard.tracking.store import Store
 
+RealFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="Default: data.real.")]
+
 
 def recipe(
-    real: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: data.real.")] = None,
+    real: RealFolder = None,
     synthetic: Annotated[
         list[Path] | None, typer.Option(metavar="DIR", help="May be repeated. Default: data.synthetic.")
     ] = None,
@@ -57,7 +59,7 @@ def recipe(
 
 
 def study(
-    real: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: data.real.")] = None,
+    real: RealFolder = None,
     synthetic: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: data.synthetic.")] = None,
     method: Annotated[list[str] | None, typer.Option(metavar="NAME", help=f"{METHODS}. Default: all.")] = None,
     report: Report = None,

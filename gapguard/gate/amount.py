@@ -15,10 +15,8 @@ _MOST_LENGTH = 3.0
 
 
 def judge_amount(arena: Arena, release: Release, proposed: Mixture) -> Amount | None:
-    before, after = (
-        arena.own.share_of_real(arena.real, release.before),
-        proposed.share_of_real(arena.real, release.after),
-    )
+    before = arena.own.share_of_real(arena.real, release.before)
+    after = proposed.share_of_real(arena.real, release.after)
     if after >= _NOTABLE_FALL * before:
         return None
 

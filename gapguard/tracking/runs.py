@@ -108,11 +108,8 @@ def _recipe_of(version: Version) -> str:
 
 def _show_check_in_version(store: Store, experiment: str, candidate: str, run_id: str) -> None:
     """The check and the pipeline run in either order, so each calls this."""
-    check, tags = (
-        store.find(checks_experiment(experiment), CANDIDATE_TAG, candidate),
-        store.client.get_run(run_id).data.tags,
-    )
-    if check is None or tags.get(_CHECK_TAG) == check.info.run_id:
+    check = store.find(checks_experiment(experiment), CANDIDATE_TAG, candidate)
+    if check is None or store.client.get_run(run_id).data.tags.get(_CHECK_TAG) == check.info.run_id:
         return
     if any(each.path == _REPORT for each in store.client.list_artifacts(check.info.run_id)):
         with tempfile.TemporaryDirectory(prefix="gapguard-") as folder:
