@@ -42,7 +42,8 @@ stages:
     outs:
       - results/gapguard/contract_holds
       - results/gapguard/validate.json
-      - results/gapguard/data_docs
+      - results/gapguard/data_docs:
+          persist: true
   gap_measure:
     cmd: python stages/gap_measure.py
     deps:

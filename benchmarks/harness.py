@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from gapguard.params import Params, parse_params
-from gapguard.progress import cores
+from gapguard.process import cores
 
 NETWORK = "timm/resnet18.a1_in1k"
 PINNED = (f"model.backbone={NETWORK}", f"measures.network={NETWORK}")
+POOLED = ("train.real_share=null", "train.real_finish=0")
 
 
 class Row(NamedTuple):

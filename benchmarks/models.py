@@ -8,7 +8,7 @@ import numpy as np
 import timm
 import torch
 
-from benchmarks.harness import NETWORK, Row, cars, empty_cache, fastest, params, report, timed, times
+from benchmarks.harness import NETWORK, POOLED, Row, cars, empty_cache, fastest, params, report, timed, times
 from gapguard import api
 from gapguard.cache import Cache
 from gapguard.data.dataset import Sample
@@ -97,7 +97,10 @@ def light_against_cached() -> Iterator[Row]:
 
 def _f1(*overrides: str) -> float:
     return api.train(
-        cars() / "real", params("model.device=cpu", *overrides), add=[cars() / "synthetic/town1"], compare=False
+        cars() / "real",
+        params("model.device=cpu", *POOLED, *overrides),
+        add=[cars() / "synthetic/town1"],
+        compare=False,
     ).f1
 
 

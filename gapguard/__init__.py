@@ -3,4 +3,4 @@
 The public interface is `gapguard.api`, `gapguard.pipeline` and the command line. The rest may change.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

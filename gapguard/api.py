@@ -177,6 +177,8 @@ def train(
     real, *added = workspace.load_readable(real, *add)
     if export:
         require_outside(Path(export), [dataset.root for dataset in (real, *added)])
+        if Path(export).exists():
+            raise UsageError(f"{export} already exists. Choose another file to export to.")
     from gapguard.training.evaluation import train_and_score
 
     # A user's own trainer may keep what it made last, which must not be RW alone.

@@ -25,3 +25,9 @@ class BadDataError(GapguardError):
 
 class DownloadError(GapguardError):
     """Pretrained weights could not be fetched."""
+
+
+class RepairError(BadDataError):
+    """A mended copy was asked for, and could not be written."""
+
+    exit_code = 4

@@ -41,7 +41,7 @@ def write_files(folder: Path, contents: Mapping[str, bytes], replacing: Iterable
 
 def require_empty(path: Path) -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise UsageError(f"{path} already exists. Remove it, or choose another folder.")
+        raise UsageError(f"{path} already exists. Choose another folder.")
 
 
 @contextmanager

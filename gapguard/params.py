@@ -30,7 +30,9 @@ ALWAYS_FROZEN = ("light", "cached")  # these engines train on stored feature map
 
 Share = Annotated[float, Field(ge=0, le=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
-Format = Literal["yolo", "coco", "voc", "kitti", "unity", "replicator", "images"]
+Format = Literal[
+    "yolo", "coco", "voc", "kitti", "unity", "replicator", "kubric", "labelme", "imagefolder", "ndjson", "images"
+]
 Method = Literal["rw-on-vw", "vw-on-rw", "noise-on-vw", "noise-on-rw", "mixup", "noise", "mfda"]
 
 
@@ -147,8 +149,8 @@ class TrainParams(Section):
     epochs: PositiveInt = 90
     batch: Annotated[int, Field(ge=2)] | None = None
     views: PositiveInt = 6
-    real_share: OpenShare | None = None
-    real_finish: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    real_share: OpenShare | Literal["auto"] | None = "auto"
+    real_finish: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"] = "auto"
     weights: dict[str, Annotated[float, Field(ge=0)]] = {}
     seed: NonNegativeInt = 0
     freeze: bool = True
@@ -314,7 +316,8 @@ def _validate(values: Any, name: str) -> Params:
     except ValidationError as error:
         lines = []
         for problem in error.errors():
-            key = ".".join(["gapguard", *map(str, problem["loc"])])
+            steps = (str(step) for step in problem["loc"] if not re.match(r"constrained-|literal\[", str(step)))
+            key = ".".join(["gapguard", *steps])  # without the names that pydantic gives a union's members
             found = "" if isinstance(problem["input"], dict) else f" (found {problem['input']!r})"
             lines.append(f"{name}: {key}: {problem['msg'].removeprefix('Value error, ')}{found}")
         raise UsageError("\n".join(lines)) from None

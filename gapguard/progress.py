@@ -1,13 +1,14 @@
 """Progress bars and parallel maps. Progress goes to stderr, and bars show on a terminal only."""
 
 import logging
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from tqdm import tqdm
+
+from gapguard.process import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,10 +25,6 @@ def show_notices() -> None:
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     return tqdm(items, desc=description, total=total, disable=None, leave=False, delay=0.5)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 32) -> Iterator[Result]:

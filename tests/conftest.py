@@ -46,6 +46,8 @@ def private_environment(tmp_path_factory):
         settings = {
             "GAPGUARD_CACHE_DIR": str(home / "cache"),
             "GAPGUARD_WEIGHTS_MIRROR": f"http://127.0.0.1:{free_port()}",
+            "YOLO_OFFLINE": "true",
+            "YOLO_CONFIG_DIR": str(home),
             "DVC_NO_ANALYTICS": "1",
             "DVC_SITE_CACHE_DIR": str(home / "dvc"),
             "MLFLOW_DISABLE_TELEMETRY": "true",

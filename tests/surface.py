@@ -1,6 +1,7 @@
 """gapguard's public surface, as one line for each thing that a user's program can rely on.
 
-`python tests/surface.py`, in an empty folder, prints it. A release keeps that output in tests/released.
+`python tests/surface.py`, in an empty folder, prints the part that the manual shows.
+A release keeps that in tests/released.
 """
 
 import dataclasses
@@ -8,6 +9,7 @@ import importlib
 import inspect
 import json
 import pkgutil
+import re
 import sys
 import typing
 from importlib.metadata import entry_points
@@ -97,7 +99,7 @@ def plugin_surface():
     for group in ("mlflow.dataset_source", "mlflow.run_context_provider"):
         for point in entry_points(group=group):
             if point.value.startswith("gapguard"):
-                yield f"{group} {point.name} = {point.value} ({point.load().__name__})"
+                yield f"{group} {point.name} ({point.load().__name__})"
 
 
 def key_paths(path, value):
@@ -134,7 +136,18 @@ def json_surface(real, synthetic):
         yield from (path for path in paths if ": .explanation." not in path or "[]" not in path)
 
 
+def documented(lines, repository):
+    """A Python name counts if the manual has each of its parts as code. Stage scripts call `pipeline`."""
+    text = "".join(
+        page.read_text(encoding="utf-8") for page in (repository / "README.md", *repository.glob("docs/*.md"))
+    )
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.S))))
+    paths = {line: re.match(r"gapguard\.api\.((?:\w|\.|\(\))+)", line) for line in lines}
+    return [line for line, path in paths.items() if not path or words >= set(re.findall(r"\w+", path[1]))]
+
+
 if __name__ == "__main__":
     datasets = toy.write_real(Path("real")), toy.write_yolo(Path("synthetic"), toy.scenes(24, 1))
     parts = python_surface(), command_surface(), params_surface(), plugin_surface(), json_surface(*datasets)
-    sys.stdout.writelines(f"{line}\n" for line in sorted({line for part in parts for line in part}))
+    lines = sorted({line for part in parts for line in part})
+    sys.stdout.writelines(f"{line}\n" for line in documented(lines, Path(__file__).parent.parent))

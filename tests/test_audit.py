@@ -3,6 +3,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import exporters
 import numpy as np
 import pytest
 import toy
@@ -46,16 +47,25 @@ def audit(real, *options):
     return gapguard("audit", "release", "--real", real, "--json", *options)
 
 
-def test_a_clean_first_release_is_clean_and_its_repair_is_the_same_data(real):
+def test_a_clean_first_release_is_clean_and_gets_no_copy(real):
     release()
-    before, result = toy.snapshot("release"), audit(real, "--repair", "out")
+    result = audit(real, "--repair", "out")
     assert (result.exit_code, result.json["outcome"], result.json["faults"]) == (0, "clean", [])
     assert len(result.json["images"]) == 60 and max(each["score"] for each in result.json["images"]) < 0.5
-    assert api.load_dataset("out").digest == api.load_dataset("release").digest
-    assert (toy.snapshot("release"), json.loads(Path("out/gapguard-repair.json").read_text())["changes"]) == (
-        before,
-        [],
-    )
+    assert "there is nothing to mend" in result.json["reasons"][-1] and not Path("out").exists()
+
+
+@pytest.mark.parametrize("cause", ["cannot be read", "no image can be mended"])
+def test_a_copy_that_cannot_be_written_has_an_exit_code_of_its_own(real, synthetic, cause):
+    release(flipped if cause == "cannot be read" else lambda boxes: [])
+    if cause == "cannot be read":
+        put("release/images/f3_000.png", Path("release/images/f3_000.png").read_bytes()[:200])
+    else:
+        for name in list(DRAWN)[30:]:
+            Path(f"release/images/{name}.png").unlink()
+    result = audit(real, "--baseline", synthetic, "--repair", "out")
+    assert (result.exit_code, cause in result.stdout, "No copy was written" in result.stdout) == (4, True, True)
+    assert not Path("out").exists() and audit(real, "--baseline", synthetic).exit_code == 1
 
 
 @pytest.mark.parametrize("rows", [slice(None), slice(None, None, 4)], ids=["all", "a quarter"])
@@ -246,18 +256,12 @@ def test_only_what_the_baseline_lacks_is_judged_and_all_is_copied(real, syntheti
     assert {s.digest for s in api.load_dataset(synthetic).samples} < {s.digest for s in api.load_dataset("out").samples}
 
 
-def test_a_repair_keeps_splits_and_images_that_share_a_name(real, params):
-    for number, split in enumerate(("train", "val")):
-        frames = {f"rgb_{row}": each for row, each in enumerate(scenes(12, 7 + number).values())}
-        write_yolo(Path("release", split), frames)
-    put("release/data.yaml", "train: [train/images, train/more/images]\nval: val/images\nnames: [car]\n")
-    put("release/train/labels/rgb_0.txt", Path("release/train/labels/rgb_0.txt").read_text() + "0 0.95 0.5 0.2 0.2\n")
-    write_yolo(Path("release/train/more"), {"rgb_1": scenes(1, 9)["f9_000"]})
-    put("release/README.md", "Renders.")
-    repair = api.audit("release", real, params, repair="out").repair
-    assert api.load_dataset("out").digest == api.load_dataset("release").digest
-    assert np.loadtxt("out/train/labels/rgb_0.txt") == pytest.approx(np.loadtxt("release/train/labels/rgb_0.txt"))
-    assert json.loads(Path(repair.changes).read_text())["not_copied"] == ["release/README.md"]
+def test_a_repair_keeps_the_format_and_all_that_it_does_not_mend(real, synthetic, params):
+    exporters.kitti(Path("release"), {name: (pixels, flipped(boxes)) for name, (pixels, boxes) in DRAWN.items()})
+    exporters.kitti(Path("right"), DRAWN)
+    repair = api.audit("release", real, params, baseline=[synthetic], repair="out").repair
+    Path(repair.changes).unlink()
+    assert toy.snapshot("out") == toy.snapshot("right")
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ class Shares(Engine):
         poor = sum(share for sample, share in zip(mix.samples, mix.shares) if "poor" in sample.file)
         return Copier(min(1, 0.2 + 3 * real) - 3 * poor)
 """
-BY_SHARES = [*toy.QUICK, "gate.engine=shares"]
+BY_SHARES = [*toy.QUICK, "gate.engine=shares", "train.real_share=null"]
 
 
 @pytest.fixture(autouse=True)

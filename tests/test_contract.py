@@ -31,7 +31,7 @@ def test_clean_data_has_no_findings(folder, real):
         ("labels/f7_001.txt", "0 0.95 0.5 0.3 0.2", "box_clipped", "warning"),
         ("labels/f7_001.txt", "0 0.5 0.5 0.2 0.2\n" * 2, None, None),
         ("labels/lost.txt", "0 0.5 0.5 0.2 0.2", "orphan_label", "warning"),
-        ("images/f7_001.png", FIRST * 0, "blank_frame", "warning"),
+        ("images/f7_001.png", FIRST * 0, "blank_frame", "error"),
         ("images/f7_001.png", FIRST, "duplicate", "warning"),
         ("images/f7_001.png", FIRST + 1, "near_duplicate", "warning"),
     ],
@@ -42,6 +42,27 @@ def test_each_fault_is_found_with_its_file(folder, file, content, code, severity
     [finding] = api.validate(folder).findings
     expected = (code, severity, file) if code else ("repeated_box", "warning", "images/f7_001.png")
     assert (finding.code, finding.severity, *finding.files) == (*expected[:2], f"{folder}/{expected[2]}")
+
+
+def test_a_blank_frame_only_warns_without_boxes_or_with_a_speck_in_its_box(folder):
+    speck = FIRST * 0
+    speck[32, 48] = 20
+    for name, pixels, rows in (("f7_000", FIRST * 0 + 200, ""), ("f7_001", speck, "0 0.5 0.5 0.05 0.05")):
+        put(folder / f"images/{name}.png", pixels)
+        put(folder / f"labels/{name}.txt", rows)
+    assert [(each.code, each.severity, len(each.files)) for each in api.validate(folder).findings] == [
+        ("blank_frame", "warning", 2)
+    ]
+
+
+def test_a_leak_names_the_training_files_also_in_data_docs(folder, real):
+    sources = sorted((real / "val/images").iterdir())[:30]
+    for number, source in enumerate(sources):
+        put(folder / f"images/leak{number:02}.png", source.read_bytes())
+    [leaks] = [each for each in api.validate(folder, real=real, docs="docs").findings if each.code == "leakage"]
+    pages = "".join(page.read_text() for page in Path("docs").rglob("*.html"))
+    assert f"{folder}/images/leak09.png (a copy of {sources[9]}) and 20 more. Move them out" in leaks.message
+    assert len(leaks.files) == 30 and all(file in pages for file in leaks.files)
 
 
 def test_a_box_a_pixel_over_the_edge_is_clipped_quietly(folder):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import toy
-from conftest import gapguard, quick, run
+from conftest import backbone_of, gapguard, quick, run
 
 from gapguard import api, pipeline
 from gapguard.scoring.matching import match, score
@@ -68,6 +68,40 @@ def test_stock_ultralytics_finds_what_gapguard_found(real, yolov8n, by_stock_ult
 def test_an_export_that_cannot_be_made_is_refused_before_training(real, fresh_cache, file, engine, message):
     refused = gapguard("train", "--real", real, "--export", file.format(real=real), "--set", f"train.engine={engine}")
     assert (refused.exit_code, message in refused.stderr, "Training" in refused.stderr) == (2, True, False)
+
+
+def test_an_export_overwrites_nothing(real):
+    refused = gapguard("train", "--real", real, "--export", toy.put("best.pt", "A week of training"))
+    assert (refused.exit_code, "exists" in refused.stderr, Path("best.pt").read_text()) == (
+        2,
+        True,
+        "A week of training",
+    )
+
+
+@pytest.mark.parametrize(
+    ("config", "channels"), [("yolov8n-p2.yaml", 3), ("yolov3-tiny.yaml", 3), ("yolo26n.yaml", 3), ("yolov8n.yaml", 1)]
+)
+def test_other_kinds_of_checkpoint_measure_train_and_export(real, by_stock_ultralytics, config, channels):
+    import torch
+    from ultralytics.nn.tasks import DetectionModel
+
+    model = DetectionModel(config, ch=channels, verbose=False).eval()
+    torch.save({"model": model, "train_args": {}}, "own.pt")
+    settings = ["model.backbone=own.pt", "model.precision=fp32", "train.steps=2"]
+    dataset, backbone = api.load_dataset(real), backbone_of(quick(*settings))
+    pixels = dataset.samples[0].pixels()[None]
+    maps = backbone(pixels)
+    assert [96 // each.shape[-1] for each in (*maps[:2], maps[-1])] == [8, 16, 32]
+
+    seen = pixels if channels == 3 else pixels @ [[0.299], [0.587], [0.114]]
+    with torch.no_grad():
+        last = model.model[: len(model.yaml["backbone"])](torch.tensor(seen).permute(0, 3, 1, 2).float() / 255)
+    assert (maps[-1] - last).abs().max() <= 1e-3 * last.abs().max()
+
+    assert api.train(dataset, quick(*settings, "train.engine=light")).steps == 2
+    api.train(dataset, quick(*settings), export="best.pt")
+    assert by_stock_ultralytics("best.pt", dataset.samples[:1])[0] == ["car"]
 
 
 def test_the_stage_has_its_output_also_when_the_engine_exports_nothing(real, synthetic):

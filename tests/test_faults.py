@@ -1,6 +1,7 @@
 import json
 import resource
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
@@ -54,6 +55,24 @@ def test_an_interrupted_augmentation_leaves_no_dataset_and_reruns_the_same(real,
         gapguard(*command, out)
     assert toy.snapshot("out") == toy.snapshot("clean") != {}
     assert sorted(path.name for path in Path().iterdir()) == ["clean", "out"]
+
+
+@pytest.mark.parametrize("cause", ["torch", "a wrapped OSError", "SQLite"])
+def test_a_full_disk_is_called_that_whichever_library_meets_it(cause, capsys):
+    import torch
+
+    from gapguard.report.failure import ending_cleanly
+
+    with pytest.raises(SystemExit), ending_cleanly():
+        if cause == "torch":
+            torch.save(torch.zeros(10**5), "/dev/full")
+        if cause == "SQLite":
+            sqlite3.connect("a.db").executescript("pragma max_page_count = 1; create table a (b)")
+        try:
+            Path("/dev/full").write_text("a")
+        except OSError as error:
+            raise RuntimeError("The store failed") from error
+    assert "The disk is full" in capsys.readouterr().err
 
 
 def test_a_shared_a_full_and_a_corrupt_cache_all_give_the_same_result(synthetic, tmp_path, monkeypatch):

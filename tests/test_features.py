@@ -1,6 +1,6 @@
 import functools
 import http.server
-import os
+import sys
 import threading
 from pathlib import Path
 from unittest.mock import patch
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 import toy
-from conftest import backbone_of, gapguard, quick
+from conftest import backbone_of, gapguard, quick, run
 
 from gapguard import api
 from gapguard.cache import Cache
@@ -103,6 +103,11 @@ def test_stock_weights_are_downloaded_into_the_cache(mirror, fresh_cache, yolov8
     assert weights.path.is_relative_to(fresh_cache) and not Path("yolov8n.pt").exists()
 
 
+def test_ultralytics_newest_stock_model_is_known(fresh_cache):
+    with pytest.raises(DownloadError, match=r"yolo26n\.pt cannot be downloaded"):
+        backbone_weights("yolo26n.pt")
+
+
 def test_only_an_unset_backbone_falls_back(fresh_cache, synthetic):
     result = gapguard("measure", synthetic, "--space", "latent", "--json", settings=["model.imgsz=64"])
     assert result.json["model"]["backbone"] == FALLBACK
@@ -115,13 +120,21 @@ def test_only_an_unset_backbone_falls_back(fresh_cache, synthetic):
         backbone_weights(FALLBACK, "0" * 64)
 
 
-def test_ultralytics_leaves_no_trace_in_the_process():
-    from PIL import Image
-
-    from gapguard.features import yolo
-
-    assert yolo.DetectionModel and Image.open.__module__ == "PIL.Image"
-    assert "YOLO_OFFLINE" not in os.environ
+@pytest.mark.parametrize("own", [False, True], ids=["a caller's program", "a command"])
+def test_ultralytics_is_restricted_only_in_gapguards_own_process(real, own):
+    script = f"""
+import os, sys
+from PIL import Image
+from gapguard import api, process
+if {own}:
+    process.OWNED.set()
+api.train(sys.argv[1], api.load_params(None, {[*toy.QUICK, "train.engine=ultralytics", "train.steps=1"]}))
+assert Image.open.__module__ == "PIL.Image" and "ULTRALYTICS_SAFE_LOAD" not in os.environ
+from ultralytics import utils
+print(utils.SAFE_LOAD, not utils.AUTOINSTALL, not utils.LOGGER.isEnabledFor(20), "cache" in str(utils.SETTINGS_FILE))
+"""
+    *others, last = run(sys.executable, "-c", script, real).splitlines()
+    assert last.split() == [str(own)] * 4 and "Epoch" not in "".join(others)
 
 
 def test_inception_matches_pytorch_fid_on_the_same_seeded_weights(samples, monkeypatch):

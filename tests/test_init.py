@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def test_init_keeps_what_is_there_and_a_second_run_changes_nothing(real, synthet
     assert {"train", "gap_train", "gap_study@mfda"} <= set(run("dvc", "stage", "list", "--name-only").split())
     params = load_params()
     assert (params.data.real, params.data.synthetic, len(params.model.sha256)) == ("photos", "data/synthetic", 64)
-    assert params.model.precision != "auto" and Path("photos.dvc").exists()
+    assert params.model.precision == "fp32" and Path("photos.dvc").exists()
     assert toy.snapshot("photos") == toy.snapshot(real)
 
     def files():
@@ -51,6 +52,41 @@ def test_init_completes_a_partial_section():
     assert gapguard("init", "--demo").exit_code == 0
     text = Path("params.yaml").read_text()
     assert "max_f1_drop: 0.05  # agreed" in text and "after: 1" in text and "trial_steps" in text
+
+
+def test_init_keeps_a_precision_that_was_asked_for_and_explains_pooling():
+    gapguard("init", "--demo", "--set", "model.precision=bf16")
+    gapguard("init", "--demo")
+    assert load_params().model.precision == "bf16"
+    assert re.search("real_share: auto .*null if your trainer just pools", Path("params.yaml").read_text())
+
+
+def test_the_demo_does_not_take_over_a_project(real, synthetic):
+    gapguard("init", "--real", real, "--synthetic", synthetic)
+    before, refused = toy.snapshot("."), gapguard("init", "--demo")
+    assert (refused.exit_code, "set up for data/real" in refused.stderr, toy.snapshot(".")) == (2, True, before)
+
+
+def test_init_promises_no_run_that_would_stop_at_the_contract(real):
+    shutil.copy(
+        next((real / "val/images").iterdir()), toy.write_yolo(Path("vw"), toy.scenes(6, 1)) / "images/f1_000.png"
+    )
+    said = gapguard("init", "--real", real, "--synthetic", "vw").stdout
+    assert "vw/images/f1_000.png (a copy of" in said and "dvc repro" not in said
+    assert gapguard(*said.splitlines()[-1].split()[1:]).exit_code == 1
+
+
+@pytest.mark.parametrize("written", ["before init", "after it"])
+def test_class_numbers_may_stand_beside_names(real, synthetic, written):
+    classes = "classes: {0: car, blue_cone: car}  # ours"
+    if written == "before init":
+        toy.put("params.yaml", f"gapguard:\n  data:\n    {classes}\n")
+    gapguard("init", "--real", real, "--synthetic", synthetic)
+    toy.put("params.yaml", Path("params.yaml").read_text().replace("classes: {}", classes))
+    run("dvc", "repro", "gap_validate")
+    assert (
+        load_params().data.classes == {"0": "car", "blue_cone": "car"} and "# ours" in Path("params.yaml").read_text()
+    )
 
 
 def small_boxes(boxes):

@@ -17,7 +17,7 @@ from benchmarks.recipes.__main__ import JOBS
 from benchmarks.recipes.tables import tables
 
 REPOSITORY = Path(__file__).parent.parent
-PAGES = {page: page.read_text(encoding="utf-8") for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md"))}
+PAGES = {page: page.read_text(encoding="utf-8") for page in (*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"))}
 
 # Only so that it is quick: init keeps what a params.yaml already says.
 QUICK = f"""gapguard:
@@ -25,6 +25,7 @@ QUICK = f"""gapguard:
   measures: {{network: {toy.BACKBONE}, image_size: 24}}
   train: {{steps: 300, views: 2}}
 """
+DEFAULT_RECIPE = "RW at 50% or more, then RW alone for the last 25%"
 
 
 def page(name):
@@ -53,7 +54,7 @@ def test_the_tutorial_goes_from_a_block_to_a_merge(monkeypatch):
 
     client = mlflow.MlflowClient(f"sqlite:///{Path('mlflow.db').absolute()}")
     merged, _ = client.search_runs([client.get_experiment_by_name("gapguard").experiment_id])
-    assert (merged.data.tags["verdict"], merged.data.tags["recipe"]) == (verdict, "pooled")
+    assert (merged.data.tags["verdict"], merged.data.tags["recipe"]) == (verdict, DEFAULT_RECIPE)
     assert "report.html" in [each.path for each in client.list_artifacts(merged.info.run_id)]
 
     port = free_port()
@@ -86,3 +87,9 @@ def test_the_recipes_tables_are_what_the_records_give():
     records = list(map(json.loads, (REPOSITORY / "benchmarks/recipes/records.jsonl").read_text().splitlines()))
     assert [tuple(each["job"]) for each in records] == JOBS
     assert [each for each in tables(records) if each not in page("recipe.md")] == []
+
+
+def test_no_page_and_no_message_tells_anyone_to_delete_data():
+    advice = re.compile(r"\brm -|(\bor |[.\"|] ?)(remove|delete) (it|them|the (files?|copies|images?|repeats))\b", re.I)
+    sources = {file: file.read_text(encoding="utf-8") for file in (REPOSITORY / "gapguard").rglob("*.py")}
+    assert [(file.name, found[0]) for file, text in (PAGES | sources).items() if (found := advice.search(text))] == []

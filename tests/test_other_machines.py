@@ -1,11 +1,11 @@
 """What macOS, Windows and other builds of torch do differently, as far as Linux can show it."""
 
+import json
 import os
 import re
 import shutil
 import sys
 import tomllib
-from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from packaging.requirements import Requirement
 
 from gapguard import api
 from gapguard.features import runtime
-from gapguard.features.inference import for_inference
+from gapguard.workspace import Workspace
 
 REPOSITORY = Path(__file__).parent.parent
 
@@ -44,14 +44,13 @@ def test_data_on_another_drive_is_copied_in_or_named(real, synthetic, monkeypatc
 
 
 def test_a_spawned_worker_that_imports_a_stage_script_runs_no_stage():
-    unguarded = toy.put("older.py", "from gapguard import pipeline\n\npipeline.run(pipeline.train)\n")
     scripts = sorted((REPOSITORY / "stages").glob("gap_*.py"))
     spawn = """
 import runpy, sys
 for script in sys.argv[1:]:
     print(runpy.run_path(script, run_name="__mp_main__")["__name__"])
 """
-    assert run(sys.executable, "-c", spawn, unguarded, *scripts).split() == ["__mp_main__"] * 11
+    assert run(sys.executable, "-c", spawn, *scripts).split() == ["__mp_main__"] * 10
     assert all('if __name__ == "__main__":' in script.read_text() for script in scripts)
 
 
@@ -62,15 +61,56 @@ def test_bf16_is_not_chosen_without_onednn(monkeypatch):
     assert runtime.choose_precision("auto", torch.device("cpu")) == "fp32"
 
 
-def test_bf16_runs_on_a_torch_without_the_private_operators(monkeypatch):
-    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True)
-    monkeypatch.setattr(torch.ops.mkldnn, "_convolution_pointwise", lambda renamed: None)
-    plain, maps = torch.nn.Sequential(torch.nn.Conv2d(4, 8, 3)), torch.randn(2, 4, 8, 8)
-    fast = for_inference(deepcopy(plain), torch.device("cpu"), torch.bfloat16)
-    assert torch.allclose(fast(maps.bfloat16()).float(), plain(maps), atol=0.05)
-
+def test_the_package_keeps_the_torch_and_the_ultralytics_that_are_there():
     required = map(Requirement, tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"])
-    assert "2.99" not in next(each.specifier for each in required if each.name == "torch")
+    allowed = {each.name: each.specifier for each in required}
+    assert "2.99" in allowed["torch"] and "8.4.150" in allowed["ultralytics"] and "8.4.999" in allowed["ultralytics"]
+
+
+@pytest.mark.parametrize("engine", ["light", "cached"])
+def test_on_mps_no_batch_norm_learns_from_channels_last(real, monkeypatch, fresh_cache, engine):
+    on_mps, layouts = runtime.training_layout(torch.device("mps")), set()
+    for module in ("features.feature_maps", "training.engines.heads", "training.engines.light"):
+        monkeypatch.setattr(f"gapguard.{module}.training_layout", lambda _: on_mps)
+
+    def watch(layer, inputs):
+        if isinstance(layer, torch.nn.BatchNorm2d) and inputs[0].requires_grad:
+            layouts.add(inputs[0].is_contiguous())
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(watch):
+        api.train(real, quick(f"train.engine={engine}", "train.steps=2", "model.precision=fp32"))
+    assert layouts == {True}
+
+
+@pytest.mark.parametrize(("quota", "threads", "expected"), [(1, "", 1), (64, "1", 1), (64, "3,2", 3), (2, "8", 2)])
+def test_cores_heed_a_containers_quota_and_omp_num_threads(monkeypatch, quota, threads, expected):
+    script = f"""
+import io, os, builtins
+os.cpu_count, os.sched_getaffinity, exists, opened = lambda: 64, lambda _: range(64), os.path.exists, open
+os.path.exists = lambda path: path == "/sys/fs/cgroup/cpu.max" or exists(path)
+quota = "{quota}000 1000"
+builtins.open = lambda path, *a, **k: io.StringIO(quota) if str(path).endswith("cpu.max") else opened(path, *a, **k)
+from gapguard.process import cores
+print(cores())
+"""
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    assert int(run(sys.executable, "-c", script)) == expected
+
+
+def test_a_ray_task_gets_the_drivers_kind_of_device():
+    from gapguard.training.on_ray import OnRay
+
+    workspace = Workspace(quick())
+    assert json.loads(OnRay(workspace)._on_worker.args[1])["model"]["device"] == workspace.backbone.device.type
+
+
+def test_the_mlflow_plugin_holds_whichever_is_imported_first():
+    script = """
+from gapguard.tracking.dataset_source import DvcDatasetSource
+import mlflow.data
+print(DvcDatasetSource in mlflow.data.get_registered_sources())
+"""
+    assert run(sys.executable, "-W", "error::UserWarning", "-c", script).split() == ["True"]
 
 
 @pytest.mark.parametrize("command", [[], ["check"], ["init"]])

@@ -1,13 +1,16 @@
 """The `command` engine, and engines from plugins."""
 
 import json
+import os
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 import toy
-from conftest import commit, dvc, gapguard, quick, set_param
+from conftest import commit, dvc, gapguard, quick, set_options, set_param
 
 from gapguard import api
 
@@ -63,6 +66,49 @@ def test_the_command_gets_the_recipe_as_a_dataset_and_its_predictions_are_scored
     toy.put("trainer.py", FINDER + "# changed")
     api.train(real, params, add=["added"])
     assert len(calls()) == 2
+
+
+def test_a_result_is_not_reused_after_a_module_or_what_it_imports_is_edited(real):
+    toy.put("mine/__init__.py", "")
+    toy.put("mine/train.py", "import json, helper as h\n" + FINDER)
+    toy.put("helper.py", "from deeper import RATE")
+    toy.put("deeper.py", "RATE = 1")
+    params = quick("train.engine=command", f"train.command={['{python}', '-m', 'mine.train', *PLACES]}")
+    for file, runs in (("unused.py", 1), ("unused.py", 1), ("mine/train.py", 2), ("deeper.py", 3)):
+        with Path(file).open("a") as edited:
+            edited.write("  # changed")
+        api.train(real, params)
+        assert len(calls()) == runs
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        "[{**each, 'bbox': list(map(str, each['bbox'])), 'score': '0.9', 'category_id': '0'} for each in results]",
+        "[{'image_id': each['image_id'], 'file_name': 'a.jpg', **each, 'category_id': 1} for each in results]",
+    ],
+    ids=["numbers as text", "Ultralytics' save_json"],
+)
+def test_predictions_as_other_programs_write_them(real, rewrite):
+    script = FINDER.replace('"results.json"', '"predictions.json"').replace("dumps(results)", f"dumps({rewrite})")
+    assert api.train(real, quick(*command(script))).f1 == 1
+
+
+def test_a_cancelled_job_leaves_no_trainer_and_no_copies(real, tmp_path):
+    script = "import os, pathlib, time; pathlib.Path('pid').write_text(str(os.getpid())); time.sleep(200)"
+    options = set_options([*toy.QUICK, *command(script)])
+    Path("scratch").mkdir()
+    environment = os.environ | {"TMPDIR": str(tmp_path / "scratch")}
+    with subprocess.Popen(
+        [sys.executable, "-m", "gapguard", "train", "--real", real, *options], env=environment
+    ) as job:
+        while not (Path("pid").exists() and Path("pid").read_text()):
+            assert job.poll() is None
+            time.sleep(0.05)
+        trainer = psutil.Process(int(Path("pid").read_text()))
+        job.terminate()
+    assert (job.returncode, list(Path("scratch").glob("gapguard-*"))) == (143, [])
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in psutil.wait_procs([trainer], 3)[1])
 
 
 def writes(name, content):

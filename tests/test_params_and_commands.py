@@ -27,6 +27,7 @@ def test_only_the_gapguard_section_is_read():
         ("gapguard: {train: {steps: true}}", "takes no true or false"),
         ("gapguard: {data: {group_by: '('}}", "regular expression"),
         ("gapguard:\n  gate: {}\n  gate: {}", "duplicate key"),
+        ("gapguard: {train: {real_share: 50}}", "gapguard.train.real_share: Input should be less than 1"),
         ("gapguard: {version: 2}", "gapguard.version"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -62,6 +63,24 @@ def test_the_parameters_set_each_sources_share(real, sources, load, mixture, exp
     recipe = mixture.recipe("", train, added)
     assert (shares(recipe, 0), len(recipe.phases)) == (pytest.approx(expected), 1)
     assert mixture.share_of_real(train, added) == pytest.approx(expected["real"])
+
+
+@pytest.mark.parametrize(
+    ("stored", "added", "share", "lengths"),
+    [
+        ("{}", 80, 0.5, [0.75, 0.25]),
+        ("{}", 4, 0.8, [0.75, 0.25]),
+        ("{real_finish: 0}", 80, 0.5, [1]),
+        ("{real_share: null}", 80, 16 / 96, [1]),
+        ("{real_share: 0.5}", 4, 0.5, [1]),
+    ],
+)
+def test_by_default_rw_gets_at_least_half_and_the_finish(real, sources, load, stored, added, share, lengths):
+    mixture = Mixture.of(api.load_params(put("params.yaml", f"gapguard: {{train: {stored}}}")).train)
+    train, some = load(real).split("train"), load(sources).samples[:added]
+    recipe = mixture.recipe("", train, some)
+    assert [shares(recipe, 0)["real"], mixture.share_of_real(train, some)] == pytest.approx([share] * 2)
+    assert [phase.length for phase in recipe.phases] == lengths
 
 
 def test_a_finish_is_a_last_phase_on_rw_alone(real, sources, load):
@@ -221,13 +240,13 @@ def test_stock_yolo_trains_from_an_export(real, sources, load, yolov8n):
     dataset, params = load(real), quick("train.steps=12", "train.batch=16")
     recipe = Mixture(0.5, 0.5, {"scrambled": 0}).recipe("", dataset.split("train"), load(sources).samples)
     export_recipe(recipe, dataset, Path("an export"), params)
-    out = Path("an export").rename("moved export")
+    out = Path("an export").rename("-moved export")
     first, second, val = (out.joinpath(f"{name}.txt").read_text().split() for name in ("phase1", "phase2", "val"))
     assert (len(set(second)), len(set(val)), len(first)) == (16, 40, len(second))
     assert np.mean([name in second for name in first]) == pytest.approx(0.5, abs=0.06)
     assert not {*first, *second} & set(val)
 
-    settings = {"MODEL": str(yolov8n), "YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": str(Path.cwd())}
+    settings = {"MODEL": shutil.copy(yolov8n, "own.pt"), "YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": str(Path.cwd())}
     put("Ultralytics/Arial.ttf", "")  # or it would be downloaded
     subprocess.run(
         [sys.executable, "-c", "import ultralytics; ultralytics.settings.update(sync=False, mlflow=False, dvc=False)"],
@@ -235,7 +254,7 @@ def test_stock_yolo_trains_from_an_export(real, sources, load, yolov8n):
         check=True,
     )
     done = subprocess.run(
-        ["sh", out / "train.sh", "plots=False", "amp=False"],
+        ["sh", "--", out / "train.sh", "plots=False", "amp=False"],
         env=os.environ | settings,
         capture_output=True,
         text=True,
@@ -245,3 +264,13 @@ def test_stock_yolo_trains_from_an_export(real, sources, load, yolov8n):
     assert f"{len(first)} images" in done.stdout
     assert YAML().load(out / "runs/phase2/args.yaml")["model"] == "runs/phase1/weights/last.pt"
     assert (out / "runs/phase2/weights/last.pt").exists()
+
+
+def test_an_export_keeps_warm_up_and_mosaic_in_proportion(real, sources, load):
+    dataset = load(real)
+    recipe = Mixture(0.9, 0.25).recipe("", dataset.split("train"), load(sources).samples)
+    export_recipe(recipe, dataset, Path("out"), quick("train.steps=null"))
+    phases = re.findall(r" epochs=(\d+) warmup_epochs=(\S+) close_mosaic=(\d+)", Path("out/train.sh").read_text())
+    epochs, warm_up, plain = np.array(phases, float).T
+    assert (len(epochs), epochs.max() < 10, plain.tolist()) == (2, True, [1, 1])
+    assert warm_up == pytest.approx(0.03 * epochs)

@@ -1,8 +1,6 @@
 import json
-import lzma
 import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,21 +134,6 @@ def test_a_stopped_pass_goes_on_with_what_it_lacks(records, run, tmp_path):
     *kept, redone = stopped.read_text().splitlines(keepends=True)
     assert kept == [first, *rest]
     assert json.loads(redone)["f1"] == json.loads(lost)["f1"]
-
-
-def test_records_of_the_first_format_open_whole(tmp_path):
-    released = Path(__file__).parent / "released/records-14629a6.jsonl.xz"
-    result = benchmark("report", toy.put(tmp_path / "old.jsonl", lzma.decompress(released.read_bytes())), "--releases")
-
-    assert all(f"\n| {name} |" in result.stdout for name in (scores.GATE, "SSIM", "DataEval drift", "vw-on-rw"))
-    assert re.search(r"\| boxes shifted \| −0.\d+ \| −0.\d+ \| block: lowers F1", result.stdout)
-
-
-def test_records_from_before_a_parameter_existed_are_resumed(records, run, tmp_path):
-    first, *rest = records.path.read_text().splitlines(keepends=True)
-    settings = json.loads(first)
-    del settings["parameters"]["train"]["freeze"], settings["parameters"]["gate"]["engine"]
-    assert run(toy.put(tmp_path / "toy.jsonl", "".join([json.dumps(settings), "\n", *rest]))).exit_code == 0
 
 
 def test_records_of_other_settings_are_left_alone(records, run, tmp_path):

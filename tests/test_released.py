@@ -13,6 +13,7 @@ import toy
 from conftest import commit, dvc, gapguard, run
 
 from gapguard import api
+from gapguard.training.mixture import Mixture
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -22,7 +23,11 @@ def test_the_released_surface_is_all_still_there(real, synthetic):
     today = {line for part in (*parts, surface.json_surface(real, synthetic)) for line in part}
     released = {line for file in RELEASED.glob("surface-*.txt") for line in file.read_text().splitlines()}
     assert len(released) > 1000
-    assert sorted(released - today) == ["params gate.trial_steps=600"]  # a default; a file that sets it still gets it
+    gone = [line for line in sorted(released - today) if ".explanation.labels" not in line]  # as CHANGELOG.md says
+    assert gone == [
+        "params train.real_finish=0.0",
+        "params train.real_share=null",
+    ]  # defaults
 
 
 def test_the_api_exports_the_types_of_its_results(real, synthetic, params):
@@ -34,10 +39,10 @@ def test_the_api_exports_the_types_of_its_results(real, synthetic, params):
     assert run(sys.executable, "-c", "import sys, gapguard.api; print('torch' in sys.modules)").strip() == "False"
 
 
-@pytest.fixture(scope="module")
-def unpacked(tmp_path_factory):
+@pytest.fixture(scope="module", params=["14629a6", "5963c1d"])
+def unpacked(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("released")
-    with tarfile.open(RELEASED / "project-14629a6.tar.xz") as archive:
+    with tarfile.open(RELEASED / f"project-{request.param}.tar.xz") as archive:
         archive.extractall(root, filter="data")
     run("mlflow", "db", "upgrade", f"sqlite:///{root}/mlflow.db")  # MLflow's own step after an upgrade of MLflow
     return root
@@ -66,7 +71,9 @@ def test_a_released_projects_history_runs_and_data_open_whole(project):
         (6, None, False),
         (9, "warn", True),
     ]
-    assert [each["latent_bce"] for each in history] == [0.6934771899987693, 0.6929519600833552]
+    stored = (run("git", "show", f"{commit}:results/gapguard/measure.json") for commit in ("main~", "main"))
+    bce = [json.loads(each)["measures"]["latent"]["bce"]["mean"] for each in stored]
+    assert [each["latent_bce"] for each in history] == bce
 
     first, _ = client.search_runs([experiment], order_by=["start_time"])  # and tracking again made no third
     [logged] = [each.dataset for each in first.inputs.dataset_inputs if each.dataset.name == "synthetic"]
@@ -80,6 +87,7 @@ def test_a_released_projects_own_stage_scripts_still_run(project):
     dvc("repro", "--force", "--single-item", "gap_train")
     trained = json.loads(Path("results/gapguard/train.json").read_text())
     assert (trained["model"], trained["added_images"]) == (stored["model"], 9)
+    assert Mixture.of(api.load_params().train) == Mixture()  # pooled, as it was
     assert trained["f1"] == pytest.approx(stored["f1"], abs=0.25)  # of six boxes, on another processor
 
 
@@ -111,3 +119,10 @@ def test_a_released_waiver_that_was_merged_covers_no_other_release(project):
     dvc("add", "data/synthetic")
     commit("Add a row in pixels")
     assert (check().exit_code, check().json["waiver"]) == (1, None)
+
+
+@pytest.mark.parametrize("unpacked", ["5963c1d"], indirect=True)
+def test_a_released_repair_is_read_and_a_waiver_on_kitti_data_holds(project):
+    repaired = api.load_dataset("repaired")
+    assert (len(repaired), repaired.findings) == (24, ())
+    assert check_on("dont-care").json["waiver"]["reason"] == "The notes are harmless"

@@ -90,11 +90,12 @@ def test_images_without_labels_block_and_the_advice_mends_it(trusted, export, fo
     assert result.reasons[0].startswith("Not judged: 4 new or changed files, 3 of them with images")
     assert "4 files not judged" in describe_release(result.release)
 
-    assert "data.ignore" in result.reasons[0]
+    assert "data.ignore" not in result.reasons[0]  # since one of them may hold the labels
+    (after / folder / "scene_gt.json").unlink()
+    assert "data.ignore" in check(trusted).reasons[0]
     assert check(trusted, f"data.ignore=['/{folder}/']").verdict == "pass"
     if folder == "new":
         assert "YOLO" in result.reasons[0]
-        (after / folder / "scene_gt.json").unlink()
         for name, (_, boxes) in drawn.items():
             put(after / folder / f"{name}.txt", toy.yolo_rows(boxes))
         put(after / folder / "classes.txt", "car")
@@ -104,7 +105,7 @@ def test_images_without_labels_block_and_the_advice_mends_it(trusted, export, fo
 
 @pytest.mark.parametrize(
     ("file", "verdict", "mend"),
-    [("v2.tar", "block", "Unpack"), ("0001.exr", "block", "PNG or JPEG"), ("scene.hdf5", "warn", "remove them")],
+    [("v2.tar", "block", "Unpack"), ("0001.exr", "block", "PNG or JPEG"), ("scene.hdf5", "warn", "is not read")],
 )
 def test_a_release_that_cannot_be_read_gets_a_verdict(real, synthetic, file, verdict, mend):
     path = put(Path("release", file), b"\x76\x2f\x31\x01")

@@ -50,7 +50,7 @@ def test_the_verdict_table(finding, rule, flagged, excess_below, outcome, stress
         ("faulty", [True], "clear", "warn"),
         ("faulty", [True], None, "warn"),
         ("blind", [], None, "warn"),
-        ("blind", [], "clear", "pass"),
+        ("blind", [], "clear", "warn"),
         ("clean", [], None, "pass"),
         ("clean", [], "harm", "block"),
     ],

@@ -90,7 +90,7 @@ def flipped(boxes):
 
 
 def pixel_boxes(sample):
-    return sorted((box.label, *(np.array(box.xyxyn) * (WIDTH, HEIGHT, WIDTH, HEIGHT)).round(3)) for box in sample.boxes)
+    return sorted((box.label, *(np.array(box.xyxyn) * ((WIDTH, HEIGHT) * 2)).round(3)) for box in sample.objects)
 
 
 def snapshot(root):

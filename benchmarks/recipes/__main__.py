@@ -18,6 +18,7 @@ JOBS = [
         for images in (10, None)
     ),
     *(("left_out", kind, 1) for kind in KINDS),
+    *(("default", family, images) for family in trials.FAMILIES for images in (10, None)),
 ]
 
 

@@ -34,6 +34,21 @@ def _mix(records: Sequence[Record]) -> str:
     return f"{table(headings, rows)}\n\n{figures.replace('-0', '−0')}"
 
 
+def _default(records: Sequence[Record]) -> str:
+    gains = [each["default"] - each["real_only"] for each in records]
+    rows = [
+        [
+            f"{each['job'][1]}, {each['real_images']}",
+            f"{each['real_only']:.3f}",
+            f"{each['default']:.3f}",
+            f"{gain:+.3f}",
+        ]
+        for each, gain in zip(records, gains, strict=True)
+    ]
+    figures = f"The default is {fmean(gains):+.3f} from RW alone on average, and {min(gains):+.3f} at worst."
+    return f"{table(['Family, RW images', 'RW alone', 'The default', 'Gain'], rows)}\n\n{figures.replace('-0', '−0')}"
+
+
 def _scrambled(records: Sequence[Record]) -> str:
     dropped, sound = (sum(each[key] for each in records) for key in ("sound_dropped", "sound"))
     caught = sum(not each["weighted"] for each in records)
@@ -63,6 +78,6 @@ def _left_out(records: Sequence[Record]) -> str:
 
 
 def tables(records: Sequence[Record]) -> list[str]:
-    views = {"mix": _mix, "scrambled": _scrambled, "held_back": _held_back, "left_out": _left_out}
+    views = {"default": _default, "mix": _mix, "scrambled": _scrambled, "held_back": _held_back, "left_out": _left_out}
     by_kind = {kind: [each for each in records if each["job"][0] == kind] for kind in views}
     return [views[kind](own) for kind, own in by_kind.items() if own]

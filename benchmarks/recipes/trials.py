@@ -73,6 +73,16 @@ def mix(family: str, images: int | None, settings: Sequence[str]) -> Record:
     }
 
 
+def default(family: str, images: int | None, settings: Sequence[str]) -> Record:
+    own, real, synthetic = _family(family, settings)
+    real, mixture = _fewer(real, images)[0], Mixture.of(own.train)
+    return {
+        "real_images": len(real.split("train")),
+        "real_only": _test_f1(real, [], mixture, own),
+        "default": _test_f1(real, training_samples(synthetic), mixture, own),
+    }
+
+
 def scrambled(family: str, images: int | None, settings: Sequence[str]) -> Record:
     """Each image of the first source gets another's boxes. What screening drops, no candidate can bring back."""
     own, real, [first, *others] = _family(family, settings)

@@ -5,7 +5,7 @@ from typing import Annotated, get_args
 
 import typer
 
-from benchmarks.harness import params
+from benchmarks.harness import POOLED, params
 from benchmarks.releases import plot, scores, work
 from benchmarks.releases.catalogue import Family
 from benchmarks.releases.families import DEVELOPMENT, GROUPED, UNSEEN, folders_of
@@ -45,7 +45,7 @@ def run(
     if only not in (None, *get_args(Kind)):
         raise UsageError(f"There is no kind of job '{only}'. Choose from {', '.join(get_args(Kind))}.")
     require_outside(out, [real, synthetic, *(other or [])])
-    settings = params("model.precision=fp32", *PUBLISHED.get(family, ()), *(overrides or []))
+    settings = params("model.precision=fp32", *POOLED, *PUBLISHED.get(family, ()), *(overrides or []))
     data = Family(real, synthetic, other or [], scratch, settings)
     records = Records.resume(out, work.settings_of(data))
     jobs = [job for job in records.wanted(truth_seeds, fine_tune) if again or job not in records.found]

@@ -7,10 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from benchmarks.releases.catalogue import BASELINE, FINE_TUNED
-from benchmarks.releases.first_format import upgraded
 from gapguard.errors import UsageError
 from gapguard.files import write_file
-from gapguard.params import Params
 from gapguard.results import SCHEMA_VERSION, parse_stored, plain
 
 Kind = Literal["truth", "fine-tune", "gate", "repair", "peers"]
@@ -28,10 +26,10 @@ class Records:
     def __init__(self, path: Path) -> None:
         self.path = path
         first, *lines = path.read_bytes().splitlines()
-        self.settings, records = parse_stored(first, str(path)), list(map(json.loads, lines))
-        if "format" not in self.settings:
-            self.settings, records = upgraded(self.settings, records)
-        self.found = {Job(*record["job"]): record for record in records}
+        self.settings = parse_stored(first, str(path))
+        if self.settings.get("format") != FORMAT:
+            raise UsageError(f"{path} is not in format {FORMAT}. Run the benchmark again, into another file.")
+        self.found = {Job(*record["job"]): record for record in map(json.loads, lines)}
 
     @classmethod
     def resume(cls, path: Path, settings: dict[str, Any]) -> "Records":
@@ -39,9 +37,7 @@ class Records:
         if not path.exists():
             write_file(path, _line(settings))
         records = cls(path)
-        stored = records.settings["parameters"]  # older records lack the keys that came later
-        known = records.settings | {"parameters": {name: _with_new_keys(name, stored[name]) for name in stored}}
-        if changed := [key for key, value in settings.items() if known.get(key) != value]:
+        if changed := [key for key, value in settings.items() if records.settings.get(key) != value]:
             raise UsageError(f"{path} was made with other {' and '.join(changed)}. Name another file.")
         return records
 
@@ -68,10 +64,6 @@ class Records:
     def f1_by_seed(self, kind: Kind, release: str, split: str = "test") -> np.ndarray:
         jobs = sorted(job for job in self.found if job[:2] == (kind, release))
         return np.array([self.found[job]["f1"][split] for job in jobs])
-
-
-def _with_new_keys(section: str, stored: dict[str, Any]) -> dict[str, Any]:
-    return plain(getattr(Params(), section).model_dump()) | stored
 
 
 def _line(record: dict[str, Any]) -> str:

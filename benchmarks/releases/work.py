@@ -14,7 +14,8 @@ from benchmarks.releases import peers, truth, verdicts
 from benchmarks.releases.catalogue import Family
 from benchmarks.releases.records import Job, Records
 from gapguard.data.dataset import corners
-from gapguard.progress import cores, log
+from gapguard.process import cores
+from gapguard.progress import log
 from gapguard.results import digest
 from gapguard.workspace import Workspace
 

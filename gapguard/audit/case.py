@@ -1,23 +1,37 @@
-"""One source under audit: its images as they have been mended so far, and the faults on record."""
+"""One source under audit, or several small ones together: the images as mended so far, and the faults on record."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.special import bdtrc
 
 from gapguard.audit.boxes import Boxes
 from gapguard.audit.close_up import CloseUp
+from gapguard.audit.corrections import Move
 from gapguard.audit.counts import Count
 from gapguard.audit.fitting import Fit
-from gapguard.audit.mending import SURE, Changes, changes_for, relabelled
+from gapguard.audit.mending import SURE, Changes, changes_for, origin_of, relabelled
 from gapguard.audit.result import Correction, Fault, ImageScore, Kind, Mend, Outcome, SourceAudit
 from gapguard.audit.witnesses import Found
-from gapguard.audit.wording import describe_count, describe_fault, describe_move
-from gapguard.data.dataset import Sample
+from gapguard.audit.wording import BLINDNESS, describe_count, describe_fault, describe_move
+from gapguard.data.dataset import Sample, by_source
+from gapguard.data.findings import name_some
 
-_DOUBT = 0.15  # an image that is more suspect than this is left out of a repair
+_DOUBT = 0.15  # an image that is more suspect than this is set aside by a repair
 _NEARLY_ALL = 0.8
+_FEWEST_ALONE = 20  # images; half of them teach the witnesses of the other half
+_CHANCE = 0.05  # that one of the small sources stands out by luck; also the least rate of doubts that is usual
+
+
+def grouped(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
+    """By source. Those that are too small to judge alone are one group."""
+    sources = by_source(samples)
+    small = {name: each for name, each in sources.items() if len(each) < _FEWEST_ALONE}
+    together = {name_some(small, 2): [sample for each in small.values() for sample in each]} if small else {}
+    return dict(sorted(({name: each for name, each in sources.items() if name not in small} | together).items()))
 
 
 class Case:
@@ -28,6 +42,7 @@ class Case:
         self.faults: list[Fault] = []
         self.mends: dict[str, Mend] = {}
         self.blindness: str | None = None
+        self.overruled: Move | None = None  # that the accepted data asks for, and RW does not
         self.doubts = np.zeros(len(samples))  # about each image, whether or not they amount to a fault
         self._chances = np.zeros(len(samples))  # that it has one of the faults
         self._kept = np.ones(len(samples), bool)
@@ -74,10 +89,24 @@ class Case:
         what = describe_count(count, self.classes)
         self._record(count.kind, what, count.suspicion, changes, None, count.found, inherited)
 
-    def summary(self) -> SourceAudit:
-        outcome: Outcome = "blind" if self.blindness else "faulty" if self.faults else "clean"
-        boxes = sum(len(sample.objects) for sample in self.given)
-        return SourceAudit(self.name, len(self.given), boxes, outcome, self.blindness)
+    def summaries(self) -> list[SourceAudit]:
+        """One for each source. A small one that is far more doubted than the rest may hide among them: it is blind."""
+        rows, doubted, summaries = defaultdict(list), self.doubts[self._original] >= 0.5, []
+        for row, sample in enumerate(self.given):
+            rows[sample.source].append(row)
+        at_fault = {file for fault in self.faults for file in fault.files}
+        at_fault |= {file for file, mend in self.mends.items() if mend.after}
+        for source, own in rows.items():
+            faulty, hits = any(self.given[row].file in at_fault for row in own), doubted[own].sum()
+            usual = max((doubted.sum() - hits) / max(len(doubted) - len(own), 1), _CHANCE)
+            stands_out = 2 * hits >= len(own) and bdtrc(hits - 1, len(own), usual) < _CHANCE / len(rows)
+            blindness = self.blindness or (
+                BLINDNESS["too few"] if stands_out and len(rows) > 1 and not faulty else None
+            )
+            outcome: Outcome = "blind" if blindness else "faulty" if faulty else "clean"
+            boxes = sum(len(self.given[row].objects) for row in own)
+            summaries.append(SourceAudit(source, len(own), boxes, outcome, blindness, self.name))
+        return summaries
 
     def scores(self) -> list[ImageScore]:
         scores = (0.8 * self._chances * (not self.blindness) + 0.2 * self.doubts[self._original]).round(6).tolist()
@@ -104,7 +133,7 @@ class Case:
         for row, original in enumerate(self._original.tolist()):
             if self._kept[row] and original in changes:
                 mended = changes[original]
-                after = mended and relabelled(self.samples[row], mended.boxes_as_written)
+                after = mended and relabelled(self.samples[row], mended.boxes_as_written, origin_of(mended))
                 own = at_issue[at_issue.image == original] if at_issue else None
                 pairs = zip(own.label, own.xyxyn.tolist(), strict=True) if own else ()
                 found = [(self.classes[label], xyxyn) for label, xyxyn in pairs]

@@ -56,6 +56,7 @@ class CloseUp:
     classes: tuple[str, ...]
     weights: tuple[torch.Tensor, ...] = ()  # features and a constant × offsets and classes; one for each fold
     folds: dict[str, int] = field(default_factory=dict)  # by an image's hash: whose weights never learnt from it
+    gamma: float = 1.0  # that it looks at images with
 
     def taught(self, *pools: Sequence[Sample]) -> "CloseUp":
         """From nothing, with as many crops from each pool. The result is cached."""
@@ -115,7 +116,7 @@ class CloseUp:
     def look(self, samples: Sequence[Sample], boxes: Boxes, passes: int = 1) -> Look:
         """One pass goes most of the way to the object; each further one starts where the last ended."""
         xyxyn, scores = boxes.xyxyn.clip(0, 1), np.zeros((passes, len(boxes), len(self.classes)))
-        for rows, pixels in _chunks(samples, boxes.image):
+        for rows, pixels in _chunks(samples, boxes.image, self.gamma):
             folds = [self.folds.get(samples[image].md5, 0) for image in boxes.image[rows]]
             for turn in range(passes):
                 features = self._features([even_crop(each, xyxyn[row]) for row, each in zip(rows, pixels, strict=True)])
@@ -161,14 +162,17 @@ def solve(
     return weights
 
 
-def _chunks(samples: Sequence[Sample], image: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+def _chunks(
+    samples: Sequence[Sample], image: np.ndarray, gamma: float = 1.0
+) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
     """Rows of boxes with their images' pixels. Each image is decoded once, and few are held at a time."""
     order = np.argsort(image, kind="stable")
     needed, starts = np.unique(image[order], return_index=True)
     rows: list[int] = []
     held: list[np.ndarray] = []
     size = 0
-    decoded = in_threads(lambda row: samples[row].pixels(), needed, ahead=8)
+    tones = (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8)
+    decoded = in_threads(lambda row: cv2.LUT(samples[row].pixels(), tones), needed, ahead=8)
     for own, pixels in zip(np.split(order, starts[1:]), decoded, strict=False):
         rows, held, size = rows + own.tolist(), held + [pixels] * len(own), size + pixels.nbytes
         if len(rows) >= _BATCH or size > 200e6:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gapguard.audit.boxes import Boxes, to_xywh, to_xyxy
 from gapguard.audit.result import Kind
+from gapguard.data.formats.editing import UNTURNED, Axes
 
 # Each takes the centres and sizes, as fractions of the image, and the image's aspect.
 Formula = Callable[..., Any]
@@ -57,6 +58,13 @@ FITTED: dict[str, tuple[Kind, Formula]] = {
 
 LAGS = (-3, -2, -1, 1, 2, 3)
 
+_AXES: dict[str, Axes] = {
+    "flip_y": ((1, 0), (0, -1)),
+    "flip_x": ((-1, 0), (0, 1)),
+    "flip_both": ((-1, 0), (0, -1)),
+    "swap_xy": ((0, 1), (1, 0)),
+    "swap_xy_pixels": ((0, 1), (1, 0)),
+}
 _SIZES = ("tight", "cut_off")
 _DRIFTS, _ONSETS = ("shift", "offset", "scale"), (0.0, 0.4, 0.75)
 _ROUND_RATIO = 0.015  # of a resolution to one such as 3 : 2
@@ -83,6 +91,11 @@ class Move:
     def frames(self) -> int:
         """How many images further on each image's labels belong."""
         return int(self.values[0]) if self.name == "renumber_frames" else 0
+
+    @property
+    def axes(self) -> Axes:
+        """How it turns a polygon within its box."""
+        return _AXES.get(self.name, UNTURNED)
 
     @property
     def is_distant(self) -> bool:
@@ -114,6 +127,13 @@ class Move:
         if self.name in FITTED:
             return boxes.at(to_xyxy(xywh + self.units(boxes) @ self.values))
         return replace(boxes, image=boxes.image + self.frames)
+
+    def reversed(self) -> "Move":
+        """About the move back, for one that is near."""
+        if self.name not in FITTED:
+            return self
+        adds = self.name in ("shift", "offset", "margin")
+        return replace(self, values=tuple(-each if adds else 1 / (1 + each) - 1 for each in self.values)).rounded()
 
     def rounded(self) -> "Move":
         """Resolutions stand in small whole ratios, so a fit near one is that ratio."""

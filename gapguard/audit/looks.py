@@ -18,6 +18,7 @@ from gapguard.audit.counts import Count, Survey
 from gapguard.audit.fitting import Fit
 from gapguard.audit.mending import SURE
 from gapguard.audit.result import Kind
+from gapguard.audit.second_opinions import Suspects, matching_gamma
 from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.audit.wording import BLINDNESS
 from gapguard.data.dataset import Sample
@@ -54,7 +55,7 @@ class Looks:
         if not len(case.labels):
             return Usual()
         found = self._witnesses.trusted(case.given)
-        if is_synthetic and (fit := self._by_strangers(case.labels, found)):
+        if is_synthetic and (fit := self._by_strangers(case.labels, found, close_up)):
             case.move(fit, close_up)
         look = close_up.look(case.samples, case.labels, 2)
         # The bias on RW val says nothing about renders.
@@ -94,8 +95,8 @@ class Looks:
         elif not placement.can_measure(case.samples, case.labels, self._witnesses.close_up):
             case.blindness = BLINDNESS["no edges"]
 
-    def _by_strangers(self, labels: Boxes, found: Found, guess: Fit | None = None) -> Fit | None:
-        samples, close_up, passes = self.case.samples, self._witnesses.close_up, 2 if guess else 3
+    def _by_strangers(self, labels: Boxes, found: Found, close_up: CloseUp, guess: Fit | None = None) -> Fit | None:
+        samples, passes = self.case.samples, 2 if guess else 3
         fit, guess = (None, guess) if guess else placement.distant_fault(samples, labels, found, close_up)
         if fit or not len(labels):
             return fit
@@ -107,17 +108,32 @@ class Looks:
             return None
         return fit if fit and placement.can_measure(samples, fit.mended(labels), close_up) else None
 
-    def _first_at_places(self, found: Found) -> None:
+    def _fault_of_many(self, found: Found, close_up: CloseUp) -> Fit | None:
         labels = self.case.labels
-        fit = self._by_strangers(labels.of_some_images(_FIRST_LOOK_IMAGES), found)
+        fit = self._by_strangers(labels.of_some_images(_FIRST_LOOK_IMAGES), found, close_up)
         if fit and fit.share < 1:  # every image has to be asked whether it is one of them
-            fit = self._by_strangers(labels, found)
-        elif fit and fit.share == 1 and not fit.correction.is_distant:  # the close-up goes only most of the way
-            fit = self._by_strangers(labels.of_some_images(_SECOND_FIT_IMAGES), found, fit) or fit
-        if fit and fit.share >= _MUCH:
-            self.case.move(fit, self._witnesses.close_up)
-        else:
+            return self._by_strangers(labels, found, close_up)
+        if fit and not fit.correction.is_distant:  # the close-up goes only most of the way
+            return self._by_strangers(labels.of_some_images(_SECOND_FIT_IMAGES), found, close_up, fit) or fit
+        return fit
+
+    def _first_at_places(self, found: Found) -> None:
+        case, witnesses = self.case, self._witnesses
+        fit = self._fault_of_many(found, witnesses.close_up)
+        gamma = matching_gamma(case.samples, witnesses.accepted or witnesses.photographs)
+        if fit and fit.correction.resizes and gamma != 1:
+            fit = self._fault_of_many(found, replace(witnesses.close_up, gamma=gamma))
+        if not fit or fit.share < _MUCH:
             self._hunch = fit
+        elif not self._is_exact(fit):
+            arbiter = None if fit.correction.is_distant else witnesses.close_up_by_real_alone
+            if arbiter and Suspects(case.samples, case.labels, fit).suit(replace(arbiter, gamma=gamma)):
+                case.overruled = fit.correction
+            else:
+                case.move(fit, witnesses.close_up)
+
+    def _is_exact(self, fit: Fit) -> bool:
+        return not fit.correction.is_distant and Suspects(self.case.samples, self.case.labels, fit).are_exact()
 
     def _first_at_counts(self, found: Found) -> None:
         case, close_up = self.case, self._witnesses.close_up
@@ -186,6 +202,8 @@ class Looks:
                 close_up = adapted(fit)
                 again = close_up.look(case.samples, fit.mended(labels), 2)
                 fit = placement.near_fault(case.samples, labels, again, None, placement.BY_THE_SOURCE_ITSELF)
+        if fit and self._is_exact(fit):
+            fit = None
         if fit and (fit.share < 1 or fit.correction.is_distant or fit.correction.onset is not None):
             case.move(fit, close_up)
             look = None

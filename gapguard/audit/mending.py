@@ -1,7 +1,8 @@
-"""From a fitted correction to each image's new boxes, or to leaving the image out."""
+"""From a fitted correction to each image's new boxes, or to setting the image aside."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -11,9 +12,10 @@ from gapguard.audit.close_up import CloseUp
 from gapguard.audit.fitting import Fit
 from gapguard.audit.result import Mend
 from gapguard.data.dataset import Box, Sample
+from gapguard.data.formats.editing import UNTURNED, Axes
 from gapguard.data.geometry import clipped
 
-Changes = dict[int, Sample | None]  # by the image's row; None leaves it out
+Changes = dict[int, Sample | None]  # by the image's row; None sets it aside
 
 SURE = 0.9
 
@@ -22,12 +24,48 @@ _CONFIRMED_IOU = 0.75
 _KEEP_EDGES = ("y_flipped", "x_flipped")
 
 
-def relabelled(sample: Sample, boxes: Sequence[Box]) -> Sample:
-    return replace(sample, boxes=tuple(filter(None, map(clipped, boxes))), boxes_as_written=tuple(boxes))
+class Origin(NamedTuple):
+    """Where a mended image's boxes came from, so that a repair finds them in a file."""
+
+    boxes: tuple[Box, ...]  # as they are stored, in the order of the mended ones
+    donor: str | None = None  # the image that they are stored for, if it is another
+    axes: Axes = UNTURNED
+
+    def turned(self, axes: Axes) -> "Origin":
+        (a, b), (c, d) = np.matmul(axes, self.axes).tolist()
+        return self._replace(axes=((a, b), (c, d)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mended(Sample):
+    origin: Origin
+
+
+def origin_of(sample: Sample) -> Origin:
+    return sample.origin if isinstance(sample, Mended) else Origin(sample.boxes_as_written)
+
+
+def relabelled(sample: Sample, boxes: Sequence[Box], origin: Origin | None = None) -> Mended:
+    """Regions to ignore stay as they are: no witness has judged them."""
+    origin = origin or origin_of(sample)
+    written = tuple(origin.boxes[index] if box.crowd else box for index, box in enumerate(boxes))
+    same = Mended(**{field.name: getattr(sample, field.name) for field in fields(Sample)}, origin=origin)
+    return replace(same, boxes=tuple(filter(None, map(clipped, written))), boxes_as_written=written)
+
+
+def with_labels_of(sample: Sample, donor: Sample) -> Mended:
+    origin = origin_of(donor)
+    return relabelled(sample, donor.boxes_as_written, origin._replace(donor=origin.donor or donor.name))
+
+
+def moved_to(sample: Sample, xyxyn: np.ndarray, axes: Axes) -> Mended:
+    pairs = zip(sample.boxes_as_written, xyxyn.clip(0, 1).tolist(), strict=True)
+    boxes = [box._replace(xyxyn=tuple(to), outline=None) for box, to in pairs]
+    return relabelled(sample, boxes, origin_of(sample).turned(axes))
 
 
 def as_mended(samples: Sequence[Sample], mends: Mapping[str, Mend]) -> list[Sample]:
-    """Without those that are left out."""
+    """Without those that are set aside."""
     return list(filter(None, (mends[each.file].after if each.file in mends else each for each in samples)))
 
 
@@ -37,9 +75,7 @@ def changes_for(fit: Fit, samples: Sequence[Sample], close_up: CloseUp) -> tuple
     if frames := fit.correction.frames:
         donors = {row + frames: samples[row] for row in np.flatnonzero(chance >= SURE).tolist()}
         return {
-            row: relabelled(samples[row], donors[row].boxes_as_written)
-            if row in donors and chance[row] >= 0.5
-            else None
+            row: with_labels_of(samples[row], donors[row]) if row in donors and chance[row] >= 0.5 else None
             for row in np.flatnonzero(chance > 1 - SURE).tolist()
         }, chance
 
@@ -53,15 +89,17 @@ def changes_for(fit: Fit, samples: Sequence[Sample], close_up: CloseUp) -> tuple
     doubtful[cut] = paired_iou(moved[cut].xyxyn, close_up.look(samples, moved[cut], 2).found.xyxyn) < _CONFIRMED_IOU
     if (lost := fit.correction.lost_sides(boxes)) is not None:
         doubtful |= lost.any(axis=1)
-    moves = paired_iou(moved.xyxyn, boxes.xyxyn) < _UNMOVED_IOU
+    is_object = np.array([not box.crowd for sample in samples for box in sample.boxes_as_written], bool)
+    doubtful &= is_object
+    differs = is_object & (moved.xyxyn != boxes.xyxyn).any(axis=1)
+    moves = is_object & (paired_iou(moved.xyxyn, boxes.xyxyn) < _UNMOVED_IOU)
     starts = np.searchsorted(boxes.image, np.arange(len(samples) + 1))
     changes: Changes = {}
     for row in np.flatnonzero(chance > 1 - SURE).tolist():
         own, sample = slice(*starts[row : row + 2]), samples[row]
         if chance[row] >= SURE and not doubtful[own].any():
-            pairs = zip(sample.boxes_as_written, moved.xyxyn[own].clip(0, 1).tolist(), strict=True)
-            if (moved.xyxyn[own] != boxes.xyxyn[own]).any() and fit.correction.strength(boxes[own]).any():
-                changes[row] = relabelled(sample, [box._replace(xyxyn=tuple(to), outline=None) for box, to in pairs])
+            if differs[own].any() and fit.correction.strength(boxes[own]).any():
+                changes[row] = moved_to(sample, moved.xyxyn[own], fit.correction.axes)
         elif moves[own].any():
             changes[row] = None
     return changes, chance * (np.bincount(boxes.image, moves, len(samples)) > 0)

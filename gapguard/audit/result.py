@@ -57,6 +57,7 @@ class SourceAudit:
     boxes: int
     outcome: Outcome
     blindness: str | None
+    judged_as: str = ""  # the `source` of its faults: its own name, or that of the small sources together
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Mend:
 
     before: Sample
     so_far: Sample  # with the mends of earlier faults
-    after: Sample | None  # None: it is left out
+    after: Sample | None  # None: it is set aside
     why: Kind
     found: list[tuple[str, list[float]]]  # the class and corners of objects at issue, by the witnesses
 
@@ -82,8 +83,9 @@ class Repair:
     changes: str  # the file that lists them
     unchanged: int
     mended: int
-    left_out: int
+    left_out: int  # images that were set aside
     added_boxes: int
+    set_aside: str | None = None  # the folder that holds them, and any labels that were overwritten
 
 
 @dataclass(frozen=True)

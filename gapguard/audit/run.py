@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gapguard.audit.case import Case, natural_order
+from gapguard.audit.case import Case, grouped, natural_order
+from gapguard.audit.corrections import Move
 from gapguard.audit.looks import Looks, Usual
 from gapguard.audit.result import Audit, AuditResult, Fault, Outcome
 from gapguard.audit.witnesses import Found, Witnesses
-from gapguard.audit.wording import BLINDNESS
+from gapguard.audit.wording import BLINDNESS, describe_overruled
 from gapguard.data.dataset import Dataset, Sample
-from gapguard.data.findings import counted
+from gapguard.data.findings import counted, name_some
 from gapguard.progress import log
 
 if TYPE_CHECKING:
@@ -33,9 +34,10 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
         return Audit(AuditResult("clean", ["There is nothing to audit: no image or label is new."]))
     log.info(f"Auditing the labels of {counted(len(judged), 'image')}")
     had = _throughout_accepted_sources(real, accepted, workspace)
-    distrusted = {fault.source for fault in had}
-    witnesses = Witnesses(real, [sample for sample in accepted if sample.source not in distrusted], judged, workspace)
-    cases = [Case(name, samples, witnesses.classes) for name, samples in by_source(judged).items()]
+    groups, distrusted = grouped(accepted), {fault.source for fault in had}
+    trusted = [sample for name, samples in groups.items() if name not in distrusted for sample in samples]
+    witnesses = Witnesses(real, trusted, judged, workspace)
+    cases = [Case(name, samples, witnesses.classes) for name, samples in grouped(judged).items()]
     if not witnesses.can_learn:
         for case in cases:
             case.blindness = BLINDNESS["nothing trusted"]
@@ -51,9 +53,18 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
     for each in looks:
         each.second(Found.of(each.case.given, [found[sample] for sample in each.case.given]), folds)
 
-    sizes = Counter(sample.source for sample in accepted)
+    sizes = Counter({name: len(samples) for name, samples in groups.items()})
     faults = [_compared(fault, had, in_part, sizes) for case in cases if not case.blindness for fault in case.faults]
-    return replace(_result(cases, faults, had + in_part), detections={s.file: each for s, each in found.items()})
+    overruled = [_of_the_accepted_data(case.name, case.overruled, trusted) for case in cases if case.overruled]
+    audit = _result(cases, faults, had + in_part + overruled)
+    audit.result.reasons.extend(fault.message for fault in overruled)
+    return replace(audit, detections={sample.file: each for sample, each in found.items()})
+
+
+def _of_the_accepted_data(source: str, overruled: Move, accepted: Sequence[Sample]) -> Fault:
+    """No image of it was judged, so none is listed."""
+    names, undone = name_some(sample.source for sample in accepted), overruled.reversed()
+    return Fault(undone.kind, names, 1.0, None, [], describe_overruled(names, source, undone))
 
 
 def _calibrated(witnesses: Witnesses, workspace: Workspace) -> tuple[Usual, list[Fault]]:
@@ -75,17 +86,10 @@ def _key(workspace: Workspace, what: str, *image_sets: Sequence[Sample]) -> str:
     return workspace.backbone.key(what, code, [[sample.digest for sample in each] for each in image_sets])
 
 
-def by_source(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
-    sources = defaultdict(list)
-    for sample in samples:
-        sources[sample.source].append(sample)
-    return dict(sorted(sources.items()))
-
-
 def _throughout_accepted_sources(real: Dataset, accepted: Sequence[Sample], workspace: Workspace) -> list[Fault]:
     """By RW alone. A witness that learnt from such a source would pass its fault, and find fault with the mend."""
     faults = []
-    for name, samples in by_source(accepted).items():
+    for name, samples in grouped(accepted).items():
         samples = sorted(samples, key=natural_order)[:_ACCEPTED_RUN]
         key = _key(workspace, "sound", real.split("train"), samples)
         if len(samples) < _MIN_ACCEPTED or workspace.cache.get(key):
@@ -116,13 +120,13 @@ def _same(first: Fault, second: Fault) -> bool:
 
 
 def _result(cases: Sequence[Case], faults: list[Fault], accepted_faults: list[Fault]) -> Audit:
-    sources = [case.summary() for case in cases]
+    sources = sorted((each for case in cases for each in case.summaries()), key=lambda each: each.name)
     outcome: Outcome = "faulty" if faults else "blind" if any(each.blindness for each in sources) else "clean"
     faults = sorted(faults, key=lambda fault: (fault.inherited, -len(fault.files)))
     reasons = [fault.message + " The accepted data has as much of this." * fault.inherited for fault in faults]
-    reasons += [
-        f"{each.name}: its labels were not judged, since {each.blindness}." for each in sources if each.blindness
-    ]
+    for why in dict.fromkeys(filter(None, (each.blindness for each in sources))):
+        names = name_some(each.name for each in sources if each.blindness == why)
+        reasons.append(f"{names}: its labels were not judged, since {why}.")
     if outcome == "clean":
         reasons = [
             f"The audit finds no fault in the labels of {counted(sum(each.images for each in sources), 'image')}."

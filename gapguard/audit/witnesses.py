@@ -74,6 +74,13 @@ class Witnesses:
     def close_up(self) -> CloseUp:
         return CloseUp(self._workspace.backbone, self.classes).taught(self.photographs, self.accepted)
 
+    @cached_property
+    def close_up_by_real_alone(self) -> CloseUp | None:
+        """The arbiter between a release and the accepted data, if there are both kinds of trusted images."""
+        if self.accepted and len(Boxes.of(self.photographs, self.classes)):
+            return CloseUp(self._workspace.backbone, self.classes).taught(self.photographs, [])
+        return None
+
     def trusted(self, samples: Images) -> Found:
         """By a detector that has seen no label of the release."""
         recipe = _recipe("the witness", {REAL: (self.photographs, 0.4), "accepted": (self.accepted, 0.6)})

@@ -54,9 +54,16 @@ _EXACT = {
 
 
 def describe_fault(source: str, kind: Kind, images: int, among: int, what: str, can_mend: bool) -> str:
-    repair = "mends them" if can_mend else "leaves those images out"
+    repair = "mends them" if can_mend else "sets those images aside"
     share = f"{images / among:.0%} of the images ({images:,})"
     return f"{source}: in {share}, {what}; {_IN_THE_EXPORTER[kind]}, or run gapguard audit --repair, which {repair}."
+
+
+def describe_overruled(accepted: str, source: str, undone: Move) -> str:
+    return (
+        f"{accepted}: its boxes differ from those of {source}, and RW sides with {source}. Measured by those, "
+        f"{describe_move(undone)}; {_IN_THE_EXPORTER[undone.kind]}."
+    )
 
 
 def describe_count(count: Count, classes: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ from typer.core import TyperCommand, TyperGroup
 from gapguard import __version__
 from gapguard.cli import data, gate, project, search
 from gapguard.cli.options import command
+from gapguard.process import OWNED
 
 
 class _BareFlags:
@@ -34,7 +35,8 @@ class _Group(_BareFlags, TyperGroup):
 app = typer.Typer(
     cls=_Group,
     help="Tells you in the pull request whether a synthetic data release will hurt your detector.",
-    epilog="Exit codes: 0 pass or warn; 1 blocked, or bad files or labels; 2 wrong usage, or no dataset; 3 others.",
+    epilog="Exit codes: 0 pass or warn; 1 blocked, or bad files or labels; 2 wrong usage, or no dataset; 3 others; "
+    "4 a repair could not write its copy.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -73,6 +75,7 @@ for _function in _COMMANDS:
 
 
 def main() -> None:
+    OWNED.set()
     # The libraries bring millions of objects that are never garbage. Looking through them took seconds.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -21,7 +21,7 @@ from gapguard.cli.options import (
     read_params,
     with_format,
 )
-from gapguard.errors import UsageError
+from gapguard.errors import RepairError, UsageError
 
 if TYPE_CHECKING:
     from gapguard.gate.result import CheckResult
@@ -129,7 +129,8 @@ def audit(
             from gapguard.report.pages import audit_files
 
             write_files(report, audit_files(found))
-    sys.exit(int(found.result.outcome == "faulty"))
+    faulty = found.result.outcome == "faulty"
+    sys.exit(RepairError.exit_code if faulty and repair and not found.result.repair else int(faulty))
 
 
 def _with_settings(command: str, settings: list[str]) -> str:

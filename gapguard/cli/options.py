@@ -19,7 +19,8 @@ Format = Annotated[
     typer.Option(
         "--format",
         metavar="NAME",
-        help="yolo, coco, voc, kitti, unity, replicator or images. Default: recognised.",
+        help="yolo, coco, voc, kitti, unity, replicator, kubric, labelme, imagefolder, ndjson or images. "
+        "Default: recognised.",
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

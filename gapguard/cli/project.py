@@ -41,7 +41,7 @@ def init(
         for change in setup.changes or ["Nothing to change: gapguard is set up here."]:
             say(f"- {change}")
         found = describe_survey(setup.found, read_params(None, None)) if setup.found else ()
-        for line in ("", *found, *describe_work(setup.minutes)):
+        for line in ("", *found, *describe_work(setup.minutes, setup.found)):
             say(line)
         for command in setup.commands:
             say((f"  {command}", "cyan"))

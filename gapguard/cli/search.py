@@ -55,7 +55,7 @@ def recipe(
     finally:
         _publish(files, report, to_mlflow if track and may_track_here(folders) else None)
     if export:
-        log.info(f"To train with Ultralytics alone, run: sh {shlex.quote(str(export / 'train.sh'))}")
+        log.info(f"To train with Ultralytics alone, run: sh -- {shlex.quote(str(export / 'train.sh'))}")
 
 
 def study(

@@ -18,6 +18,7 @@ from gapguard.params import ContractParams
 _COMPARISONS = {"==": operator.eq, ">=": operator.ge}
 # Data Docs writes some values into its pages unescaped, so it is only ever given look-alikes of these.
 _HARMLESS = str.maketrans({"<": "\uff1c", ">": "\uff1e", '"': "\uff02"})
+_MOST_IN_DATA_DOCS = 1000  # values that break one rule
 _SITE_MARK = ".gapguard-data-docs"
 
 
@@ -69,7 +70,7 @@ def check_contract(
     with tempfile.TemporaryDirectory(prefix="gapguard-") as site:
         context = _context(site if docs else None)
         source = context.data_sources.add_pandas("gapguard")
-        for name, table in build_tables(datasets, real, params.duplicate_tolerance).items():
+        for name, table in build_tables(datasets, real, params).items():
             if not table.empty:
                 batch = source.add_dataframe_asset(name).add_batch_definition_whole_dataframe(name)
                 findings += _run_suite(context, batch, table, [rule for rule in rules if rule.table == name], apart)
@@ -127,7 +128,8 @@ def _run_suite(context: Any, batch: Any, table: Any, rules: Sequence[Rule], apar
     definition = context.validation_definitions.add(gx.ValidationDefinition(name=batch.name, data=batch, suite=suite))
     shown = table.drop(columns="fault")
     texts = {name: shown[name].map(_harmless) for name in shown.select_dtypes(exclude=["number", "bool"])}
-    outcome = definition.run(batch_parameters={"dataframe": shown.assign(**texts)}, result_format="COMPLETE")
+    detail = {"result_format": "COMPLETE", "partial_unexpected_count": _MOST_IN_DATA_DOCS}
+    outcome = definition.run(batch_parameters={"dataframe": shown.assign(**texts)}, result_format=detail)
     failed = {result.expectation_config.meta["rule"]: result for result in outcome.results if not result.success}
     return [each for number in sorted(failed) for each in _findings(rules[number], failed[number], table, apart)]
 
@@ -147,9 +149,9 @@ def _findings(rule: Rule, result: Any, table: Any, apart: Set[str]) -> list[Find
 
 
 def _finding(rule: Rule, rows: Any) -> Finding:
-    places = rows["place"] + " (" + rows[rule.kwargs["column"]] + ")" if rule.show_value else rows["place"]
+    places = (rule.place.format(**row) for row in rows.to_dict("records"))
     count = "" if rule.table == "datasets" else f" ({len(rows):,})"
-    message = f"{rule.problem}{count}: {name_some(places, 2)}. {rule.mend}"
+    message = f"{rule.problem}{count}: {name_some(places, rule.named)}. {rule.mend}"
     faults = tuple(rows[["file", "fault"]].dropna().itertuples(index=False, name=None))
     return Finding(rule.code, rule.severity, message, tuple(rows["file"].unique()), faults)
 

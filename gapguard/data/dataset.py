@@ -1,5 +1,6 @@
 """The one Dataset type that every reader produces and everything else consumes."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from gapguard.results import digest
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
+ANY_CLASS = "DontCare"  # the label of a region in which every class is ignored
 
 
 class Box(NamedTuple):
@@ -23,7 +25,7 @@ class Box(NamedTuple):
     label: str
     xyxyn: tuple[float, float, float, float]
     weight: float = 1.0
-    crowd: bool = False  # a region to ignore: COCO's crowds, and VOC's difficult objects
+    crowd: bool = False  # a region to ignore, such as a crowd in COCO or a difficult object in VOC
     outline: np.ndarray | None = None
     line: int = 0  # in the annotation file, where the format has lines
 
@@ -54,7 +56,8 @@ class Sample:
     @cached_property
     def digest(self) -> str:
         """Names the pixels and the boxes, whatever the file's name, format or class numbering."""
-        boxes = [(b.label, [round(v, 5) + 0.0 for v in b.xyxyn], b.weight, b.crowd) for b in self.boxes]
+        named = (box for box in self.boxes if box.label != ANY_CLASS)  # converters drop the others
+        boxes = [(box.label, [round(v, 5) + 0.0 for v in box.xyxyn], box.weight, box.crowd) for box in named]
         return digest(self.md5, sorted(boxes))
 
     def pixels(self) -> np.ndarray:
@@ -93,6 +96,13 @@ class Dataset:
 
 def training_samples(datasets: Iterable[Dataset]) -> tuple[Sample, ...]:
     return tuple(sample for dataset in datasets for sample in dataset.split("train"))
+
+
+def by_source(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
+    sources = defaultdict(list)
+    for sample in samples:
+        sources[sample.source].append(sample)
+    return dict(sorted(sources.items()))
 
 
 def has_objects(samples: Sequence[Sample]) -> bool:

@@ -5,11 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from gapguard.data.dataset import Box, corners
+from gapguard.data.formats.listing import LARGEST_FRACTION, Entry
 from gapguard.data.images import ImageFacts
-from gapguard.data.readers.listing import LARGEST_FRACTION, Entry
 from gapguard.data.tree import Tree
 
-_ROUNDING_PX = 2.0
+ROUNDING_PX = 2.0
+
+
+def units_of(entry: Entry, facts: ImageFacts) -> tuple[float, float]:
+    """The image's width and height, as its label file measures them."""
+    if entry.normalised:
+        return 1.0, 1.0
+    return entry.stated_size if entry.stated_size and min(entry.stated_size) > 0 else (facts.width, facts.height)
 
 
 def normalised_boxes(tree: Tree, entry: Entry, facts: ImageFacts) -> list[Box]:
@@ -23,15 +30,15 @@ def normalised_boxes(tree: Tree, entry: Entry, facts: ImageFacts) -> list[Box]:
         )
         tree.report("fractional_coordinates", entry.annotation, problem, record=(entry.image, values.tolist()))
     width, height = float(facts.width), float(facts.height)
-    if entry.stated_size and min(entry.stated_size) > 0 and entry.stated_size != (width, height):
-        stated_width, stated_height = entry.stated_size
+    stated_width, stated_height = stated = units_of(entry, facts)
+    if stated != (width, height):
         sizes = f"is {width:g}×{height:g} upright, but {entry.annotation} says {stated_width:g}×{stated_height:g}"
         if abs(stated_width / stated_height * height / width - 1) < 0.02:
             tree.report("size_mismatch", entry.image, f"{sizes}. Its boxes were scaled to fit.", "warning")
         else:
-            cause = "labelled without its EXIF rotation" if entry.stated_size == (height, width) else "cropped"
+            cause = "labelled without its EXIF rotation" if stated == (height, width) else "cropped"
             tree.report("size_mismatch", entry.image, f"{sizes}. Was it {cause}? Export both again.")
-        width, height = entry.stated_size
+        width, height = stated
     return [
         box._replace(
             xyxyn=(box.xyxyn[0] / width, box.xyxyn[1] / height, box.xyxyn[2] / width, box.xyxyn[3] / height),
@@ -56,7 +63,7 @@ def agree(first: Sequence[Box], second: Sequence[Box], facts: ImageFacts) -> boo
     ours, theirs = (corners(boxes).clip(0, 1) * ((facts.width, facts.height) * 2) for boxes in (first, second))
 
     def has_twin(box: Box, place: np.ndarray, others: Sequence[Box], places: np.ndarray) -> bool:
-        near = np.flatnonzero(np.abs(places - place).max(axis=1) <= _ROUNDING_PX).tolist()
+        near = np.flatnonzero(np.abs(places - place).max(axis=1) <= ROUNDING_PX).tolist()
         # A label that is a number has lost its name, and may be any class.
         return box.crowd or any(
             others[i].label == box.label or others[i].label.isdigit() or box.label.isdigit() for i in near

@@ -4,6 +4,7 @@ import io
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -20,7 +21,6 @@ THUMBNAIL_SIDE = 32
 
 # Naming the decoders keeps Pillow from handing a disguised EPS file to Ghostscript.
 _DECODERS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
-_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _SENSOR_BITS = (8, 10, 12, 14, 16)
 _FEWEST_LEVELS = 32
 _TIFF_BITS, _PNG_BITS_AT = 258, 24
@@ -41,23 +41,17 @@ class ImageFacts:
     sharpness: float  # the Laplacian's standard deviation at 256 px, over the contrast
     thumbnail: np.ndarray
     rescaled: bool = False  # from a part of the 16-bit range
+    grey_range: float = 255.0  # from the darkest pixel to the brightest
+    transparent: float = 0.0  # the share of its pixels that are
 
 
-def decode_rgb(content: bytes) -> tuple[np.ndarray, bool]:
-    """Upright 8-bit RGB, height × width × 3; and whether it was rescaled from a part of the 16-bit range."""
-    try:
-        pixels = _decode(content)
-    except UnreadableImageError:
-        if not content.startswith(_JPEG_START):
-            raise
-        # With only its end marker gone, what is put in the marker's place changes no pixel.
-        pixels, padded = (_decode(content + padding + _JPEG_END) for padding in (b"", b"\xa5" * 64))
-        if not np.array_equal(pixels, padded):
-            raise
-    return (pixels, False) if pixels.dtype == np.uint8 else _eight_bits(pixels)
+class Decoded(NamedTuple):
+    pixels: np.ndarray  # upright 8-bit RGB, height × width × 3
+    rescaled: bool
+    transparent: float
 
 
-def _decode(content: bytes) -> np.ndarray:
+def decode(content: bytes) -> Decoded:
     too_large = f"it has more than {MAX_PIXELS:,} pixels; scale it down or tile it"
     try:
         with Image.open(io.BytesIO(content), formats=_DECODERS) as image:
@@ -65,20 +59,29 @@ def _decode(content: bytes) -> np.ndarray:
                 raise UnreadableImageError(too_large)
             if image.mode == "F":
                 raise UnreadableImageError("it holds floating-point values; save it with 8 or 16 bits")
-            if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
-                return np.repeat(np.asarray(ImageOps.exif_transpose(image))[..., None], 3, axis=2)
-            if _has_16_bit_colour(image, content):  # of which Pillow keeps the high byte alone
-                image.load()  # for its account of a damaged file
-                return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)[..., ::-1]
-            ImageOps.exif_transpose(image, in_place=True)
-            image.info.pop("transparency", None)
-            return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+            pixels, transparent = _pixels(image, content), _transparent_share(image)
     except Image.DecompressionBombError:
         raise UnreadableImageError(too_large) from None
     except Image.UnidentifiedImageError:
         raise UnreadableImageError("it is not a JPEG, PNG, WebP, BMP or TIFF image") from None
     except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
         raise UnreadableImageError(str(error)) from None
+    return Decoded(*((pixels, False) if pixels.dtype == np.uint8 else _eight_bits(pixels)), transparent)
+
+
+def _pixels(image: Image.Image, content: bytes) -> np.ndarray:
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
+        return np.repeat(np.asarray(ImageOps.exif_transpose(image))[..., None], 3, axis=2)
+    if _has_16_bit_colour(image, content):  # of which Pillow keeps the high byte alone
+        image.load()  # for its account of a damaged file
+        return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)[..., ::-1]
+    ImageOps.exif_transpose(image, in_place=True)
+    image.info.pop("transparency", None)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _transparent_share(image: Image.Image) -> float:
+    return image.getchannel("A").histogram()[0] / (image.width * image.height) if image.mode in ("RGBA", "LA") else 0.0
 
 
 def _has_16_bit_colour(image: Image.Image, content: bytes) -> bool:
@@ -98,9 +101,9 @@ def _eight_bits(values: np.ndarray) -> tuple[np.ndarray, bool]:
 
 def read_rgb(path: Path) -> np.ndarray:
     try:
-        return decode_rgb(path.read_bytes())[0]
+        return decode(path.read_bytes()).pixels
     except UnreadableImageError as error:
-        raise BadDataError(f"{path} cannot be read: {error}. Export it again, or remove it.") from None
+        raise BadDataError(f"{path} cannot be read: {error}. Export it again.") from None
 
 
 def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -125,17 +128,18 @@ def encode_jpeg(pixels: np.ndarray, quality: int = 92) -> bytes:
 
 
 def image_facts(content: bytes, md5: str, cache: Cache) -> ImageFacts:
-    stored = cache.fetch(digest("facts", md5), lambda: _survey(*decode_rgb(content)))
-    width, height, brightness, contrast, sharpness, rescaled = stored["numbers"].tolist()
-    return ImageFacts(int(width), int(height), brightness, contrast, sharpness, stored["thumbnail"], bool(rescaled))
+    stored = cache.fetch(digest("image facts", md5), lambda: _survey(*decode(content)))
+    width, height, brightness, contrast, sharpness, rescaled, *others = stored["numbers"].tolist()
+    thumbnail = stored["thumbnail"]
+    return ImageFacts(int(width), int(height), brightness, contrast, sharpness, thumbnail, bool(rescaled), *others)
 
 
-def _survey(pixels: np.ndarray, rescaled: bool) -> Arrays:
+def _survey(pixels: np.ndarray, rescaled: bool, transparent: float) -> Arrays:
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     small = resize(grey, 256, 256)
     brightness, contrast = (value.item() for value in cv2.meanStdDev(small))
     sharpness = cv2.meanStdDev(cv2.Laplacian(small, cv2.CV_16S))[1].item() / max(contrast, 1.0)
     return {
-        "numbers": np.array([grey.shape[1], grey.shape[0], brightness, contrast, sharpness, rescaled]),
+        "numbers": np.array([*grey.shape[::-1], brightness, contrast, sharpness, rescaled, np.ptp(grey), transparent]),
         "thumbnail": resize(small, THUMBNAIL_SIDE, THUMBNAIL_SIDE),
     }

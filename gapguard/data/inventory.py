@@ -20,8 +20,9 @@ Role = Literal[
     "companion",  # a mask, a depth map, a README
     "held_out",  # in a declared val or test split
     "ignored",  # by data.ignore
+    "set_aside",  # by a repair
     "leftover",  # the frame that BlenderProc was saving when it was stopped
-    "unlisted",  # an image that a data.yaml or a COCO file leaves out
+    "unlisted",  # an image that a list of images leaves out
     "orphan",  # labels without an image
     "disputed",  # labels that another format's contradict
     "reshaped",  # in a release: labels whose polygons changed, and no box
@@ -42,7 +43,16 @@ _OTHER_PICTURES = (
     *(".ppm", ".pgm", ".pnm", ".mp4", ".avi", ".mov", ".mkv", ".webm"),
 )
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_LABELS = (
+    *(".json", ".jsonl", ".ndjson", ".geojson", ".odgt", ".xml", ".csv", ".tsv", ".txt", ".yaml", ".yml"),
+    *(".parquet", ".arrow", ".tfrecord", ".record", ".hdf5", ".h5", ".npy", ".npz", ".pkl", ".mat"),
+)
 _MEMBERS_TO_SNIFF = 50_000
+
+SET_ASIDE = ".gapguard-set-aside"  # the folder, in a repaired copy; trainers and readers pass over hidden ones
+_FORMATS = "YOLO, COCO, VOC, KITTI, LabelMe, Unity, Replicator, Kubric, Ultralytics' NDJSON or a metadata.jsonl"
+FORMAT_NOT_READ = f"that format is not read. Convert it to {_FORMATS}."
+_IGNORE = "If they are no training data, list them in data.ignore."
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,15 +73,19 @@ class File:
         return any(name.lower().endswith(IMAGE_SUFFIXES + _OTHER_PICTURES) for name in names)
 
     @property
+    def may_hold_labels(self) -> bool:
+        return self.role in ("orphan", "disputed", "reshaped") or self.name.lower().endswith(_LABELS)
+
+    @property
     def mend(self) -> str:
         """How to have it read."""
         name = self.name.lower()
         if self.role in ("unlisted", "leftover"):
-            return "List them in the data.yaml or COCO file that leaves them out."
+            return "List them in the data.yaml or the label file that leaves them out."
         if self.role == "orphan":
             return "Add the images that these labels are for."
         if self.role == "disputed":
-            return "Their images have other boxes in another format, which were used. Keep one set of labels."
+            return "Their images have other boxes in another format, which were used. Make the two agree."
         if self.role == "reshaped":
             return "Their polygons, masks or keypoints changed, and only boxes are judged: look at them yourself."
         if name.endswith(_ARCHIVES):
@@ -81,8 +95,8 @@ class File:
         if any(part.startswith(".") for part in name.split("/")):
             return "Take the leading dot out of hidden names."
         if name.endswith(IMAGE_SUFFIXES):
-            return "Give images YOLO, COCO, VOC, KITTI, Unity or Replicator labels, empty ones for backgrounds."
-        return ""
+            return "Give each image labels, in YOLO or another format that is read; empty ones for a background."
+        return f"If a {Path(name).suffix} file here holds labels, {FORMAT_NOT_READ}" if self.may_hold_labels else ""
 
 
 def md5_of(path: Path) -> str:
@@ -105,7 +119,9 @@ def describe(files: Sequence[File]) -> str:
     """Names them, images first, and says how to have them read."""
     files = sorted(files, key=lambda file: not file.holds_images)
     mends = dict.fromkeys(filter(None, (file.mend for file in files)))
-    return " ".join([f"{name_some((file.shown for file in files), 2)}.", *mends])
+    # To ignore labels would turn their images into backgrounds.
+    ignore = [] if any(file.may_hold_labels for file in files) else [_IGNORE]
+    return " ".join([f"{name_some((file.shown for file in files), 2)}.", *mends, *ignore])
 
 
 def unread_findings(files: Iterable[File]) -> list[Finding]:
@@ -117,7 +133,7 @@ def unread_findings(files: Iterable[File]) -> list[Finding]:
         Finding(
             code,
             "warning",
-            f"Left out ({len(alike):,}): {describe(alike)} If they are no training data, list them in data.ignore.",
+            f"Left out ({len(alike):,}): {describe(alike)}",
             tuple(file.shown for file in alike),
         )
         for code, alike in by_code.items()

@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -9,13 +10,13 @@ from pathspec import GitIgnoreSpec
 
 from gapguard.cache import Cache
 from gapguard.data.companions import find_companions
-from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.dataset import ANY_CLASS, Dataset, Sample
 from gapguard.data.findings import Finding, condense, errors
+from gapguard.data.formats import read_tree
+from gapguard.data.formats.listing import Entry, Listing
 from gapguard.data.geometry import agree, clipped, normalised_boxes
 from gapguard.data.images import IMAGE_SUFFIXES, MAX_IMAGE_BYTES, ImageFacts, UnreadableImageError, image_facts
-from gapguard.data.inventory import CODES, NOT_JUDGED, File, Role, unread_findings
-from gapguard.data.readers import read_tree
-from gapguard.data.readers.listing import Entry, Listing
+from gapguard.data.inventory import CODES, NOT_JUDGED, SET_ASIDE, File, Role, unread_findings
 from gapguard.data.split_names import DeclaredSplits, is_split
 from gapguard.data.tree import MAX_INDEX_BYTES, Tree, normal_name
 from gapguard.errors import BadDataError, UsageError
@@ -42,20 +43,31 @@ def load_folder(root: Path, params: DataParams, cache: Cache, is_release: bool =
     raise UsageError(" ".join([problem, *(finding.message for finding in dataset.findings)]))
 
 
-def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache) -> Dataset:
+def without_ignored(whole: Tree, params: DataParams) -> tuple[Tree, set[str]]:
+    """What readers may see, and the files that data.ignore names."""
     rules = GitIgnoreSpec.from_lines(params.ignore)
     ignored = set(rules.match_files(whole.every_file))
     tree = Tree(whole.name, whole.every_file, ignored)
     tree.findings = [
         each for each in whole.findings if not rules.match_file(each.files[0].removeprefix(tree.shown("")))
     ]
+    return tree, ignored
+
+
+def class_mapping(params: DataParams) -> dict[str, str | None]:
+    return {normal_name(old): new and normal_name(new) for old, new in params.classes.items()}
+
+
+def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache) -> Dataset:
+    tree, ignored = without_ignored(whole, params)
     augmented = _augmented_images(tree)
     format, listing = read_tree(tree, params.format)
     entries, declared = _one_entry_an_image(tree, listing.entries), DeclaredSplits(tree)
     sources = _source_folders(entries)
-    renames = {normal_name(old): new and normal_name(new) for old, new in params.classes.items()}
+    renames = class_mapping(params)
     samples, unreadable = [], {}
     roles: dict[str, Role] = dict.fromkeys(ignored, "ignored")
+    roles |= {name: "set_aside" for name in tree.every_file if f"/{SET_ASIDE}" in f"/{posixpath.dirname(name)}"}
     surveys = in_threads(lambda entry: _survey(tree.files[entry.image], cache), entries)
     for entry, survey in track(zip(entries, surveys, strict=True), f"Reading {tree.name}", len(entries)):
         if isinstance(survey, str):
@@ -91,7 +103,7 @@ def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache) -> Data
         )
     inventory = _take_inventory(tree, listing, samples, declared, roles)
     named = (renames.get(label, label) for label in listing.classes)
-    used = sorted({box.label for sample in samples for box in sample.boxes_as_written})
+    used = sorted({box.label for sample in samples for box in sample.boxes_as_written} - {ANY_CLASS})
     return Dataset(
         name=tree.name,
         root=root,
@@ -117,12 +129,12 @@ def _take_inventory(
     roles |= dict.fromkeys(listing.orphans, "orphan")
     roles |= known
     rest = [name for name in tree.every_file if name not in roles]
-    companions = find_companions(rest, (entry.image for entry in listing.entries))
+    companions = companions_of(listing.entries, rest)
     for name in rest:
         if name in companions:
             roles[name] = "companion"
         else:
-            roles[name] = "held_out" if declared.of(name) in ("val", "test") else listing.unlisted.get(name, "unread")
+            roles[name] = "held_out" if declared.of(name) in ("val", "test") else listing.others.get(name, "unread")
     hashes = {sample.name: sample.md5 for sample in samples}
     return tuple(
         File(name, tree.shown(name), path.absolute(), roles[name], hashes.get(name))
@@ -130,10 +142,19 @@ def _take_inventory(
     )
 
 
+def companions_of(entries: Sequence[Entry], names: Sequence[str]) -> dict[str, set[str]]:
+    """Those of the names that are, each with the images that it belongs to."""
+    companions = find_companions(names, [entry.image for entry in entries])
+    for entry in entries:
+        companions |= {name: {entry.image} for each in (entry, *entry.seconds) for name in each.side_files}
+    return companions
+
+
 def _source_folders(entries: Sequence[Entry]) -> set[str]:
-    """The first-level subfolders that hold both images and their labels, and are no split."""
+    """The first-level subfolders that hold both images and their labels, and are no split and no part of a SOLO run."""
     tops = ((entry.image.partition("/"), entry.annotation or "") for entry in entries)
-    return {top for (top, _, _), labels in tops if labels.startswith(f"{top}/") and not is_split(top)}
+    folders = {top for (top, _, _), labels in tops if labels.startswith(f"{top}/")}
+    return {top for top in folders if not (is_split(top) or re.fullmatch(r"sequence\.\d+", top))}
 
 
 def _augmented_images(tree: Tree) -> set[str]:
@@ -159,7 +180,7 @@ def require_readable(datasets: Iterable[Dataset]) -> None:
             if finding.code in CODES.values():
                 log.warning(finding.message)
         for file, cause in dataset.unreadable.items():
-            message = f"{file} cannot be read: {cause}. Export it again, or remove it."
+            message = f"{file} cannot be read: {cause}. Export it again."
             problems.append(Finding("unreadable_image", "error", message, (file,)))
     if problems:
         raise BadDataError("\n".join(finding.message for finding in condense(problems)))

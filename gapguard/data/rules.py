@@ -8,6 +8,7 @@ from gapguard.data.findings import Severity, name_some
 from gapguard.params import ContractParams
 
 _MIN_IMAGES_FOR_A_SHARE = 10
+_MOSTLY = 0.5
 _NO_SLIVER = ("sliver", "==", False)
 
 
@@ -21,7 +22,8 @@ class Rule:
     problem: str
     mend: str
     only_where: tuple[str, str, Any] | None = None  # column, comparison, value
-    show_value: bool = False
+    place: str = "{place}"  # how the message names a row, by its columns
+    named: int = 2  # rows
 
 
 def _between(column: str, **bounds: Any) -> tuple[str, dict[str, Any]]:
@@ -45,17 +47,26 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             "images",
             *_null("problem"),
             "Images that cannot be read",
-            "Export them again, or remove them.",
-            show_value=True,
+            "Export them again.",
+            place="{place} ({problem})",
         ),
         Rule(
             "leakage",
             "error",
             "images",
-            *_null("leaks"),
+            *_null("leak"),
             "Training images that are copies of held-out RW images",
-            "Remove them from the training data: they inflate every score.",
-            show_value=True,
+            "Move them out of the training data, and leave the held-out images: they inflate every score.",
+            place="{leak}",
+            named=10,
+        ),
+        Rule(
+            "blank_frame",
+            "error",
+            "images",
+            *_among("boxes_on_blank", [False]),
+            "Blank frames that have boxes",
+            "Render them again: a detector would learn to see objects in nothing.",
         ),
         Rule(
             "empty_box",
@@ -63,7 +74,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             "boxes",
             *_between("side_px", min_value=0, strict_min=True),
             "Boxes without a positive width and height",
-            "Correct or remove them.",
+            "Correct them.",
             only_where=_NO_SLIVER,
         ),
         Rule(
@@ -98,7 +109,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             "images",
             *_between("repeated_boxes", max_value=0),
             "Images that have the same box twice",
-            "Remove the repeats.",
+            "Check that the exporter writes each object once.",
         ),
         Rule(
             "orphan_label",
@@ -106,7 +117,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             "labels",
             *_among("has_image", [True]),
             "Label files without an image",
-            "Add the images, or remove the files.",
+            "Add their images.",
         ),
         Rule(
             "unlabelled_images",
@@ -114,7 +125,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             "datasets",
             *_between("unlabelled_share", max_value=params.warn_unlabelled_share),
             "Many images have no boxes",
-            "If they are not backgrounds, their labels are missing.",
+            "If they are not backgrounds, their labels are missing, or in a format that is not read.",
         ),
         Rule(
             "blank_frame",
@@ -122,7 +133,16 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             "images",
             *_between("contrast", min_value=params.min_contrast),
             "Blank frames",
-            "Render them again, or remove them.",
+            "Render them again.",
+            only_where=("boxes_on_blank", "==", False),
+        ),
+        Rule(
+            "transparent_frame",
+            "warning",
+            "images",
+            *_between("transparent", max_value=_MOSTLY),
+            "Frames that are mostly transparent",
+            "Trainers ignore transparency, and see whatever colour lies under it: paste in the backgrounds.",
         ),
         Rule(
             "duplicate",
@@ -130,8 +150,8 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             "images",
             *_null("duplicate_of"),
             "Exact duplicates",
-            "Keep one of each, unless you mean to weight them.",
-            show_value=True,
+            "Each counts as often as it is there; check the renderer's seed.",
+            place="{place} ({duplicate_of})",
         ),
         Rule(
             "near_duplicate",
@@ -140,7 +160,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             *_null("near_duplicate_of"),
             "Near duplicates",
             "They add little; check that the scene changes between frames.",
-            show_value=True,
+            place="{place} ({near_duplicate_of})",
         ),
     ]
     if needs_labels:
@@ -150,7 +170,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
                 "error",
                 "datasets",
                 *_between("unlabelled_share", max_value=params.max_unlabelled_share),
-                "Labels are empty or missing",
+                "Labels are empty, missing, or in a format that is not read",
                 "Export them again; for a set of backgrounds, raise contract.max_unlabelled_share.",
                 only_where=("images", ">=", _MIN_IMAGES_FOR_A_SHARE),
             )
@@ -165,7 +185,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
                 "Boxes of a class that the real data lacks",
                 f"Rename it to one of {name_some(classes, 8)} with data.classes, or drop it there. "
                 "To have it learnt, merge real images of it first.",
-                show_value=True,
+                place="{place} ({class})",
             )
         )
     return rules + [

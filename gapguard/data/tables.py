@@ -8,8 +8,10 @@ import pandas as pd
 from gapguard.data.crops import find_crops
 from gapguard.data.dataset import Box, Dataset, Sample, training_samples
 from gapguard.data.duplicates import find_copies
+from gapguard.params import ContractParams
 
 _ROUNDING_PX = 0.01
+_VISIBLE_LEVELS = 12  # of grey; more than JPEG and dithering add to one colour
 
 # Beside its columns, each row has `file` for the finding, `place` for its message, and `fault` for what it is about.
 _COLUMNS = {
@@ -17,6 +19,7 @@ _COLUMNS = {
     "images": [
         *("dataset", "split", "problem", "width", "height", "boxes", "repeated_boxes", "brightness"),
         *("contrast", "sharpness", "rescaled", "augmented", "duplicate_of", "near_duplicate_of", "leaks"),
+        *("leak", "transparent", "boxes_on_blank"),
     ],
     "boxes": [
         "image",
@@ -34,11 +37,11 @@ _COLUMNS = {
 }
 
 
-def build_tables(datasets: Sequence[Dataset], real: Dataset | None, tolerance: float) -> dict[str, pd.DataFrame]:
+def build_tables(datasets: Sequence[Dataset], real: Dataset | None, params: ContractParams) -> dict[str, pd.DataFrame]:
     """`real` is among `datasets` if it is given; its held-out images must not be in any training data."""
     rows = {
         "datasets": [_dataset_row(dataset) for dataset in datasets],
-        "images": _image_rows(datasets, real, tolerance),
+        "images": _image_rows(datasets, real, params),
         "boxes": [row for dataset in datasets for sample in dataset.samples for row in _box_rows(dataset, sample)],
         "labels": [row for dataset in datasets for row in _label_rows(dataset)],
     }
@@ -78,7 +81,8 @@ def find_leaks(datasets: Sequence[Dataset], real: Dataset, tolerance: float) -> 
     return leaks | {crop: original.file for crop, original in crops.items() if original.split in ("val", "test")}
 
 
-def _image_rows(datasets: Sequence[Dataset], real: Dataset | None, tolerance: float) -> list[dict[str, Any]]:
+def _image_rows(datasets: Sequence[Dataset], real: Dataset | None, params: ContractParams) -> list[dict[str, Any]]:
+    tolerance = params.duplicate_tolerance
     leaks = find_leaks(datasets, real, tolerance) if real else {}
 
     originals = [s for dataset in datasets for s in dataset.samples if not s.augmented and s not in leaks]
@@ -93,7 +97,7 @@ def _image_rows(datasets: Sequence[Dataset], real: Dataset | None, tolerance: fl
 
     rows: list[dict[str, Any]] = []
     for dataset in datasets:
-        shared = {"dataset": dataset.name, "augmented": False}
+        shared = {"dataset": dataset.name, "augmented": False, "boxes_on_blank": False}
         rows += [{"file": file, "place": file, "problem": cause} | shared for file, cause in dataset.unreadable.items()]
         rows += [
             shared
@@ -114,10 +118,18 @@ def _image_rows(datasets: Sequence[Dataset], real: Dataset | None, tolerance: fl
                 "duplicate_of": duplicates.get(sample),
                 "near_duplicate_of": near.get(sample),
                 "leaks": leaks.get(sample),
+                "leak": f"{sample.file} (a copy of {leaks[sample]})" if sample in leaks else None,
+                "transparent": sample.facts.transparent,
+                "boxes_on_blank": _has_boxes_on_blank(sample, params.min_contrast),
             }
             for sample in dataset.samples
         ]
     return rows
+
+
+def _has_boxes_on_blank(sample: Sample, min_contrast: float) -> bool:
+    """A speck in an empty sky has little contrast too, but stands out."""
+    return bool(sample.objects) and sample.facts.contrast < min_contrast and sample.facts.grey_range < _VISIBLE_LEVELS
 
 
 def _box_rows(dataset: Dataset, sample: Sample) -> list[dict[str, Any]]:

@@ -76,7 +76,7 @@ class Tree:
             if entry.is_symlink():
                 target = Path(os.path.realpath(path))
                 if not target.exists():
-                    self.report("broken_link", name, "links to nothing. Run `dvc checkout`, or remove it.")
+                    self.report("broken_link", name, "links to nothing. Run `dvc checkout`, or point it at its file.")
                     continue
                 if not (any(map(target.is_relative_to, allowed)) or _DVC_OBJECT.search(target.as_posix())):
                     mend = "Copy the target in, or list its folder in data.link_roots."

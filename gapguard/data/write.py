@@ -1,16 +1,21 @@
 """Writing an ordinary YOLO dataset."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from gapguard.data.dataset import Box, Split
+from gapguard.data.formats.yolo import WEIGHTS_SUFFIX
 from gapguard.data.images import encode_jpeg
-from gapguard.data.readers.yolo import WEIGHTS_SUFFIX
 from gapguard.results import to_json
+
+
+def write_data_yaml(path: Path, splits: dict[str, str], classes: Sequence[str]) -> None:
+    """Names are quoted, or Ultralytics' YAML 1.1 would take `on` and `no` for truth values."""
+    YAML().dump({**splits, "names": dict(enumerate(map(DoubleQuotedScalarString, classes)))}, path)
 
 
 class YoloWriter:
@@ -23,25 +28,17 @@ class YoloWriter:
         for folder in folders.values():
             (root / folder).mkdir(parents=True, exist_ok=True)
             (root / folder).with_name("labels").mkdir(exist_ok=True)
-        YAML().dump({**folders, "names": dict(enumerate(classes))}, root / "data.yaml")
+        write_data_yaml(root / "data.yaml", folders, classes)
 
     def add(self, name: str, pixels: np.ndarray, boxes: Sequence[Box], split: Split | None = None) -> None:
         (self._root / (split or "") / "images" / f"{name}.jpg").write_bytes(encode_jpeg(pixels))
-        self._label(name, boxes, split, ".6f")
-
-    def copy(self, name: str, image: Path, suffix: str, boxes: Sequence[Box], split: Split | None = None) -> None:
-        """The image's own bytes, and enough digits that boxes which were not changed do not seem to be."""
-        shutil.copyfile(image, self._root / (split or "") / "images" / f"{name}{suffix}")
-        self._label(name, boxes, split, ".12f")
-
-    def _label(self, name: str, boxes: Sequence[Box], split: Split | None, digits: str) -> None:
         folder = self._root / (split or "") / "labels"
-        (folder / f"{name}.txt").write_bytes("".join(self._row(box, digits) for box in boxes).encode())
+        (folder / f"{name}.txt").write_bytes("".join(map(self._row, boxes)).encode())
         if any(box.weight != 1 for box in boxes):
             weights = to_json({"weights": [round(box.weight, 6) for box in boxes]})
             (folder / f"{name}{WEIGHTS_SUFFIX}").write_bytes(weights.encode())
 
-    def _row(self, box: Box, digits: str) -> str:
+    def _row(self, box: Box) -> str:
         left, top, right, bottom = box.xyxyn
         xywh = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
-        return " ".join([str(self._index[box.label]), *(format(value, digits) for value in xywh)]) + "\n"
+        return " ".join([str(self._index[box.label]), *(f"{value:.6f}" for value in xywh)]) + "\n"

@@ -70,7 +70,10 @@ class Backbone:
 
     @torch.no_grad()
     def __call__(self, pixels: np.ndarray, coarsest: bool = True) -> list[torch.Tensor]:
-        """Feature maps, finest first, for a batch of 8-bit RGB images. Leaving out the `coarsest` saves time."""
+        """Feature maps of a batch of 8-bit RGB images: at strides 8 and 16 first, and at 32 last.
+
+        Between those lie any others that a checkpoint's neck reads. Leaving out the `coarsest` saves time.
+        """
         # torch picks other kernels for a lone image, and features must not depend on an image's company.
         batch = torch.from_numpy(pixels if len(pixels) > 1 else pixels.repeat(2, axis=0))
         batch = batch.to(self.device).permute(0, 3, 1, 2)  # already channels-last

@@ -12,6 +12,9 @@ from gapguard.errors import UsageError
 from gapguard.features import yolo
 from gapguard.features.weights import Weights
 
+_GREY = (0.299, 0.587, 0.114)
+_PROBE_PX = 64
+
 
 @cache
 def load_checkpoint(weights: Weights) -> Any:
@@ -28,6 +31,12 @@ def load_checkpoint(weights: Weights) -> Any:
         ) from None
     if head not in ("Detect", "v10Detect") or int(model.stride.max()) != 32 or model.is_fused():
         raise UsageError(f"{weights.name} must be an unfused detection checkpoint with a largest stride of 32.")
+    first = next(layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
+    if first.in_channels == 1:  # it then sees the grey of a colour image
+        first.weight, first.in_channels = nn.Parameter(first.weight * torch.tensor(_GREY).view(1, 3, 1, 1)), 3
+        model.yaml |= {key: 3 for key in ("ch", "channels") if key in model.yaml}
+    if first.in_channels != 3:
+        raise UsageError(f"{weights.name} takes {first.in_channels} channels. Name a checkpoint for colour or grey.")
     return model
 
 
@@ -35,11 +44,20 @@ def backbone_depth(model: Any) -> int:
     return len(model.yaml["backbone"])
 
 
-def taps(model: Any) -> list[int]:
-    """The backbone layers whose output the neck reads; the last layer is always one."""
-    depth = backbone_depth(model)
+@cache
+@torch.no_grad()
+def taps_of(weights: Weights) -> list[int]:
+    """The layers that give feature maps: one at stride 8, one at 16, any other that the neck reads, and the last."""
+    model = load_checkpoint(weights)
+    depth, outputs = backbone_depth(model), dict[int, Any]()
     sources = (layer.f if isinstance(layer.f, list) else [layer.f] for layer in model.model[depth:])
-    return sorted({index for indices in sources for index in indices if 0 <= index < depth} | {depth - 1})
+    read = {index for indices in sources for index in indices if 0 <= index < depth - 1}
+    run_layers(model.model[:depth], torch.zeros(1, 3, _PROBE_PX, _PROBE_PX), outputs)
+    maps = {index: each for index, each in outputs.items() if index >= 0 and isinstance(each, torch.Tensor)}
+    by_stride = {_PROBE_PX // maps[index].shape[-1]: index for index in (*maps, *sorted(read))}
+    if not by_stride.keys() >= {8, 16}:
+        raise UsageError(f"{weights.name} has no feature maps at strides 8 and 16. Name another checkpoint.")
+    return [*dict.fromkeys([by_stride[8], by_stride[16], *sorted(read)]), depth - 1]
 
 
 def run_layers(layers: Any, value: Any, outputs: dict[int, Any]) -> Any:
@@ -54,7 +72,7 @@ class CheckpointBackbone(nn.Module):
     def __init__(self, weights: Weights) -> None:
         super().__init__()
         model = deepcopy(load_checkpoint(weights)).fuse(verbose=False)
-        self.taps = taps(model)
+        self.taps = taps_of(weights)
         self.layers = model.model[: backbone_depth(model)]
 
     def forward(self, pixels: torch.Tensor) -> list[torch.Tensor]:

@@ -10,9 +10,10 @@ import torch
 
 from gapguard.data.dataset import Sample
 from gapguard.features.backbone import Backbone
-from gapguard.features.runtime import torch_threads
+from gapguard.features.runtime import torch_threads, training_layout
 from gapguard.features.views import BATCH, View
-from gapguard.progress import cores, in_threads, track
+from gapguard.process import cores
+from gapguard.progress import in_threads, track
 
 Maps = list[torch.Tensor]  # each height × width × channels
 
@@ -44,12 +45,14 @@ class FeatureMaps:
                 pass
 
     def batch(self, views: Sequence[View]) -> list[torch.Tensor]:
-        """One channels-last tensor a level, on the backbone's device."""
+        """One tensor a level, on the backbone's device."""
         with self._lock:
             found = {view: maps for view in views if (maps := self._stored(view))}
             found.update(self._compute([view for view in views if view not in found]))
         levels = zip(*(found[view] for view in views), strict=True)
-        return [torch.stack(level).to(self._backbone.device).permute(0, 3, 1, 2) for level in levels]
+        device = self._backbone.device
+        stacked = (torch.stack(level).to(device).permute(0, 3, 1, 2) for level in levels)
+        return [level.contiguous(memory_format=training_layout(device)) for level in stacked]
 
     def _stored(self, view: View) -> Maps | None:
         if view.identity in self._held:

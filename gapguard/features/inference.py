@@ -5,8 +5,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from gapguard.features.runtime import has_onednn
-
 
 def fold_batch_norms(network: nn.Module) -> nn.Module:
     from torch.fx.experimental.optimization import fuse
@@ -20,42 +18,30 @@ def fold_batch_norms(network: nn.Module) -> nn.Module:
 
 def for_inference(network: Any, device: torch.device, dtype: torch.dtype) -> nn.Module:
     network = network.eval().requires_grad_(False)
-    if device.type == "cpu" and dtype == torch.bfloat16 and has_onednn() and _can_pack():
+    if device.type == "cpu" and dtype == torch.bfloat16:
         for parent in list(network.modules()):
             for name, layer in parent.named_children():
-                if type(layer) is nn.Conv2d and layer.padding_mode == "zeros" and not isinstance(layer.padding, str):
-                    setattr(parent, name, _PackedConvolution(layer))
+                if type(layer) is nn.Conv2d and layer.bias is not None:
+                    setattr(parent, name, _ExactBias(layer))
                 elif repr(layer) == repr(nn.MaxPool2d(3, 2, 1)):
                     setattr(parent, name, _HalvingMaximum())
     return network.to(device, dtype, memory_format=torch.channels_last)
 
 
-def _can_pack() -> bool:
-    """The operators are private to torch, so they are tried before they are relied on."""
-    try:
-        layer = nn.utils.skip_init(nn.Conv2d, 1, 1, 1)  # which draws no random numbers
-        _PackedConvolution(layer)(torch.zeros(2, 1, 2, 2, dtype=torch.bfloat16))
-        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    except (AttributeError, RuntimeError, TypeError):
-        return False
+class _ExactBias(nn.Module):
+    """A convolution whose bias stays in fp32.
 
-
-class _PackedConvolution(nn.Module):
-    """oneDNN's bf16 convolution, with its weights laid out once and not on every call.
-
-    The bias stays in fp32: rounded, it shifts every image's features alike, which moves the change in BCE by a tenth.
+    Rounded to bf16, it shifts every image's features alike, which moves the change in BCE by up to a tenth.
     """
 
-    def __init__(self, layer: nn.Conv2d) -> None:
+    def __init__(self, layer: Any) -> None:
         super().__init__()
-        self._geometry = layer.padding, layer.stride, layer.dilation, layer.groups
-        self._weight = layer.weight.data.to(torch.bfloat16, memory_format=torch.channels_last)
-        self._bias = None if layer.bias is None else layer.bias.data.float()
+        bias, layer.bias = layer.bias.data.float(), None
+        self.layer, self._statistics = layer, (-bias, torch.ones_like(bias))
 
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
-        if not self._weight.is_mkldnn:
-            self._weight = torch.ops.mkldnn._reorder_convolution_weight(self._weight, *self._geometry, maps.shape)
-        return torch.ops.mkldnn._convolution_pointwise(maps, self._weight, self._bias, *self._geometry, "none", [], "")
+        # Unlike a plain sum, it has a fast kernel for two precisions.
+        return nn.functional.batch_norm(self.layer(maps), *self._statistics, eps=1e-12)
 
 
 class _HalvingMaximum(nn.Module):

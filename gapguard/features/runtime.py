@@ -9,6 +9,7 @@ import torch
 
 from gapguard.errors import UsageError
 from gapguard.features.weights import Weights
+from gapguard.process import cores
 from gapguard.progress import log
 
 Precision = Literal["bf16", "fp32"]
@@ -19,6 +20,7 @@ GENERATOR_LOCK = threading.Lock()  # building a network draws from the one gener
 
 
 def choose_device(name: str) -> torch.device:
+    torch.set_num_threads(min(torch.get_num_threads(), cores()))  # torch does not look at a container's quota
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     device = torch.device(next(kind for kind in present if present[kind]) if name == "auto" else name)
     if not present[device.type]:
@@ -26,15 +28,18 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
+def training_layout(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but on MPS it gives BatchNorm wrong gradients."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     # Without oneDNN, torch has only reference kernels for bf16, whatever the processor can do.
-    return device.type == "cpu" and has_onednn() and torch.cpu._is_avx512_bf16_supported()
-
-
-def has_onednn() -> bool:
-    return torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
+    has_onednn = torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
+    # The question is private to torch. Should it go, the answer is no.
+    return device.type == "cpu" and has_onednn and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 def choose_precision(name: Literal["auto", "bf16", "fp32"], device: torch.device) -> Precision:

@@ -20,10 +20,14 @@ FALLBACK = "timm/resnet18.a1_in1k"
 INCEPTION = "inception"
 TORCHVISION_INCEPTION = "timm/inception_v3.tv_in1k"
 
-_ULTRALYTICS_ASSETS = "https://github.com/ultralytics/assets/releases/download/v8.3.0"
+_ULTRALYTICS_ASSETS = "https://github.com/ultralytics/assets/releases/download"
 _INCEPTION_ASSETS = "https://github.com/mseitzer/pytorch-fid/releases/download/fid_weights"
 _INCEPTION_FILE = "pt_inception-2015-12-05-6726825d.pth"
-_STOCK_CHECKPOINT = re.compile(r"yolo(v8|11)[nsmlx]\.pt|yolov5[nsmlx]u\.pt")
+# By the release that they are fetched from, which stays the same so that a pinned hash holds.
+_STOCK_CHECKPOINTS = {
+    "v8.3.0": r"yolo(v8|11)[nsmlx]\.pt|yolov5[nsmlx]u\.pt",
+    "v8.4.0": r"yolo(v10|12|26)[nsmlx]\.pt|yolov3(-tiny|-spp)?u\.pt",
+}
 _TIMEOUT_SECONDS = (4, 20)  # to connect, and between bytes
 
 
@@ -65,9 +69,10 @@ def _backbone(name: str) -> Weights:
         return _timm(name, "model.backbone", "an Ultralytics checkpoint (.pt)")
     if Path(name).is_file():
         return _weights(name, "ultralytics", Path(name))
-    if not _STOCK_CHECKPOINT.fullmatch(name):
+    release = next((each for each, names in _STOCK_CHECKPOINTS.items() if re.fullmatch(names, name)), None)
+    if release is None:
         raise UsageError(f"model.backbone: there is no file {name}. Check the path, or name {DEFAULT_BACKBONE}.")
-    return _weights(name, "ultralytics", _download(_ULTRALYTICS_ASSETS, name))
+    return _weights(name, "ultralytics", _download(f"{_ULTRALYTICS_ASSETS}/{release}", name))
 
 
 def _classifier(name: str) -> Weights:

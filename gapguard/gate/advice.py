@@ -11,9 +11,11 @@ from gapguard.data.findings import NOT_JUDGED, condense, errors, name_some
 from gapguard.gate import verdict
 from gapguard.gate.release import Release
 from gapguard.gate.result import SourceVerdict
-from gapguard.gate.verdict import Decision, Stages
+from gapguard.gate.sources import can_merge_alone
+from gapguard.gate.verdict import Decision, Stages, was_seen
 
 _REPORT = ("--report", "gapguard-report")
+_UNSEEN = "Not all of the release could be judged, so do not merge it on this verdict alone."
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,12 @@ def advise(
         return [], []
     trial, check = stages.trial, ["gapguard", "check", *options.check]
     lines = [each.message for each in condense(errors(stages.findings)) if each.code != NOT_JUDGED]
-    can_merge = [each.name for each in sources if each.verdict != "block"]
+    can_merge = can_merge_alone(sources, release, stages)
     if decision.verdict == "warn":
-        lines.append("The release can merge.")
+        lines.append("The release can merge." if was_seen(stages) else _UNSEEN)
     elif can_merge:
         lines.append(f"{name_some(can_merge)} can merge without the rest.")
-    if trial and decision == verdict.UNSURE and trial.advice:
+    if trial and decision.verdict == "warn" and trial.advice:
         lines.append(trial.advice)
     if trial and decision in (verdict.HARM, verdict.AMOUNT) and trial.control:
         lines.append(trial.control.advice)
@@ -48,24 +50,24 @@ def advise(
         last, commands = f"Mend the exporter, or write a mended copy to put in the place of {root}:", [repair]
     elif decision == verdict.AMOUNT and trial and trial.amount and trial.amount.cure:
         last, commands = "To see it hold:", [[*check, "--set", f"train.real_share={trial.amount.cure.real_share}"]]
-    elif decision.verdict == "block" and can_merge and (moves := _hold_back(release, sources)):
+    elif decision.verdict == "block" and can_merge and (moves := _hold_back(release, sources, can_merge)):
         last, commands = "To hold the rest back, and check again:", [*moves, check]
     elif decision.cause == "contract":
         last, commands = (
             "Check again once that is mended; the report's files.txt lists every file:",
             [[*check, *_REPORT]],
         )
-    elif decision in (verdict.FALLS, verdict.FLAGGED, verdict.UNSEEN_LABELS) and not (trial or stages.trial_failed):
+    elif decision in (verdict.FALLS, verdict.FLAGGED) and not (trial or stages.trial_failed):
         last, commands = "A trial will test it:", [check]
     else:
         last, commands = "The report shows how it differs from the accepted data:", [[*check, *_REPORT]]
     return [*lines, last], list(map(shlex.join, commands))
 
 
-def _hold_back(release: Release, sources: Sequence[SourceVerdict]) -> list[list[str]]:
-    """Only if each blocked source is a new folder: moving any other would remove accepted images too."""
+def _hold_back(release: Release, sources: Sequence[SourceVerdict], can_merge: Sequence[str]) -> list[list[str]]:
+    """Only if each of the other sources is a new folder: moving any other would remove accepted images too."""
     dataset, accepted = release.candidate[-1], {sample.source for sample in (*release.unchanged, *release.relabelled)}
-    names = [each.name for each in sources if each.verdict == "block"]
+    names = [each.name for each in sources if each.name not in can_merge]
     if any(name in accepted | {dataset.name} or any(s.source == name for s in release.removed) for name in names):
         return []
     folders = [dataset.root / Path(name).name for name in names]

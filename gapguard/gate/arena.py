@@ -26,7 +26,8 @@ class Arena:
         self.imgsz, self.own = params.model.imgsz, Mixture.of(params.train)
         # A source without weight is tried all the same: a later change of parameters could bring it in unjudged.
         unweighted = {sample.source: 1.0 for sample in changed if not self.own.weight_of(sample.source)}
-        self.tried = replace(self.own, weights={**self.own.weights, **unweighted})
+        # The default's finish on RW would wash out the very harm that is looked for.
+        self.tried = replace(Mixture.as_set(params.train), weights={**self.own.weights, **unweighted})
         self._groups = group_images(self.val, params.data.group_by, params.contract.duplicate_tolerance)
         engine = self.gate.engine or "light"
         frozen = self.train.freeze or engine in ALWAYS_FROZEN

@@ -61,7 +61,7 @@ def check_release(
 
     members = _members_of_roles(real, release)
     roles = [workspace.embed(samples) for samples in members]
-    explanation = explain(members[0], release, roles, stages.trend, audited, findings)
+    explanation = explain(members[0], release, roles, stages.trend, audit, findings)
     notes = explanation.causes + describe_other_files(release) + notes
     return replace(
         _judged(real, release, stages, notes, workspace, options),

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapguard.audit.result import Audit
+from gapguard.audit.result import AuditResult
 from gapguard.data.dataset import Sample
 from gapguard.data.findings import NOT_JUDGED, Finding, errors
 from gapguard.features.latents import Embedding
 from gapguard.gap.gauge import box_geometry
-from gapguard.gate.label_summary import LabelAudit, summarise
 from gapguard.gate.release import Release
 from gapguard.gate.trend import ADDED, KEPT, REAL, Trend
 from gapguard.measures import bce, neighbours
@@ -23,6 +22,11 @@ _NOTABLE_DRIFT = 0.4
 _NOTABLE_RATIO = 1.25
 _MIN_VALUES = 8
 
+_LESS_AND_MORE = {
+    "brightness": ("darker", "brighter"),
+    "contrast": ("flatter", "harsher"),
+    "sharpness": ("blurrier", "sharper or noisier"),
+}
 _BOX_PROPERTIES = {
     "size": "box size",
     "aspect": "box aspect",
@@ -67,7 +71,6 @@ class Explanation:
     classes: list[Pull]
     uncovered_real: list[str]  # the least resembled first
     shifts: list[Shift]
-    labels: LabelAudit | None
     files: list[FileToCheck]
 
 
@@ -76,7 +79,7 @@ def explain(
     release: Release,
     roles: Sequence[Embedding],
     trend: Trend | None,
-    audit: Audit | None,
+    audit: AuditResult | None,
     findings: Sequence[Finding],
 ) -> Explanation:
     whole = roles[REAL].bce_sums + roles[KEPT].bce_sums + roles[ADDED].bce_sums
@@ -86,27 +89,28 @@ def explain(
 
     files = {file: f"contract error: {finding.code}" for finding in errors(findings) for file in finding.files}
     files |= {file: "not judged" for finding in findings if finding.code == NOT_JUDGED for file in finding.files}
-    for fault in audit.result.faults if audit else ():
+    for fault in audit.faults if audit else ():
         files |= {file: f"label fault: {fault.kind}" for file in fault.files if file not in files}
     if trend and trend.flagged:
         files |= {pull.name: "pulls latent BCE down" for pull in images if pull.name not in files}
 
-    notable = [
-        f"The median {shift.property} goes from {shift.accepted:.3g} in the accepted data to {shift.release:.3g}."
-        for shift in shifts
-        if shift.notable
-    ]
-    labels = summarise(audit) if audit else None
+    faults = audit.reasons[: len(audit.faults)] if audit else []
     return Explanation(
-        causes=(labels.describe() if labels else []) + notable,
+        causes=faults + [_describe(shift) for shift in shifts if shift.notable],
         images=images,
         folders=_pulls(effects, lambda sample: [posixpath.dirname(sample.file)]),
         classes=_pulls(effects, lambda sample: {box.label for box in sample.objects}),
         uncovered_real=_uncovered(real, roles),
         shifts=shifts,
-        labels=labels,
         files=[FileToCheck(file, why) for file, why in files.items()],
     )
+
+
+def _describe(shift: Shift) -> str:
+    change = f"median {shift.property} goes from {shift.accepted:.3g} in the accepted data to {shift.release:.3g}."
+    if shift.property not in _LESS_AND_MORE:
+        return f"The {change}"
+    return f"The frames are {_LESS_AND_MORE[shift.property][shift.release > shift.accepted]}: the {change}"
 
 
 def _pulls(effects: Sequence[tuple[Sample, float]], names_of: Callable[[Sample], Iterable[str]]) -> list[Pull]:
@@ -127,10 +131,7 @@ def _uncovered(real: Sequence[Sample], roles: Sequence[Embedding]) -> list[str]:
 
 
 def _properties(samples: Sequence[Sample]) -> dict[str, np.ndarray]:
-    pixels = {
-        name: np.array([getattr(sample.facts, name) for sample in samples])
-        for name in ("brightness", "contrast", "sharpness")
-    }
+    pixels = {name: np.array([getattr(sample.facts, name) for sample in samples]) for name in _LESS_AND_MORE}
     return pixels | {_BOX_PROPERTIES[name]: values for name, values in box_geometry(samples).items()}
 
 

@@ -17,6 +17,7 @@ _UNTRAINED: dict[Role, str] = {
     "held_out": "in a val or test split",
     "companion": "of masks, depth or notes",
     "ignored": "under data.ignore",
+    "set_aside": "set aside by a repair",
     "leftover": "left over from a stopped run",
 }
 
@@ -31,10 +32,7 @@ def not_judged_findings(release: Release) -> list[Finding]:
         return []
     with_images = sum(file.holds_images for file in files)
     among = f", {with_images:,} of them with images" if with_images else ""
-    message = (
-        f"Not judged: {counted(len(files), 'new or changed file')}{among}: {describe(files)} "
-        "If they are no training data, remove them, or list them in .dvcignore or data.ignore."
-    )
+    message = f"Not judged: {counted(len(files), 'new or changed file')}{among}: {describe(files)}"
     names, faults = tuple(file.shown for file in files), tuple((file.shown, file.md5) for file in files)
     return [Finding(NOT_JUDGED, "error" if with_images else "warning", message, names, faults)]
 

@@ -1,20 +1,24 @@
 """A verdict for each source of a release: the same table, on what the stages found about that source."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from gapguard.audit.result import AuditResult, Outcome
+from gapguard.audit.result import AuditResult
 from gapguard.data.findings import Finding
 from gapguard.gate.findings import faults_among
 from gapguard.gate.release import Release
 from gapguard.gate.result import SourceVerdict
 from gapguard.gate.trend import Trend
-from gapguard.gate.verdict import CONTRACT, LABELS, VERDICTS, Decision, Stages, decide
+from gapguard.gate.verdict import CONTRACT, LABELS, VERDICTS, Decision, Stages, decide, was_seen
 
 
 def blocked_before_the_trial(release: Release, stages: Stages) -> list[str]:
     return [name for name in release.sources if decide(_about(name, release, stages)) in (CONTRACT, LABELS)]
+
+
+def can_merge_alone(sources: Sequence[SourceVerdict], release: Release, stages: Stages) -> list[str]:
+    return [each.name for each in sources if each.verdict != "block" and was_seen(_about(each.name, release, stages))]
 
 
 def source_verdicts(
@@ -53,8 +57,11 @@ def _about(name: str, release: Release, stages: Stages) -> Stages:
 
 
 def _audit_of(name: str, audit: AuditResult) -> AuditResult:
-    outcome: Outcome = next((each.outcome for each in audit.sources if each.name == name), "clean")
-    return replace(audit, outcome=outcome, faults=[fault for fault in audit.faults if fault.source == name])
+    own = next((each for each in audit.sources if each.name == name), None)
+    if own is None:
+        return replace(audit, outcome="clean", faults=[], sources=[])
+    faults = [fault for fault in audit.faults if fault.source == own.judged_as and own.outcome == "faulty"]
+    return replace(audit, outcome=own.outcome, faults=faults, sources=[own])
 
 
 def _folders(finding: Finding, release: Release) -> set[str | None]:

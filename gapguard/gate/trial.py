@@ -100,7 +100,7 @@ def run_trial(real: Dataset, release: Release, workspace: Workspace, proposed: M
 def _real_share(arena: Arena, release: Release) -> float:
     """Never much less than RW will really get, or a few VW images beside many RW ones would be blamed too much."""
     own = arena.train.real_share
-    if own is None:
+    if own is None or own == "auto":
         pooled = min(arena.tried.share_of_real(arena.real, side) for side in (release.before, release.after))
         own = max(share for share in SHARES if share <= max(pooled, SHARES[0]))
     # Against RW alone the shares cannot be equal, so a first release gets little enough not to crowd RW out.

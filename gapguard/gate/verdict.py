@@ -47,7 +47,7 @@ UNSEEN_FILES = Decision("warn", "contract", "files that were not judged")
 OLD_FAULT = Decision("warn", "labels", "a label fault that the accepted data has too")
 UNSURE = Decision("warn", None, "the trial cannot tell")
 NO_TRIAL = Decision("warn", None, "no trial could run")
-UNSEEN_LABELS = Decision("warn", None, "nothing could test its labels")
+UNSEEN_LABELS = Decision("warn", None, "the audit could not see its objects")
 STRESSED = Decision("warn", "content", "would lower F1 in a larger amount")
 FLAGGED = Decision("warn", None, "latent BCE is flagged")
 PASS = Decision("pass", None, "no fault found")
@@ -67,10 +67,17 @@ def decide(stages: Stages) -> Decision:
         AMOUNT: trial and trial.amount and trial.amount.outcome == "harm",
         UNSEEN_FILES: any(each.code == NOT_JUDGED for each in stages.findings),
         OLD_FAULT: audit and audit.faults,
+        UNSEEN_LABELS: audit and audit.outcome == "blind",
         UNSURE: trial and trial.outcome == "inconclusive",
         NO_TRIAL: stages.trial_failed,
-        UNSEEN_LABELS: audit and audit.outcome == "blind" and not trial,
         STRESSED: trial and trial.stress_test and trial.stress_test.outcome == "harm",
         FLAGGED: beyond_growth or (flagged and not trial),
     }
     return next((row for row, holds in rows.items() if holds), PASS)
+
+
+def was_seen(stages: Stages) -> bool:
+    """Whether every stage that was asked for could judge all of it. What was not seen is never told to merge."""
+    blind_audit = stages.audit and any(source.blindness for source in stages.audit.sources)
+    blind_trial = stages.trial_failed or (stages.trial and stages.trial.blind)
+    return not (blind_audit or blind_trial or any(each.code == NOT_JUDGED for each in stages.findings))

@@ -73,7 +73,7 @@ def require_arrays(space: str, rows: np.ndarray, against: np.ndarray | None) -> 
         if array.shape[1:] != rows.shape[1:]:
             raise UsageError(f"The shapes {rows.shape} and {array.shape} must agree after the first axis.")
         if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
-            raise UsageError("The array holds NaN or infinity. Remove those rows.")
+            raise UsageError("The array holds NaN or infinity. Leave those rows out.")
         if space == "latent" and array.ndim != 2:
             raise UsageError(f"Latent vectors need the shape n × d, not {array.shape}.")
         if space == "image" and (array.shape[3:] != (3,) or min(array.shape[1:3]) < 11):

@@ -7,6 +7,7 @@ from gapguard.params import PARAMS_FILE, load_params
 from gapguard.pipeline.augmentation import augment, report, study, vae
 from gapguard.pipeline.core import demo, measure, recipe, train, validate
 from gapguard.pipeline.tracking import track
+from gapguard.process import OWNED
 from gapguard.report.failure import ending_cleanly
 
 __all__ = ["augment", "demo", "measure", "recipe", "report", "run", "study", "track", "train", "vae", "validate"]
@@ -14,8 +15,6 @@ __all__ = ["augment", "demo", "measure", "recipe", "report", "run", "study", "tr
 
 def run(stage: Callable[..., None]) -> None:
     """Call a stage with params.yaml and the script's arguments, and end as the commands do."""
-    # A spawned worker imports the script again, and the scripts of older projects have no `__main__` guard.
-    if sys._getframe(1).f_globals.get("__name__") == "__mp_main__":
-        return
+    OWNED.set()
     with ending_cleanly():
         stage(load_params(PARAMS_FILE), *sys.argv[1:])

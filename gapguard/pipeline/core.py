@@ -7,8 +7,10 @@ from gapguard import api, results
 from gapguard.data.dataset import Dataset, in_content_order
 from gapguard.errors import BadDataError, ExportError
 from gapguard.files import write_file, write_files
-from gapguard.params import Params
+from gapguard.params import PARAMS_FILE, Params
 from gapguard.pipeline.outputs import DEMO, RECIPE_REPORT, cleared, save_metrics
+from gapguard.progress import log
+from gapguard.project.yaml_files import YamlFile, quote_class_numbers
 from gapguard.report import terminal
 from gapguard.tracking.lock import RESULTS
 from gapguard.workspace import Workspace
@@ -34,6 +36,11 @@ def demo(params: Params, part: str) -> None:
 
 def validate(params: Params) -> None:
     """Check the contract, and leave the mark that the other stages wait for."""
+    if len({name.isdecimal() for name in params.data.classes}) > 1:
+        quote_class_numbers(parameters := YamlFile(PARAMS_FILE))
+        if text := parameters.new_text():
+            write_file(PARAMS_FILE, text)
+            log.info(f"The numbers under data.classes in {PARAMS_FILE} are now quoted, which DVC needs beside names.")
     result = api.validate(params.data.synthetic, params, real=params.data.real, docs=cleared(RESULTS / "data_docs"))
     terminal.show_validation(params.data.synthetic, result)
     if not result.passed:
@@ -87,7 +94,7 @@ def train(params: Params, part: str = "both", export: str | None = None) -> None
     added = [] if part == "real" else [params.data.synthetic]
     run = partial(api.train, params.data.real, params, add=added, compare=False)  # RW alone has its own stage
     try:
-        result = run(export=export and Path(export, "detector.pt"))
+        result = run(export=export and cleared(Path(export)) / "detector.pt")
     except ExportError as error:  # DVC still needs its output
         write_file(Path(export or "", "README.md"), f"{error}\n")
         result = run()

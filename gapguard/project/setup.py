@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from gapguard.files import inside, new_folder, require_outside, write_file
 from gapguard.params import PARAMS_FILE, Params, load_params
 from gapguard.project.stages import demo_stages, pipeline_stages
 from gapguard.project.survey import Minutes, Survey, fitting_imgsz, minutes, survey
-from gapguard.project.yaml_files import YamlFile, add_missing, assign
+from gapguard.project.yaml_files import YamlFile, add_missing, assign, quote_class_numbers
 from gapguard.tracking import git
 from gapguard.tracking.store import ARTIFACTS, DATABASE
 from gapguard.workspace import Workspace
@@ -42,11 +43,15 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
     if ci is not None and ci not in CI_FILES:
         raise UsageError(f"--ci takes {' or '.join(CI_FILES)}, not '{ci}'.")
     # Whatever can be refused is refused before the first change.
+    if load_params(None, overrides).model.precision == "auto":  # bf16 is several times slower on a runner without it
+        overrides = [*overrides, "model.precision=fp32"]
     workspace = Workspace(load_params(None, overrides))
     pipeline, parameters = YamlFile(Path("dvc.yaml")), YamlFile(PARAMS_FILE)
     places = (
         _places(datasets, workspace) if datasets else {role: Path("data/demo", role) for role in ("real", "synthetic")}
     )
+    if not datasets:
+        _refuse_other_data(parameters, places)
     real, found = None, None
     if datasets:
         real, synthetic = workspace.load(datasets["real"], real=True), workspace.load(datasets["synthetic"])
@@ -73,7 +78,20 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
     changes += _ignore([f"/{DATABASE}", f"/{ARTIFACTS}/", "/gapguard-report/", "/dvc_plots/"])
     changes += _add_ci(ci) if ci else ()
     estimate = minutes(real, sum(found.synthetic.splits.values()) if found else 0, workspace)
-    return Setup(changes, found, estimate, ["dvc repro gap_track", 'git add . && git commit -m "Add gapguard"'])
+    commands = ["dvc repro gap_track", 'git add . && git commit -m "Add gapguard"']
+    if found and found.errors:
+        validate = ["gapguard", "validate", str(places["synthetic"]), "--real", str(places["real"])]
+        commands = [shlex.join(validate)]
+    return Setup(changes, found, estimate, commands)
+
+
+def _refuse_other_data(parameters: YamlFile, demo: dict[str, Path]) -> None:
+    named = (parameters.document.get("gapguard") or {}).get("data") or {}
+    if others := [str(named[role]) for role in demo if role in named and Path(str(named[role])) != demo[role]]:
+        raise UsageError(
+            f"{PARAMS_FILE} is set up for {' and '.join(others)}, which --demo would replace. "
+            "Try the demo in an empty folder."
+        )
 
 
 def _sets_imgsz(parameters: YamlFile, overrides: Sequence[str]) -> bool:
@@ -133,6 +151,7 @@ def _pinned(workspace: Workspace, places: dict[str, Path]) -> Params:
 
 def _add_parameters(file: YamlFile, params: Params) -> None:
     """DVC needs every key that a stage names to be in the file."""
+    quote_class_numbers(file)
     add_missing(file.document, YAML().load((TEMPLATES / "params.yaml").read_bytes()))
     assign(file.document["gapguard"], params.model_dump(mode="json", by_alias=True))
 

@@ -64,7 +64,8 @@ def pipeline_stages() -> dict[str, Any]:
             "validate",
             [_REAL, _SYNTHETIC],
             [*_keys("data"), "contract"],
-            outs=[_CHECKED, f"{_OUT}/validate.json", f"{_OUT}/data_docs"],
+            # With `persist`, DVC hashes the parameters only after the stage has quoted the numbers in data.classes.
+            outs=[_CHECKED, f"{_OUT}/validate.json", {f"{_OUT}/data_docs": {"persist": True}}],
         ),
         "gap_measure": _stage(
             "measure",

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gapguard.data.contract import validate_dataset
 from gapguard.data.dataset import SPLITS, Dataset
 from gapguard.data.duplicates import group_images
+from gapguard.data.findings import Finding, errors
 from gapguard.features.views import BATCH, usual_canvas
 from gapguard.gate.trial import too_small_to_see, visible_size
 from gapguard.training.mixture import short_names
@@ -38,6 +40,7 @@ class Survey:
     f1_margin: float | None  # about how exactly a trial on RW val will measure a change
     imgsz: int
     blindness: str | None
+    errors: list[Finding]  # of the contract, on which the pipeline would stop
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,8 @@ def survey(real: Dataset, synthetic: Dataset, workspace: Workspace) -> Survey:
     scenes = len(set(group_images(val, params.data.group_by, params.contract.duplicate_tolerance))) if val else 0
     margin = _MARGIN / math.sqrt(scenes) if scenes > 1 else None
     blindness = too_small_to_see(val, params.model.imgsz) if val else None
-    return Survey(_holding(real), _holding(synthetic), scenes, margin, params.model.imgsz, blindness)
+    broken = errors(validate_dataset(synthetic, real, params.contract).findings)
+    return Survey(_holding(real), _holding(synthetic), scenes, margin, params.model.imgsz, blindness, broken)
 
 
 def _holding(dataset: Dataset) -> Holding:

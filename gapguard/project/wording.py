@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from gapguard.data.findings import counted, name_some
+from gapguard.data.findings import condense, counted, name_some
 from gapguard.params import Params
 from gapguard.project.survey import Holding, Minutes, Survey
 
@@ -36,7 +36,12 @@ def _decisiveness(found: Survey, max_f1_drop: float) -> str:
     return f"{measured}. It will often warn that it cannot tell a loss of {max_f1_drop:g}; about {needed} scenes would."
 
 
-def describe_work(minutes: Minutes) -> Iterator[str]:
+def describe_work(minutes: Minutes, found: Survey | None) -> Iterator[str]:
+    if found and found.errors:
+        yield "The data breaks the contract, so the pipeline would stop:"
+        yield from (f"- {each.message}" for each in condense(found.errors))
+        yield "Mend that until this passes, then run init again for the next steps:"
+        return
     yield f"Here, a first check of 300 new images takes about {counted(minutes.check, 'minute')}, and later ones less."
     yield (
         "`dvc repro` without a target also searches for a recipe and studies seven augmentations, "

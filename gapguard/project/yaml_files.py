@@ -63,3 +63,13 @@ def assign(document: dict[str, Any], values: Mapping[str, Any]) -> None:
             assign(document[key], value)
         elif key not in document or document[key] != value:
             document[key] = value
+
+
+def quote_class_numbers(parameters: YamlFile) -> None:
+    """DVC sorts the keys of data.classes, and fails on numbers beside names. To gapguard, 0 and '0' are the same."""
+    classes: Any = ((parameters.document.get("gapguard") or {}).get("data") or {}).get("classes") or {}
+    for position, key in enumerate(list(classes)):
+        if not isinstance(key, str):
+            comment = classes.ca.items.pop(key, None)
+            classes.insert(position, str(key), classes.pop(key))
+            classes.ca.items.update({str(key): comment} if comment else {})

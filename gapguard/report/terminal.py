@@ -173,14 +173,18 @@ def show_check(result: CheckResult) -> None:
 
 def show_audit(result: AuditResult) -> None:
     say((result.outcome.upper(), f"bold {_OUTCOME_COLOURS[result.outcome]}"))
-    for line in (*result.reasons, *(f"Already in the baseline: {each.message}" for each in result.accepted_faults)):
+    had = (each.message for each in result.accepted_faults if each.message not in result.reasons)
+    for line in (*result.reasons, *(f"Already in the baseline: {message}" for message in had)):
         say(f"- {line}")
     if len(result.sources) > 1:
         rows = ([each.name, f"{each.images:,}", f"{each.boxes:,}", each.outcome] for each in result.sources)
         _table(["Source", "Images", "Boxes", "Labels"], rows, (0, 3))
     if result.repair:
         say(describe_repair(result.repair))
-        say(("What to do: ", "bold"), "Look at the copy, put it in the dataset's place, and check again.")
+        say(
+            ("What to do: ", "bold"),
+            "Look at the copy. Move the dataset out of the way, put the copy there, and check again.",
+        )
     elif files := list(dict.fromkeys(file for fault in result.faults for file in fault.files)):
         say((f"Files to look at ({len(files):,}; --report and --json list them all):", "bold"))
         for file in files[:_FILES_SHOWN]:

@@ -50,10 +50,11 @@ def describe_release(release: ReleaseSummary) -> str:
 
 
 def describe_repair(repair: Repair) -> str:
+    where = f" in {repair.set_aside}" if repair.left_out else ""
     added = f", with {repair.added_boxes:,} model-labelled boxes added" if repair.added_boxes else ""
     return (
         f"The copy in {repair.folder} has {counted(repair.mended, 'image')} mended{added}, {repair.unchanged:,} "
-        f"unchanged and {repair.left_out:,} left out. Every change is listed in {repair.changes}."
+        f"unchanged and {repair.left_out:,} set aside{where}. Every change is listed in {repair.changes}."
     )
 
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gapguard.audit.run import by_source
-from gapguard.data.dataset import Dataset, Sample, has_objects, training_samples
+from gapguard.data.dataset import Dataset, Sample, by_source, has_objects, training_samples
 from gapguard.data.duplicates import group_images
 from gapguard.data.findings import name_some
 from gapguard.data.tables import find_leaks
@@ -76,7 +75,8 @@ def _sources(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspace) 
     require_shared_classes(real, synthetic)
     if leaks := find_leaks(synthetic, real, workspace.params.contract.duplicate_tolerance):
         raise BadDataError(
-            f"Copies of held-out RW images would win any search: {name_some(each.file for each in leaks)}. Remove them."
+            f"Copies of held-out RW images would win any search: {name_some(each.file for each in leaks)}. "
+            "Move them out of the training data."
         )
     return {name: found[source] for source, name in short_names(found).items()}
 

@@ -56,7 +56,7 @@ class Grid:
             raise UsageError(f"The study needs labelled train and val splits in {real.name}. Add them.")
         self._real, self._seeds, self._workspace, self._gauge = real, seeds, workspace, Gauge(workspace)
         self._real_train = in_content_order(real.split("train"))
-        own = Mixture.of(workspace.params.train)
+        own = Mixture.as_set(workspace.params.train)
         # At one share of RW, or a method would be judged by how far its images crowd RW out.
         self._mixture = replace(own, real_share=own.real_share or workspace.params.study.real_share)
         self._synthetic = in_content_order(synthetic.split("train"))

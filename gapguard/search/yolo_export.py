@@ -5,16 +5,15 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
 from gapguard.data.dataset import Dataset, Sample
-from gapguard.data.write import YoloWriter
+from gapguard.data.write import YoloWriter, write_data_yaml
 from gapguard.files import new_folder
 from gapguard.params import Params
 from gapguard.progress import in_threads, log
 from gapguard.training.recipe import Recipe
 
 _STOCK_BATCH = 16
+_WARM_UP, _WITHOUT_MOSAIC = 0.03, 0.1  # of a training: Ultralytics' 3 and 10 of 100 epochs
 _MOST_REPEATS = 10  # a list's length, in distinct images
 
 
@@ -29,16 +28,15 @@ def export_recipe(recipe: Recipe, real: Dataset, out: Path, params: Params) -> N
     epochs = (train.steps * batch if train.steps else train.epochs * distinct) / length
     with new_folder(out) as folder:
         names = _copy([*(sample for each in lists for sample in each), *real.split("val")], folder, classes)
-        commands, model = [], '"${MODEL:-yolov8n.pt}"'
+        commands, model = [], '"$MODEL"'
         for name, samples in {
             "val": real.split("val"),
             **{f"phase{n}": each for n, each in enumerate(lists, 1)},
         }.items():
             (folder / f"{name}.txt").write_bytes("".join(f"./images/{names[each]}.jpg\n" for each in samples).encode())
         for number, phase in enumerate(recipe.phases, 1):
-            data = {"train": f"phase{number}.txt", "val": "val.txt", "names": dict(enumerate(classes))}
-            YAML().dump(data, folder / f"phase{number}.yaml")
-            settings = {"epochs": math.ceil(phase.length * epochs), "batch": batch, "imgsz": params.model.imgsz}
+            write_data_yaml(folder / f"phase{number}.yaml", {"train": f"phase{number}.txt", "val": "val.txt"}, classes)
+            settings = _schedule(math.ceil(phase.length * epochs)) | {"batch": batch, "imgsz": params.model.imgsz}
             options = shlex.join(f"{key}={value}" for key, value in settings.items())
             commands.append(
                 f'yolo detect train model={model} data=phase{number}.yaml {options} "$@" '
@@ -50,9 +48,17 @@ def export_recipe(recipe: Recipe, real: Dataset, out: Path, params: Params) -> N
             "# MODEL names the model to start from. Arguments, such as imgsz=640, go to every phase.",
             f"# The detector will be in {model}.",
             "set -e",
-            'cd "$(dirname "$0")"',
+            'MODEL="${MODEL:-yolov8n.pt}"',
+            'case "$MODEL" in /*) ;; *) [ ! -f "$MODEL" ] || MODEL="$PWD/$MODEL" ;; esac',
+            'CDPATH= cd -- "$(dirname -- "$0")"',
         ]
         (folder / "train.sh").write_bytes("\n".join([*heading, *commands, ""]).encode())
+
+
+def _schedule(epochs: int) -> dict[str, float]:
+    """Ultralytics counts warm-up and the end of mosaic in epochs, which here are long and few."""
+    plain = min(math.ceil(_WITHOUT_MOSAIC * epochs), epochs - 1)
+    return {"epochs": epochs, "warmup_epochs": round(_WARM_UP * epochs, 2), "close_mosaic": plain}
 
 
 def _copy(samples: Sequence[Sample], folder: Path, classes: Sequence[str]) -> dict[Sample, str]:

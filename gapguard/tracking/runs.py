@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from gapguard.files import absolute, inside
-from gapguard.params import flatten
+from gapguard.params import TrainParams, flatten
 from gapguard.results import digest, plain, to_json
 from gapguard.tracking import git
 from gapguard.tracking.lock import DataVersion
@@ -103,7 +103,8 @@ def versions_page(store: Store, experiment: str) -> str:
 def _recipe_of(version: Version) -> str:
     train = {key.removeprefix("train."): value for key, value in version.settings.items()}
     weights = {key.removeprefix("weights."): value for key, value in train.items() if key.startswith("weights.")}
-    return Mixture(train.get("real_share"), train.get("real_finish", 0.0), weights).describe()
+    recipe = {"real_share": train.get("real_share"), "real_finish": train.get("real_finish", 0.0), "weights": weights}
+    return Mixture.of(TrainParams.model_validate(recipe)).describe()
 
 
 def _show_check_in_version(store: Store, experiment: str, candidate: str, run_id: str) -> None:

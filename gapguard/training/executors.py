@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from gapguard.data.dataset import Sample
 from gapguard.features.latents import Embedding, embed
 from gapguard.features.runtime import choose_device, torch_threads
-from gapguard.progress import cores
+from gapguard.process import cores
 
 if TYPE_CHECKING:
     from gapguard.workspace import Workspace

@@ -3,24 +3,34 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
+from typing import Literal
 
 from gapguard.data.dataset import Sample
 from gapguard.params import TrainParams
 from gapguard.progress import log
 from gapguard.training.recipe import REAL, Phase, Recipe
 
+# The default. Of five mixes, it gained most over RW alone on the RW val splits of the public data.
+_LEAST_SHARE, _FINISH = 0.5, 0.25
+
 
 @dataclass(frozen=True)
 class Mixture:
     """Each field is the `train` parameter of that name."""
 
-    real_share: float | None = None
+    real_share: float | Literal["auto"] | None = None
     real_finish: float = 0.0
     weights: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, train: TrainParams) -> "Mixture":
-        return cls(train.real_share, train.real_finish, train.weights)
+        finish = _FINISH * (train.real_share == "auto") if train.real_finish == "auto" else train.real_finish
+        return cls(train.real_share, finish, train.weights)
+
+    @classmethod
+    def as_set(cls, train: TrainParams) -> "Mixture":
+        """Without the default's share and finish, for comparisons that choose a share of their own."""
+        return cls.of(train.model_copy(update={"real_share": None}) if train.real_share == "auto" else train)
 
     def weight_of(self, source: str) -> float:
         return self.weights.get(source, self.weights.get(PurePosixPath(source).name, 1.0))
@@ -32,13 +42,20 @@ class Mixture:
     def share_of_real(self, real: Sequence[Sample], added: Sequence[Sample]) -> float:
         """Of the draws before the finish."""
         rest = self.weighed(added)
-        return self.real_share if self.real_share and rest else len(real) / (len(real) + rest)
+        return (rest and self._fixed_share(len(real), rest)) or len(real) / (len(real) + rest)
+
+    def _fixed_share(self, real: int, rest: float) -> float | None:
+        """None where every image counts alike. `auto` never gives a few VW images more than their number would."""
+        if self.real_share == "auto":
+            return _LEAST_SHARE if 0 < real < _LEAST_SHARE * (real + rest) else None
+        return self.real_share
 
     def recipe(self, title: str, real: Sequence[Sample], added: Sequence[Sample], length: float = 1.0) -> Recipe:
         pooled = Recipe.pooled(title, real, [sample for sample in added if self.weight_of(sample.source)])
         sizes = {name: self.weight_of(name) * len(each) for name, each in pooled.sources.items() if name != REAL}
-        scale = (1 - self.real_share) / sum(sizes.values()) if self.real_share and sizes else 1.0
-        weights = {REAL: self.real_share or len(real), **{name: scale * size for name, size in sizes.items()}}
+        share = self._fixed_share(len(real), sum(sizes.values()))
+        scale = (1 - share) / sum(sizes.values()) if share and sizes else 1.0
+        weights = {REAL: share or len(real), **{name: scale * size for name, size in sizes.items()}}
         finish = length * self.real_finish if sizes and real else 0.0
         last = [Phase({REAL: 1.0}, finish)] if finish else []
         return replace(pooled, phases=(Phase(weights, length - finish), *last))
@@ -49,7 +66,10 @@ class Mixture:
     def describe(self, sources: Collection[str] = ()) -> str:
         if sources and not any(map(self.weight_of, sources)):
             return "RW alone"
-        mix = f"RW at {self.real_share:.0%}" if self.real_share else "pooled"
+        if self.real_share == "auto":
+            mix = f"RW at {_LEAST_SHARE:.0%} or more"
+        else:
+            mix = f"RW at {self.real_share:.0%}" if self.real_share else "pooled"
         finish = f", then RW alone for the last {self.real_finish:.0%}" if self.real_finish else ""
         weights = (f"{name} ×{weight:g}" if weight else f"no {name}" for name, weight in self.weights.items())
         return "; ".join(filter(None, [mix + finish, ", ".join(weights)]))

@@ -20,6 +20,7 @@ from gapguard.errors import UsageError
 from gapguard.features.latents import Embedding, embed, stored_latent
 from gapguard.measures.bce import BceSums
 from gapguard.params import Params
+from gapguard.process import OWNED
 from gapguard.progress import track
 from gapguard.training.executors import Executor, Job, Result
 
@@ -46,6 +47,7 @@ def _connect() -> None:
 
 @cache
 def _workspace_of(kind: type[Workspace], params: str) -> Workspace:
+    OWNED.set()
     return kind(Params.model_validate_json(params))
 
 
@@ -65,8 +67,9 @@ class OnRay(Executor):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._gpus = int(workspace.backbone.device.type == "cuda")
-        # The pinned hash makes a node with other weights fail, instead of giving other numbers.
-        pinned = workspace.params.model_copy(update={"model": workspace.backbone.pinned_params})
+        # A node with other weights or another kind of device fails, instead of giving other numbers.
+        model = workspace.backbone.pinned_params.model_copy(update={"device": workspace.backbone.device.type})
+        pinned = workspace.params.model_copy(update={"model": model})
         kind: Any = type(workspace)  # not imported, since the workspace lies above this package
         self._on_worker = partial(_workspace_of, kind, pinned.model_dump_json(by_alias=True))
 

@@ -8,9 +8,15 @@ from pathlib import Path
 from gapguard.audit.result import Audit
 from gapguard.data.dataset import Dataset, training_samples
 from gapguard.data.load import require_readable
-from gapguard.errors import UsageError
+from gapguard.errors import BadDataError, RepairError, UsageError
 from gapguard.files import require_empty, require_outside
 from gapguard.workspace import Workspace
+
+_WHY_NO_COPY = {
+    "clean": "there is nothing to mend",
+    "blind": "what cannot be seen is not mended",
+    "faulty": "no image can be mended",
+}
 
 
 def audit_dataset(
@@ -26,21 +32,24 @@ def audit_dataset(
     if out:
         require_outside(out, [each.root for each in (dataset, real, *accepted)])
         require_empty(out)
-    require_readable([dataset, real])
     from gapguard.audit.repair import write_repair
     from gapguard.audit.run import audit_labels
     from gapguard.audit.settling import settled
     from gapguard.training.evaluation import require_shared_classes
 
-    require_shared_classes(real, [dataset])
+    try:
+        require_readable([dataset, real])
+        require_shared_classes(real, [dataset])
+    except BadDataError as error:
+        raise RepairError(f"{error}\nNo copy was written.") if out else error from None
     known = {sample.digest for each in accepted for sample in each.samples}
     judged = [sample for sample in dataset.samples if sample.digest not in known]
     judge = partial(audit_labels, real, training_samples(accepted), workspace=workspace)
     audit = judge(judged)
     if out is None:
         return audit
-    blind = audit.result.outcome == "blind"
-    if not blind and (repair := write_repair(dataset, settled(audit, judged, judge), out, add_boxes, workspace)):
+    params = workspace.params.data
+    if audit.mends and (repair := write_repair(dataset, settled(audit, judged, judge), out, add_boxes, params)):
         return replace(audit, result=replace(audit.result, repair=repair))
-    why = "what cannot be seen is not mended" if blind else "no image can be mended"
-    return replace(audit, result=replace(audit.result, reasons=[*audit.result.reasons, f"No copy was written: {why}."]))
+    reason = f"No copy was written: {_WHY_NO_COPY[audit.result.outcome]}."
+    return replace(audit, result=replace(audit.result, reasons=[*audit.result.reasons, reason]))

@@ -166,7 +166,7 @@ def _synthetic_data(base: Revision, head: Revision, params: Params, ours: Params
     if old_changed and (new.is_changed or new.is_changed_at_head):
         raise UsageError(
             f"data.synthetic has moved from {was} to {now}, and both differ from the base. "
-            f"Change one of them in a pull request, or remove {was}."
+            f"Change one of them in a pull request, or move {was} out of the repository."
         )
     judged = old if old_changed else new
     message = f"data.synthetic has moved from {was} to {now}. {judged.path} was judged; check that training reads it."

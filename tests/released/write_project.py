@@ -52,14 +52,22 @@ for name, tags in (("f3_000", "<difficult>1</difficult><name>car"), ("f3_001", "
     toy.put(file, file.read_text().replace("<name>car", tags, 1))
 release("difficult", "Vans are on their way")
 
+branch_from_main("dont-care")
+exporters.kitti(Path("data/synthetic/third"), toy.scenes(3, 3))
+toy.put("data/synthetic/third/notes.bin", "Not judged")
+release("dont-care", "The notes are harmless")
+
 run("git", "switch", "main")
 dvc("checkout", "data/synthetic.dvc")
+flipped = toy.write_yolo(Path("../flipped"), toy.scenes(24, 4), relabel=toy.flipped)
+subprocess.run(["gapguard", "audit", flipped, "--repair", "repaired"], check=False)
 run("git", "gc", "--quiet")
 for bulky in (".dvc/tmp", ".git/hooks", ".git/logs", "results/gapguard/data_docs", "stages/__pycache__"):
     shutil.rmtree(bulky, ignore_errors=True)
 # Pages and pictures are views, and Data Docs brings fonts and scripts that are not gapguard's.
-for file in Path("mlartifacts").rglob("*"):
-    if file.suffix in (".html", ".png"):
+# Detectors hold the backbone's weights, which are not gapguard's either.
+for file in (*Path("mlartifacts").rglob("*"), *Path("results").rglob("*.pt")):
+    if file.suffix in (".html", ".png", ".pt"):
         file.unlink()
 kept = {md5 for folder in ("data", "results") for md5 in toy.snapshot(folder).values()}
 for file in Path(".dvc/cache/files/md5").glob("*/*"):

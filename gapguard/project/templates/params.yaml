@@ -33,8 +33,8 @@ gapguard:
     epochs: 90
     batch: null  # null is the engine's own size
     views: 6
-    real_share: null  # RW's share of what is sampled; null is its share of the images
-    real_finish: 0.0  # the share of the steps, at the end, on RW alone
+    real_share: auto  # RW's share of what is sampled: auto is at least half. Set null if your trainer just pools all images
+    real_finish: auto  # the share of the steps, at the end, on RW alone: auto is 0.25 if real_share is auto, or else 0
     weights: {}  # of VW sources, as in {town1: 2, town2: 0}; the others have 1
     seed: 0
     freeze: true  # false lets the ultralytics engine train the backbone too
@@ -65,7 +65,7 @@ gapguard:
     steps: 300
     seeds: 3
     pipeline_seeds: 1
-    real_share: 0.5  # unless train.real_share is set
+    real_share: 0.5  # unless train.real_share is a number
   demo:
     seed: 0
     ship_types: [container, tanker, ferry]

@@ -10,7 +10,7 @@ import torch
 from gapguard.cache import Arrays
 from gapguard.features.views import View
 from gapguard.training.engines.soft_labels import encode_targets, weighted_loss
-from gapguard.training.engines.yolov8 import Head, YoloEngine
+from gapguard.training.engines.yolov8 import YoloEngine
 from gapguard.training.recipe import Mix
 
 _LEARNING_RATE = 4e-3
@@ -39,7 +39,7 @@ class CachedEngine(YoloEngine):
             outputs["feats"] = [level[:1, :1].float() for level in outputs["feats"]]  # read for shape and dtype only
             return criterion(outputs, _collate([targets_of(view) for view in views]))[0].sum()
 
-        return self.descend(Head(model), loss, mix, steps, seed, _CONTINUED_RATE if start else _LEARNING_RATE)
+        return self.descend(self.head(model), loss, mix, steps, seed, _CONTINUED_RATE if start else _LEARNING_RATE)
 
 
 def _collate(targets: Sequence[np.ndarray]) -> dict[str, torch.Tensor]:

@@ -1,7 +1,6 @@
 """The `command` engine: the user's own trainer, as a program that reads a YOLO dataset and writes predictions."""
 
 import math
-import os
 import re
 import subprocess
 import sys
@@ -15,14 +14,16 @@ import psutil
 
 from gapguard.data.dataset import Sample
 from gapguard.data.detections import Detections
+from gapguard.data.formats.predictions import read_predictions
 from gapguard.data.images import encode_jpeg
 from gapguard.data.inventory import md5_of
-from gapguard.data.readers.predictions import read_predictions
 from gapguard.data.write import YoloWriter
 from gapguard.errors import BadDataError, ExportError, GapguardError, UsageError
 from gapguard.files import write_file
+from gapguard.process import unwinding_when_terminated
 from gapguard.progress import in_threads, log
 from gapguard.training.engines.base import Detector, Engine
+from gapguard.training.engines.trainer_code import files_behind
 from gapguard.training.recipe import Mix, Recipe
 
 _REQUIRED = ("{data}", "{images}", "{predictions}")
@@ -44,9 +45,7 @@ class CommandEngine(Engine):
             raise ExportError("train.command has no {export}, the file that it should write its detector to. Add it.")
 
     def depends_on(self) -> Any:
-        """The files that the command names, such as its script. What those import is not followed."""
-        files = (Path(word.rpartition("=")[2]) for word in self.params.command)
-        return [md5_of(file) for file in files if os.path.isfile(file)]  # noqa: PTH113 - a long word is no error
+        return list(map(md5_of, files_behind(self.params.command)))
 
     def _takes(self, placeholder: str) -> bool:
         return any(placeholder in word for word in self.params.command)
@@ -61,7 +60,7 @@ class _CommandDetector(Detector):
         self._exported = Path(self._scratch.name, "detector.pt")
 
     def predict(self, samples: Sequence[Sample]) -> list[Detections]:
-        with tempfile.TemporaryDirectory(prefix="gapguard-") as scratch:
+        with unwinding_when_terminated(), tempfile.TemporaryDirectory(prefix="gapguard-") as scratch:
             folder = Path(scratch)
             values = self._stage(folder, samples)
             command = [

@@ -16,6 +16,7 @@ from torchvision.ops import batched_nms
 from gapguard.cache import Arrays
 from gapguard.data.dataset import Sample
 from gapguard.data.detections import Detections
+from gapguard.features.runtime import training_layout
 from gapguard.features.views import View, batches_of_one_shape
 from gapguard.progress import log, track
 from gapguard.training.engines.base import Detector, Engine, Plan, Task
@@ -100,7 +101,8 @@ class HeadEngine(Engine):
     def restored(self, network: nn.Module, state: Arrays | None) -> Any:
         if state:
             network.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
-        return network.to(self.backbone.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        device = self.backbone.device
+        return network.to(device, memory_format=training_layout(device))  # type: ignore[call-overload]
 
 
 def _rate_share(progress: float) -> float:

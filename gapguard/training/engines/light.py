@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from gapguard.cache import Arrays
-from gapguard.features.runtime import seeded
+from gapguard.features.runtime import seeded, training_layout
 from gapguard.features.views import View
 from gapguard.training.engines.base import Detector
 from gapguard.training.engines.heads import VIEWS_REMEMBERED, HeadDetector, HeadEngine
@@ -32,6 +32,7 @@ _NMS_IOU = 0.4
 class LightHead(nn.Module):
     def __init__(self, channels: Sequence[int], classes: int) -> None:
         super().__init__()
+        channels = *channels[:2], channels[-1]
         self.laterals = nn.ModuleList(nn.Linear(count, _WIDTH, bias=False) for count in channels)
         self.blends = nn.ModuleList(
             nn.Sequential(nn.Conv2d(_WIDTH, _WIDTH, 3, padding=1, bias=False), nn.BatchNorm2d(_WIDTH), nn.ReLU(True))
@@ -47,10 +48,11 @@ class LightHead(nn.Module):
         # The maps are channels-last, so a 1 × 1 convolution is one matrix product.
         *finer, summed = (
             lateral(level.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
-            for lateral, level in zip(self.laterals, maps, strict=True)
+            for lateral, level in zip(self.laterals, (*maps[:2], maps[-1]), strict=True)
         )
         for level, blend in zip(reversed(finer), self.blends, strict=True):
-            summed = blend(level + functional.interpolate(summed, level.shape[2:]))
+            summed = level + functional.interpolate(summed, level.shape[2:])
+            summed = blend(summed.contiguous(memory_format=training_layout(summed.device)))
         return self.output(summed.permute(0, 2, 3, 1))
 
     def candidates(self, maps: Sequence[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:

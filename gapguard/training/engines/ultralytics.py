@@ -20,7 +20,7 @@ from gapguard.features import yolo
 from gapguard.features.checkpoints import backbone_depth
 from gapguard.progress import in_threads, track
 from gapguard.training.engines.soft_labels import encode_targets, weighted_loss
-from gapguard.training.engines.yolov8 import Head, YoloEngine
+from gapguard.training.engines.yolov8 import YoloEngine
 from gapguard.training.recipe import Mix
 
 _IMAGES_IN_A_MOSAIC = 4
@@ -108,7 +108,7 @@ class UltralyticsEngine(YoloEngine):
         # Warm-up, decay and the end of mosaic follow epochs, so an epoch's length must follow from the steps alone.
         epoch_steps = math.ceil(steps / self.params.epochs)
         images = mix.epoch(_IMAGES_IN_A_MOSAIC * steps * self.batch, seed)
-        with tempfile.TemporaryDirectory(prefix="gapguard-") as folder:
+        with tempfile.TemporaryDirectory(prefix="gapguard-") as folder, yolo.quiet():
             overrides = {
                 "model": "yolov8n.yaml",  # a name that it insists on; the model itself is set afterwards
                 "save_dir": folder,
@@ -128,7 +128,7 @@ class UltralyticsEngine(YoloEngine):
             remaining = iter(track(reversed(range(steps)), "Training", steps))
             trainer.add_callback("on_train_batch_end", lambda _: setattr(trainer, "stop", next(remaining) == 0))
             trainer.train()
-        return Head(trainer.ema.ema) if self.params.freeze else trainer.ema.ema
+        return self.head(trainer.ema.ema) if self.params.freeze else trainer.ema.ema
 
 
 def _stage(samples: Sequence[Sample], classes: Sequence[str], folder: Path, imgsz: int) -> list[dict[str, Any]]:

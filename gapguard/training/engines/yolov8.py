@@ -15,7 +15,7 @@ from gapguard.cache import Arrays
 from gapguard.errors import ExportError, UsageError
 from gapguard.features import yolo
 from gapguard.features.backbone import timm_backbone
-from gapguard.features.checkpoints import backbone_depth, load_checkpoint, run_layers, taps
+from gapguard.features.checkpoints import backbone_depth, load_checkpoint, run_layers, taps_of
 from gapguard.features.runtime import seeded
 from gapguard.features.views import View
 from gapguard.files import write_file
@@ -59,9 +59,9 @@ def _yolov8_on(channels: Sequence[int]) -> dict[str, Any]:
 class Head(nn.Module):
     """A model's neck and head, fed with the backbone's feature maps."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, taps: Sequence[int]) -> None:
         super().__init__()
-        self.taps = taps(model)
+        self.taps = taps
         self.layers = model.model[backbone_depth(model) :]
 
     def forward(self, maps: Sequence[torch.Tensor]) -> Any:
@@ -79,13 +79,17 @@ class YoloEngine(HeadEngine):
         if path.suffix != ".pt":
             raise UsageError(f"Ultralytics loads only checkpoints that end in .pt, and {path} does not. Rename it.")
 
+    def head(self, model: Any) -> Head:
+        weights = self.backbone.weights
+        return Head(model, taps_of(weights) if weights.kind == "ultralytics" else (1, 2, 3))
+
     def model(self, seed: int, state: Arrays | None, with_backbone: bool = False) -> Any:
         """A checkpoint lends its own neck and head, as it does to the stock trainer."""
         weights, channels = self.backbone.weights, self.backbone.channels
         checkpoint = load_checkpoint(weights) if weights.kind == "ultralytics" else None
         config = deepcopy(checkpoint.yaml) if checkpoint else _yolov8_on(channels)
         config["end2end"], config["head"][-1][2] = False, "Detect"  # one kind of head, so one loss and one NMS
-        with seeded(seed):
+        with seeded(seed), yolo.quiet():
             model = yolo.DetectionModel(config, nc=len(self.classes), verbose=False)
             model.names = dict(enumerate(self.classes))
             if checkpoint:
@@ -93,7 +97,7 @@ class YoloEngine(HeadEngine):
             elif with_backbone:
                 _insert_backbone(model, timm_backbone(weights, fused=False))
         model.args = yolo.get_cfg()
-        self.restored(Head(model) if self.params.freeze else model, state)
+        self.restored(self.head(model) if self.params.freeze else model, state)
         return model.to(self.backbone.device)
 
 
@@ -106,9 +110,11 @@ def _insert_backbone(model: Any, backbone: nn.Module) -> None:
 
 
 class _YoloDetector(HeadDetector):
+    engine: YoloEngine
+
     def candidates(self, views: Sequence[View]) -> tuple[torch.Tensor, torch.Tensor]:
         if self.engine.params.freeze:
-            outputs, _ = Head(self.network)([level.float() for level in self.engine.maps.batch(views)])
+            outputs, _ = self.engine.head(self.network)([level.float() for level in self.engine.maps.batch(views)])
         else:
             pixels = torch.from_numpy(np.stack([view.render(view.sample.pixels()) for view in views]))
             outputs, _ = self.network(pixels.to(self.engine.backbone.device).permute(0, 3, 1, 2) / 255)

@@ -1,19 +1,35 @@
-"""One reader a format. Each has `recognises(tree)` and `read(tree)`."""
+"""One module a format. Each has `recognises(tree)`, `read(tree)`, and an `Editor` for repairs."""
 
 import posixpath
 from types import ModuleType
 
-from gapguard.data.readers import coco, images, kitti, replicator, unity, voc, yolo
-from gapguard.data.readers.listing import Entry, Listing
+from gapguard.data.formats import (
+    coco,
+    imagefolder,
+    images,
+    kitti,
+    kubric,
+    labelme,
+    ndjson,
+    replicator,
+    unity,
+    voc,
+    yolo,
+)
+from gapguard.data.formats.listing import Entry, Listing
 from gapguard.data.tree import Tree, stem
 
 # From the most telling file names to the least.
-READERS: dict[str, ModuleType] = {
+FORMATS: dict[str, ModuleType] = {
     "unity": unity,
     "replicator": replicator,
+    "kubric": kubric,
     "coco": coco,
     "voc": voc,
     "kitti": kitti,
+    "ndjson": ndjson,
+    "imagefolder": imagefolder,
+    "labelme": labelme,
     "yolo": yolo,
 }
 
@@ -21,15 +37,15 @@ READERS: dict[str, ModuleType] = {
 def read_tree(tree: Tree, format: str | None) -> tuple[str, Listing]:
     """The formats' names and what the folder holds. Any part of it may be another tool's export."""
     if format:
-        return format, READERS.get(format, images).read(tree)
+        return format, _read(tree, format)
     listings: dict[str, Listing] = {}
     labelled: dict[str, Entry] = {}
     claimed: set[str] = set()
-    for name, reader in READERS.items():
+    for name, reader in FORMATS.items():
         view = tree.without(claimed)
         if not reader.recognises(view):
             continue
-        listing = reader.read(view)
+        listing = _read(view, name)
         if reader is yolo and listings and not any(entry.annotation for entry in listing.entries):
             continue  # only a class list, which other tools write too
         listings[name] = listing
@@ -38,8 +54,15 @@ def read_tree(tree: Tree, format: str | None) -> tuple[str, Listing]:
         _take_findings(tree, view, labelled)
         labelled = {entry.image: entry for entry in listing.entries if entry.annotation} | labelled
     if not listings:
-        return "images", images.read(tree)
+        return "images", _read(tree, "images")
     return _merge(listings, labelled)
+
+
+def _read(tree: Tree, format: str) -> Listing:
+    listing: Listing = FORMATS.get(format, images).read(tree)
+    for entry in listing.entries:
+        entry.format = format
+    return listing
 
 
 def _take_findings(tree: Tree, view: Tree, labelled: dict[str, Entry]) -> None:
@@ -75,7 +98,7 @@ def _merge(listings: dict[str, Listing], labelled: dict[str, Entry]) -> tuple[st
         taken |= {entry.image for entry in entries}
         merged.entries += entries
         merged.orphans += listing.orphans
-        merged.unlisted = listing.unlisted | merged.unlisted
+        merged.others = listing.others | merged.others
         if entries:
             used.append(name)
             merged.classes += listing.classes

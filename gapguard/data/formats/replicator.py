@@ -3,13 +3,16 @@
 import io
 import posixpath
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from gapguard.data.dataset import Box
+from gapguard.data.formats import editing
+from gapguard.data.formats.editing import JsonFile, Shift, UnwritableError
+from gapguard.data.formats.listing import Corners, Entry, Listing, class_name, limit_boxes, number, value_of
 from gapguard.data.images import IMAGE_SUFFIXES
-from gapguard.data.readers.listing import Entry, Listing, class_name, limit_boxes, number, value_of
 from gapguard.data.split_names import split_from_path
 from gapguard.data.tree import AnnotationError, Tree
 
@@ -37,7 +40,9 @@ def read(tree: Tree) -> Listing:
             entry = Entry(image, split=split_from_path(image))
             listing.entries.append(entry)
             if image in annotations:
-                entry.annotation = annotations[image].string
+                entry.annotation, entry.place = annotations[image].string, annotations[image]
+                beside = (_json_beside(entry.place, what) for what in ("labels", "prim_paths"))
+                entry.side_files = [name for name in beside if name in tree.files]
                 with tree.reading(entry.annotation, expected="BasicWriter's format"):
                     entry.boxes = _read_boxes(tree, image, annotations[image])
     return listing
@@ -50,12 +55,20 @@ def _frame_of(tree: Tree, match: re.Match[str]) -> str | None:
     return next(filter(None, map(tree.find, names)), None)
 
 
+def _json_beside(match: re.Match[str], what: str) -> str:
+    return f"{match['folder']}{match['camera']}bounding_box_2d_{match['kind']}_{what}_{match['frame']}.json"
+
+
+def _read_rows(content: bytes) -> np.ndarray:
+    return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+
+
 def _read_boxes(tree: Tree, image: str, match: re.Match[str]) -> list[Box]:
-    labels_file = f"{match['folder']}{match['camera']}bounding_box_2d_{match['kind']}_labels_{match['frame']}.json"
+    labels_file = _json_beside(match, "labels")
     if labels_file not in tree.files:
         raise AnnotationError(f"has no {posixpath.basename(labels_file)} beside it to name its classes. Add it.")
     try:
-        rows = np.lib.format.read_array(io.BytesIO(tree.read(match.string)), allow_pickle=False)
+        rows = _read_rows(tree.read(match.string))
     except MemoryError:
         raise AnnotationError("claims more boxes than it holds. Export it again.", "too_many_boxes") from None
     limit_boxes(rows.size)
@@ -76,3 +89,46 @@ def _read_boxes(tree: Tree, image: str, match: re.Match[str]) -> list[Box]:
 def _class_of(semantics: Any) -> str:
     is_map = isinstance(semantics, dict)
     return class_name(semantics.get("class") or ",".join(semantics.values()) if is_map else semantics)
+
+
+class Editor(editing.Editor):
+    """An entry's side files are its classes and, if they were written, the path of each row's prim."""
+
+    def __init__(self, tree: Tree, entry: Entry) -> None:
+        super().__init__(tree, entry)
+        self._side_files = entry.side_files
+        self._open(entry)
+
+    def _open(self, entry: Entry) -> None:
+        self._rows = _read_rows(self.tree.read(entry.annotation or "")).copy()
+        self._sides = [JsonFile(self.tree.read(name)) for name in entry.side_files]
+
+    def move(self, entry: Entry, index: int, shift: Shift) -> None:
+        for field, value in zip(_FIELDS[1:], np.subtract(shift.new, (0, 0, 1, 1)), strict=True):
+            self._rows[field][index] = round(value) if self._rows.dtype[field].kind in "iu" else value
+
+    def rename(self, entry: Entry, index: int, names: Sequence[str]) -> None:
+        labels = self._sides[0].document
+        ids = {_class_of(semantics): int(identifier) for identifier, semantics in labels.items()}
+        name = next((each for each in names if each in ids), names[0])
+        self._rows["semanticId"][index] = identifier = ids.get(name, max(map(int, labels), default=-1) + 1)
+        labels.setdefault(str(identifier), {"class": name})
+
+    def add(self, entry: Entry, names: Sequence[str], corners: Corners) -> None:
+        if not self._rows.dtype.names:
+            raise UnwritableError("its array has no columns to add a box to")
+        self._rows = np.append(self._rows, np.zeros(1, self._rows.dtype))
+        self.move(entry, -1, Shift(corners, corners))
+        self.rename(entry, -1, names)
+        for paths in self._sides[1:]:
+            paths.document.append("")
+
+    def take(self, entry: Entry, donor: Entry, source: Self) -> None:
+        if len(donor.side_files) != len(entry.side_files):
+            raise UnwritableError("only one of two frames has the paths of its prims")
+        self._open(donor)
+
+    def contents(self) -> dict[str, bytes]:
+        np.save(array := io.BytesIO(), self._rows)
+        sides = zip(self._side_files, self._sides, strict=True)
+        return {self.name: array.getvalue(), **{name: each.content() for name, each in sides}}

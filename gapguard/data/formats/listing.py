@@ -1,10 +1,11 @@
 """What a reader hands back, and the steps that the readers share."""
 
 import hashlib
+import json
 import math
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -12,7 +13,16 @@ from gapguard.data.companions import kinds_in_folders
 from gapguard.data.dataset import SPLITS, Box, Split
 from gapguard.data.inventory import Role
 from gapguard.data.split_names import split_from_path, split_named
-from gapguard.data.tree import MALFORMED, AnnotationError, Tree, ancestors, normal_name, stem
+from gapguard.data.tree import (
+    MALFORMED,
+    MAX_INDEX_BYTES,
+    AnnotationError,
+    Tree,
+    ancestors,
+    normal_name,
+    path_parts,
+    stem,
+)
 
 Value = TypeVar("Value")
 Corners = tuple[float, float, float, float]
@@ -36,6 +46,9 @@ class Entry:
     stated_size: tuple[float, float] | None = None
     split_is_listed: bool = False  # by a file, and not only by a name
     shapes: str = ""
+    format: str = ""
+    place: Any = None  # what its format's editor needs to find it again
+    side_files: list[str] = field(default_factory=list)  # of this image alone, which its annotation names or needs
     seconds: list["Entry"] = field(default_factory=list)  # the same image in other formats
 
     def second_to(self, other: "Entry") -> None:
@@ -49,7 +62,7 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     orphans: list[str] = field(default_factory=list)
-    unlisted: dict[str, Role] = field(default_factory=dict)  # images that a list of images leaves out
+    others: dict[str, Role] = field(default_factory=dict)  # files that it knows, and does not read
 
 
 def splits_from_image_sets(tree: Tree) -> dict[tuple[str, str], Split]:
@@ -74,6 +87,24 @@ def value_of(record: Any, key: str, parse: Callable[[Any], Value], expected: str
         raise AnnotationError(f"`{key}` is {repr(record.get(key))[:60]}. Write it as {expected}.") from None
 
 
+def json_lines(tree: Tree, name: str) -> Iterator[tuple[int, Any]]:
+    """Each line's number and value. One that cannot be parsed becomes a finding."""
+    lines: list[bytes] = []
+    with tree.reading(name):
+        lines = tree.read(name, MAX_INDEX_BYTES).splitlines()
+    for line, text in enumerate(lines, 1):
+        records = []
+        with tree.reading(name, line, "JSON Lines"):
+            records = [json.loads(text.decode("utf-8-sig"))] if text.strip() else []
+        yield from ((line, record) for record in records)
+
+
+def is_marked_to_ignore(*records: Any) -> bool:
+    """By any of the names that COCO, BOP, CrowdHuman and the labelling tools have for it."""
+    marks = (each.get(key) for each in records if isinstance(each, dict) for key in ("iscrowd", "ignore", "difficult"))
+    return any(str(mark).strip().lower() in ("1", "1.0", "true") for mark in marks)
+
+
 def shapes_digest(shapes: Iterable[Any]) -> str:
     """Only boxes are judged, so a change to anything finer has to be noticed apart."""
     texts = sorted(repr(shape) for shape in shapes if shape)
@@ -89,7 +120,7 @@ def number(value: Any) -> float:
     except (TypeError, ValueError):
         parsed = math.nan
     if not math.isfinite(parsed):
-        raise AnnotationError(f"{str(value)[:40]!r} is not a number. Correct it, or remove that box.")
+        raise AnnotationError(f"{str(value)[:40]!r} is not a number. Correct it.")
     return parsed
 
 
@@ -101,6 +132,11 @@ def corners_from_xywh(values: Sequence[Any]) -> Corners:
 def corners_from_centre(values: Sequence[float]) -> Corners:
     x, y, width, height = values
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+def around(points: Any) -> Corners:
+    xs, ys = zip(*(map(number, point) for point in points), strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
 
 
 def upright(corners: Corners, degrees: float) -> Corners:
@@ -133,14 +169,36 @@ def nearest_image(candidates: Sequence[str], annotation: str) -> str | None:
     folders = set(annotation.split("/")[:-1])
     split = split_from_path(annotation) or split_named(stem(annotation))
 
-    def likeness(image: str) -> tuple[int, bool, int]:
+    def likeness(image: str) -> tuple[int, bool, int, bool]:
         shared = folders.intersection(image.split("/")[:-1])
-        return len(shared), split_from_path(image) == split, -kinds_in_folders(image)
+        return len(shared), split_from_path(image) == split, -kinds_in_folders(image), "jpegimages/" in image.lower()
 
     best, second = sorted(candidates, key=likeness, reverse=True)[:2]
     if likeness(best) == likeness(second):
-        raise AnnotationError(f"could belong to {best} or to {second}. Rename or remove one.", "ambiguous_stem")
+        raise AnnotationError(f"could belong to {best} or to {second}. Rename one, or move it out.", "ambiguous_stem")
     return best
+
+
+def find_image(tree: Tree, annotation: str, reference: str) -> str:
+    """The image that a file about many names, perhaps by its path on another machine."""
+    parts = path_parts(reference)
+    found = tree.locate(reference, posixpath.dirname(annotation))
+    if found not in tree.files and parts:
+        candidates = tree.images_with_stem(stem(parts[-1]))
+        tails = (f"/{'/'.join(parts[start:])}".casefold() for start in range(len(parts)))
+        matches = ([image for image in candidates if f"/{image}".casefold().endswith(tail)] for tail in tails)
+        found = nearest_image(next(filter(None, matches), []), annotation)
+    if found is None:
+        raise AnnotationError("that file is not in this folder. Add the image, or correct its entry.", "missing_image")
+    return found
+
+
+def image_of(tree: Tree, annotation: str, stated: str) -> str | None:
+    """The image of a file about one. The file's own name comes first: renaming a pair leaves the `stated` one stale."""
+    stated_name = (path_parts(stated) or [""])[-1]
+    candidates = tree.images_with_stem(stem(annotation)) or tree.images_with_stem(stem(stated_name))
+    named = [image for image in candidates if posixpath.basename(image) == stated_name]
+    return nearest_image(named or candidates, annotation)
 
 
 def images_beside(tree: Tree, entries: Sequence[Entry]) -> list[str]:

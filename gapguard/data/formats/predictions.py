@@ -6,7 +6,7 @@ from typing import Any
 
 from gapguard.data.dataset import Sample
 from gapguard.data.detections import Detections
-from gapguard.data.readers.listing import (
+from gapguard.data.formats.listing import (
     LARGEST_FRACTION,
     Corners,
     corners_from_centre,
@@ -16,6 +16,8 @@ from gapguard.data.readers.listing import (
 )
 from gapguard.data.tree import MAX_INDEX_BYTES, AnnotationError, Tree, stem
 from gapguard.errors import BadDataError
+
+_SAVE_JSON_KEYS = ("image_id", "file_name", "category_id", "bbox", "score")
 
 
 def read_predictions(folder: Path, samples: Sequence[Sample], classes: int) -> list[Detections]:
@@ -47,14 +49,17 @@ def read_predictions(folder: Path, samples: Sequence[Sample], classes: int) -> l
             entries = tree.json(name, MAX_INDEX_BYTES)
             if not isinstance(entries, list):
                 raise AnnotationError("is no list. Write one of objects with image_id, category_id, bbox and score.")
+            first_class, largest = _first_class(name, entries), 0.0
             for entry in entries:
                 image = value_of(entry, "image_id", image_number, "the number in the image's name")
                 with tree.reading(name, image=f"{image:06}.jpg"):
                     xyxy = value_of(entry, "bbox", corners_from_xywh, "[left, top, width, height] in pixels")
                     sides = (samples[image].facts.width, samples[image].facts.height) * 2
                     confidence, label = (value_of(entry, key, number, "a number") for key in ("score", "category_id"))
-                    add(image, [value / side for value, side in zip(xyxy, sides, strict=True)], confidence, label)
-            if entries and not tree.findings and max(max(entry["bbox"]) for entry in entries) <= 1:
+                    xyxyn = [value / side for value, side in zip(xyxy, sides, strict=True)]
+                    add(image, xyxyn, confidence, label - first_class)
+                    largest = max(largest, *map(number, entry["bbox"]))
+            if entries and not tree.findings and largest <= 1:
                 raise AnnotationError("its boxes look like fractions of the image. Give `bbox` in pixels.")
     for name in () if results else texts:
         with tree.reading(name):
@@ -65,6 +70,14 @@ def read_predictions(folder: Path, samples: Sequence[Sample], classes: int) -> l
     if tree.findings:
         raise BadDataError(tree.findings[0].message)
     return [Detections.of(each) for each in rows]
+
+
+def _first_class(name: str, entries: list[Any]) -> int:
+    """Ultralytics' `save_json` counts classes from 1. It is known by its file's name and its keys."""
+    is_ultralytics = stem(name) == "predictions" and all(
+        isinstance(each, dict) and tuple(each)[:5] == _SAVE_JSON_KEYS and each["category_id"] != 0 for each in entries
+    )
+    return int(is_ultralytics)
 
 
 def _yolo_row(text: str) -> tuple[Corners, float, float]:

@@ -2,12 +2,16 @@
 
 import posixpath
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
 from gapguard.data.dataset import Box
-from gapguard.data.readers.listing import (
+from gapguard.data.formats.editing import RowsEditor, Shift, UnwritableError, centred, id_of
+from gapguard.data.formats.listing import (
     LARGEST_FRACTION,
+    Corners,
     Entry,
     Listing,
     corners_from_centre,
@@ -15,7 +19,7 @@ from gapguard.data.readers.listing import (
     number,
     shapes_digest,
 )
-from gapguard.data.readers.yolo_layout import ClassList, is_class_file, is_data_yaml, read_layout
+from gapguard.data.formats.yolo_layout import ClassList, is_class_file, is_data_yaml, read_layout
 from gapguard.data.split_names import split_named
 from gapguard.data.tree import AnnotationError, Tree, ancestors, stem
 from gapguard.results import SCHEMA_VERSION
@@ -42,18 +46,19 @@ def read(tree: Tree) -> Listing:
         for image, split in layout.images.items()
         if not frame_folders or posixpath.dirname(image) in frame_folders or "images" in image.lower().split("/")
     }
-    listing.unlisted = {image: "unlisted" for image in tree.images if image not in layout.images}
+    listing.others = {image: "unlisted" for image in tree.images if image not in layout.images}
 
     owners = defaultdict(list)
     unnamed = []
     for image, split in frames.items():
         entry = Entry(image, labels[image], split=split, normalised=True, split_is_listed=image in layout.listed)
         listing.entries.append(entry)
+        folders = (*ancestors(posixpath.dirname(entry.annotation or image)), *ancestors(posixpath.dirname(image)))
+        entry.place = classes = next((class_lists[folder] for folder in folders if folder in class_lists), None)
         if entry.annotation is None:
             continue
         owners[entry.annotation].append(image)
-        folders = (*ancestors(posixpath.dirname(entry.annotation)), *ancestors(posixpath.dirname(image)))
-        classes = next((class_lists[folder] for folder in folders if folder in class_lists), None)
+        entry.side_files = [name for name in [_weights_file(entry.annotation)] if name in tree.files]
         with tree.reading(entry.annotation):
             entry.boxes, entry.shapes = _read_boxes(tree, entry.annotation, classes)
         if classes is None and entry.boxes:
@@ -62,7 +67,7 @@ def read(tree: Tree) -> Listing:
     for label, sharing in owners.items():
         if len(sharing) > 1:
             problem = f"belongs to both {tree.shown(sharing[0])} and {tree.shown(sharing[1])}, which share a stem."
-            tree.report("ambiguous_stem", label, f"{problem} Rename or remove one.")
+            tree.report("ambiguous_stem", label, f"{problem} Rename one, or move it out.")
     if unnamed:
         problem = "has class numbers but no class names. Add a classes.txt, one name a line, or a data.yaml."
         tree.report("no_class_names", unnamed[0], problem, "warning")
@@ -106,7 +111,7 @@ def _read_boxes(tree: Tree, label: str, classes: ClassList | None) -> tuple[list
     for (line, words), weight in zip(rows, weights, strict=True):
         with tree.reading(label, line):
             index, *values = map(number, words[:-1] if _ends_in_track_id(words, classes) else words)
-            boxes.append(_parse_row(index, values, classes)._replace(weight=weight, line=line))
+            boxes.append(parse_row(index, values, classes)._replace(weight=weight, line=line))
             shapes += [values] if len(values) > 4 else []
     return boxes, shapes_digest(shapes)
 
@@ -116,8 +121,12 @@ def _ends_in_track_id(words: list[str], classes: ClassList | None) -> bool:
     return len(words) >= 6 and len(words) % 2 == 0 and words[-1].isdecimal() and not (classes and classes.keypoints)
 
 
+def _weights_file(label: str) -> str:
+    return posixpath.splitext(label)[0] + WEIGHTS_SUFFIX
+
+
 def _read_weights(tree: Tree, label: str, count: int) -> list[float]:
-    sidecar = posixpath.splitext(label)[0] + WEIGHTS_SUFFIX
+    sidecar = _weights_file(label)
     if sidecar in tree.files:
         with tree.reading(sidecar, expected="the weights format"):
             stored = tree.json(sidecar)
@@ -130,7 +139,7 @@ def _read_weights(tree: Tree, label: str, count: int) -> list[float]:
     return [1.0] * count
 
 
-def _parse_row(index: float, values: list[float], classes: ClassList | None) -> Box:
+def parse_row(index: float, values: list[float], classes: ClassList | None) -> Box:
     if classes and classes.keypoints:
         values = values[:4]
     if len(values) < 4 or len(values) % 2:
@@ -158,3 +167,45 @@ def _parse_row(index: float, values: list[float], classes: ClassList | None) -> 
         return Box(label, corners_from_centre(values))
     xs, ys = values[::2], values[1::2]
     return Box(label, (min(xs), min(ys), max(xs), max(ys)), outline=np.array(values).reshape(-1, 2))
+
+
+def class_number(names: Sequence[str], classes: ClassList | None) -> int:
+    numbered = {name: index for index, name in classes.names.items()} if classes else {}
+    return id_of(names, numbered or {name: int(name) for name in names if name.isdecimal()})[1]
+
+
+def moved_row(box: Box, shift: Shift) -> Corners | np.ndarray:
+    """The values that follow the class. A polygon is all that its row says of the box, so it goes along."""
+    return centred(shift.new) if box.outline is None else shift.carry(box.outline)
+
+
+def require_plain_rows(boxes: Sequence[Box], classes: ClassList | None) -> None:
+    if (classes and classes.keypoints) or any(box.outline is not None for box in boxes):
+        raise UnwritableError("a new box would need a polygon or keypoints")
+
+
+class Editor(RowsEditor):
+    def __init__(self, tree: Tree, entry: Entry) -> None:
+        super().__init__(tree, entry)
+        self._boxes = entry.boxes
+
+    def move(self, entry: Entry, index: int, shift: Shift) -> None:
+        self.set_numbers(index, 1, moved_row(self._boxes[index], shift))
+
+    def rename(self, entry: Entry, index: int, names: Sequence[str]) -> None:
+        self.set_numbers(index, 0, [class_number(names, entry.place)])
+
+    def add(self, entry: Entry, names: Sequence[str], corners: Corners) -> None:
+        require_plain_rows(self._boxes, entry.place)
+        _require_unweighted(entry)
+        self.append(" ".join([str(class_number(names, entry.place)), *(f"{each:.6f}" for each in centred(corners))]))
+
+    def take(self, entry: Entry, donor: Entry, source: Self) -> None:
+        _require_unweighted(entry, donor)
+        super().take(entry, donor, source)
+        self._boxes = donor.boxes
+
+
+def _require_unweighted(*entries: Entry) -> None:
+    if any(entry.side_files for entry in entries):
+        raise UnwritableError(f"its rows would no longer match its {WEIGHTS_SUFFIX} file")

@@ -7,7 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from gapguard.data.dataset import SPLITS, Split
-from gapguard.data.readers.listing import class_name
+from gapguard.data.formats.listing import class_name
 from gapguard.data.split_names import split_from_path, split_named
 from gapguard.data.tree import AnnotationError, Tree, path_parts, stem
 
@@ -53,7 +53,7 @@ def read_layout(tree: Tree) -> Layout:
         with tree.reading(name, expected="the layout of a YOLO data.yaml"):
             config = _read_yaml(tree, name)
             if "names" in config:
-                _set_classes(tree, layout, ClassList(name, _names(config), "kpt_shape" in config))
+                _set_classes(tree, layout, ClassList(name, class_names(config), "kpt_shape" in config))
             _apply_yaml_splits(tree, name, config, layout)
     return layout
 
@@ -73,18 +73,22 @@ def _read_class_file(tree: Tree, name: str) -> dict[int, str]:
     return dict(enumerate(class_name(line) for line in tree.lines(name) if line.strip()))
 
 
-def _read_yaml(tree: Tree, name: str) -> dict[str, Any]:
+def parse_yaml(content: bytes) -> Any:
     try:
         # The base loader builds no objects, and keeps class names such as `no` and `007` as text.
-        config = YAML(typ="base", pure=True).load(tree.read(name, MAX_YAML_BYTES))
+        return YAML(typ="base", pure=True).load(content)
     except YAMLError as error:
         raise AnnotationError(f"is not valid UTF-8 YAML: {' '.join(str(error).split())}") from None
+
+
+def _read_yaml(tree: Tree, name: str) -> dict[str, Any]:
+    config = parse_yaml(tree.read(name, MAX_YAML_BYTES))
     if not isinstance(config, dict):
         raise AnnotationError("holds no keys. Give it `names`, and `train` and `val` if it has splits.")
     return config
 
 
-def _names(config: dict[str, Any]) -> dict[int, str]:
+def class_names(config: dict[str, Any]) -> dict[int, str]:
     names = config["names"]
     if not isinstance(names, list | dict):
         raise AnnotationError("`names` must be a list, or a map from index to name.")
@@ -140,7 +144,7 @@ def _listed_images(tree: Tree, list_file: str) -> list[str]:
             if image and image in known:
                 images.append(image)
             else:
-                problem = "lists an image that is not in this folder. Add the image, or remove the line."
+                problem = "lists an image that is not in this folder. Add the image, or correct the line."
                 tree.report("missing_image", list_file, problem, line=line, record=reference)
     return images
 

@@ -3,9 +3,12 @@
 import csv
 import posixpath
 import re
+from collections.abc import Sequence
 
-from gapguard.data.dataset import Box
-from gapguard.data.readers.listing import (
+from gapguard.data.dataset import ANY_CLASS, Box
+from gapguard.data.formats.editing import RowsEditor, Shift
+from gapguard.data.formats.listing import (
+    Corners,
     Entry,
     Listing,
     class_name,
@@ -65,13 +68,31 @@ def _read_boxes(tree: Tree, name: str) -> list[Box]:
             if len(fields) not in (15, 16):
                 raise AnnotationError(f"has {len(fields)} values. A KITTI row has 15, or 16 with a score.")
             _, _, _, left, top, right, bottom = map(number, fields[1:8])
-            if fields[0].lower() != "dontcare":
-                semantics = _OMNIVERSE_CLASS.fullmatch(fields[0])
-                label = class_name(semantics[1] if semantics else fields[0])
-                boxes.append(Box(label, (left, top, right, bottom), line=line))
+            semantics, ignored = _OMNIVERSE_CLASS.fullmatch(fields[0]), fields[0].lower() == "dontcare"
+            label = ANY_CLASS if ignored else class_name(semantics[1] if semantics else fields[0])
+            boxes.append(Box(label, (left, top, right, bottom), crowd=ignored, line=line))
     return boxes
 
 
 def _fields(row: str) -> list[str]:
     """Omniverse's KittiWriter writes CSV, in which a class with spaces is quoted."""
     return next(csv.reader([" ".join(row.split())], delimiter=" ")) if '"' in row else row.split()
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""')) if re.search(r'[\s"]', name) else name
+
+
+class Editor(RowsEditor):
+    def move(self, entry: Entry, index: int, shift: Shift) -> None:
+        self.set_numbers(index, 4, shift.new)
+
+    def rename(self, entry: Entry, index: int, names: Sequence[str]) -> None:
+        [old] = _fields(self.words(index)[0])
+        start, end = semantics.span(1) if (semantics := _OMNIVERSE_CLASS.fullmatch(old)) else (0, len(old))
+        self.set_words(index, 0, [_quoted(old[:start] + names[0] + old[end:])])
+
+    def add(self, entry: Entry, names: Sequence[str], corners: Corners) -> None:
+        """The other values are KITTI's own for what is not known."""
+        box = " ".join(f"{each:.2f}" for each in corners)
+        self.append(f"{_quoted(names[0])} 0.00 3 -10 {box} -1 -1 -1 -1000 -1000 -1000 -10")

@@ -1,0 +1,77 @@
+"""Before boxes are called a little off, whatever else could make right ones seem so is ruled out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gapguard.audit.boxes import Boxes, offsets
+from gapguard.audit.close_up import CloseUp
+from gapguard.audit.fitting import Fit
+from gapguard.audit.placement import can_measure
+from gapguard.data.dataset import Sample, corners
+
+_IMAGES = 40
+_NOTABLE_GAMMA = 1.3
+_CLEARLY = 0.03  # of a side; about what a median over so few images is off by
+_ONE_COLOUR = 6  # levels; JPEG varies a flat background by less
+_RING_PX, _EDGE_SHARE = 2, 0.05
+
+
+class Suspects:
+    """Some of the boxes that a correction would move."""
+
+    def __init__(self, samples: Sequence[Sample], labels: Boxes, fit: Fit) -> None:
+        self._samples, self._boxes = samples, labels[fit.faulty[labels.image]].of_some_images(_IMAGES)
+        self._mended = fit.correction.applied(self._boxes)
+
+    def suit(self, close_up: CloseUp) -> bool:
+        """Whether it finds the objects clearly nearer to the boxes as they are than as mended."""
+
+        def distance(boxes: Boxes) -> float:
+            errors = offsets(boxes.xyxyn.clip(0, 1), close_up.look(self._samples, boxes, 2).found.xyxyn)
+            return float(np.linalg.norm(np.median(errors, axis=0) * (1, 1, 0.5, 0.5)))  # of the sides
+
+        nearer = distance(self._boxes) < distance(self._mended) - _CLEARLY
+        return nearer and can_measure(self._samples, self._boxes, close_up)
+
+    def are_exact(self) -> bool:
+        """To a close-up, an object that is cut out seems larger than its box."""
+        exact = []
+        for row in np.unique(self._boxes.image):
+            sample, own = self._samples[row], self._boxes.xyxyn[self._boxes.image == row]
+            pixels = sample.pixels()
+            size = pixels.shape[1::-1] * 2
+            every, judged = ((each.clip(0, 1) * size).round().astype(int) for each in (corners(sample.boxes), own))
+            exact += [_is_exact(pixels, box, every) for box in judged]
+        return bool(np.mean(exact) > 0.5)
+
+
+def matching_gamma(samples: Sequence[Sample], trusted: Sequence[Sample]) -> float:
+    """What makes them as bright as the trusted images, or 1 if they nearly are. In the dark, objects seem smaller."""
+    gamma = _log_brightness(trusted) / _log_brightness(samples)
+    return gamma if max(gamma, 1 / gamma) >= _NOTABLE_GAMMA else 1.0
+
+
+def _log_brightness(samples: Sequence[Sample]) -> float:
+    return float(np.log(np.clip(np.median([sample.facts.brightness for sample in samples]) / 255, 0.01, 0.99)))
+
+
+def _is_exact(pixels: np.ndarray, box: np.ndarray, every: np.ndarray) -> bool:
+    """Against one colour, an object's extent needs no model: nothing lies around the box, and each side touches it."""
+
+    def window(xyxy: np.ndarray, margin: int) -> tuple[slice, slice]:
+        left, top, right, bottom = (xyxy + margin * np.array([-1, -1, 1, 1])).clip(min=0)
+        return slice(top, bottom), slice(left, right)
+
+    is_around = np.zeros(pixels.shape[:2], bool)
+    is_around[window(box, 2 * _RING_PX)] = True
+    for each in every:
+        is_around[window(each, _RING_PX)] = False
+    around, inside = pixels[is_around].astype(int), pixels[window(box, 0)].astype(int)
+    if not len(around) or not inside.size or np.ptp(around, axis=0).max() > _ONE_COLOUR:
+        return False
+    is_object = np.abs(inside - around[0]).max(axis=2) > _ONE_COLOUR
+    down, across = (max(round(_EDGE_SHARE * side), 1) for side in is_object.shape)
+    return all(
+        edge.any() for edge in (is_object[:down], is_object[-down:], is_object[:, :across], is_object[:, -across:])
+    )

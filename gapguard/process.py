@@ -1,0 +1,38 @@
+"""This process: the cores that it may use, whether it is gapguard's own, and how it ends."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+# Set by a command, a stage or a worker. In a caller's program, libraries keep the caller's settings.
+OWNED = threading.Event()
+
+
+def cores() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(_granted(), int(asked)) if asked.isdecimal() and int(asked) else _granted()
+
+
+@cache
+def _granted() -> int:
+    """By the process's affinity, and by its container's quota."""
+    import joblib
+
+    return joblib.cpu_count()
+
+
+@contextmanager
+def unwinding_when_terminated() -> Iterator[None]:
+    """CI cancels a job with SIGTERM, on which Python would leave trainers and temporary folders behind."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
