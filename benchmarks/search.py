@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchmarks.harness import Row, cars, duration, empty_cache, gapguard, report, times
+from benchmarks.harness import POOLED, Row, cars, duration, empty_cache, gapguard, report, times
 
 
 def recipe() -> Iterator[Row]:
@@ -17,7 +17,7 @@ def recipe() -> Iterator[Row]:
         again = run("recipe", "--synthetic", "--set", "train.engine=light")
         confirmed = run("recipe", "--synthetic")
     with empty_cache():
-        pooled = run("train", "--add", "--no-compare")
+        pooled = run("train", "--add", "--no-compare", *(word for each in POOLED for word in ("--set", each)))
     beside = f"one `train`, {duration(pooled)}"
     yield Row("The search, confirmed on `light`", duration(search), beside, times(search / pooled), "300 s")
     yield Row("The same again", duration(again))

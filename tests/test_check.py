@@ -66,12 +66,9 @@ def added(accepted, release):
 )
 def test_broken_labels_are_blocked_and_named_before_any_trial(real, synthetic, params, relabel, cause, errors):
     result = api.check(real, write_yolo(Path("release"), scenes(90, 3), relabel=relabel), params, baseline=[synthetic])
-    assert (result.verdict, result.explanation.labels.widespread, result.trial) == ("block", [cause], None)
-    assert (result.cause, result.reasons[len(errors)]) == (
-        "contract" if errors else "labels",
-        *result.explanation.labels.describe(),
-    )
-    assert len(result.explanation.labels.suspects) >= 80
+    [fault] = result.audit.faults
+    assert (result.verdict, fault.kind, result.trial, len(fault.files) >= 80) == ("block", cause, None, True)
+    assert (result.cause, result.reasons[len(errors)]) == ("contract" if errors else "labels", fault.message)
     assert all(each.file.startswith("release") for each in result.explanation.files)
     assert codes(result.findings, "error") == errors
 

@@ -33,7 +33,8 @@ class Labels:
         self._label_folders = {}  # by the folder of the images
         for image, first in self.entries.items():
             for entry in (first, *first.seconds):
-                self._spellings[self.samples[image].source].update(box.label for box in entry.boxes)
+                if image in self.samples:
+                    self._spellings[self.samples[image].source].update(box.label for box in entry.boxes)
                 if entry.annotation:
                     self.by_file[entry.annotation].append(entry)
                     self._label_folders[entry.format, posixpath.dirname(image)] = posixpath.dirname(entry.annotation)

@@ -29,6 +29,10 @@ class Box(NamedTuple):
     outline: np.ndarray | None = None
     line: int = 0  # in the annotation file, where the format has lines
 
+    @property
+    def ignores_all(self) -> bool:
+        return self.crowd and self.label == ANY_CLASS
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -56,7 +60,7 @@ class Sample:
     @cached_property
     def digest(self) -> str:
         """Names the pixels and the boxes, whatever the file's name, format or class numbering."""
-        named = (box for box in self.boxes if box.label != ANY_CLASS)  # converters drop the others
+        named = (box for box in self.boxes if not box.ignores_all)  # converters drop the others
         boxes = [(box.label, [round(v, 5) + 0.0 for v in box.xyxyn], box.weight, box.crowd) for box in named]
         return digest(self.md5, sorted(boxes))
 

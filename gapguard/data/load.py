@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 from gapguard.cache import Cache
 from gapguard.data.companions import find_companions
-from gapguard.data.dataset import ANY_CLASS, Dataset, Sample
+from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.findings import Finding, condense, errors
 from gapguard.data.formats import read_tree
 from gapguard.data.formats.listing import Entry, Listing
@@ -103,7 +103,7 @@ def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache) -> Data
         )
     inventory = _take_inventory(tree, listing, samples, declared, roles)
     named = (renames.get(label, label) for label in listing.classes)
-    used = sorted({box.label for sample in samples for box in sample.boxes_as_written} - {ANY_CLASS})
+    used = sorted({box.label for sample in samples for box in sample.boxes_as_written if not box.ignores_all})
     return Dataset(
         name=tree.name,
         root=root,

@@ -112,7 +112,7 @@ def _crops(result: AuditResult, by_file: dict[str, Mend]) -> list[list[tuple[str
         galleries.append(
             [
                 (
-                    f"{mend.before.name}: {'mended' if mend.after else 'left out'}",
+                    f"{mend.before.name}: {'mended' if mend.after else 'set aside'}",
                     encode_jpeg(before_and_after(mend.before, mend.after, [xyxyn for _, xyxyn in mend.found]), 88),
                 )
                 for mend in mends[:: max(len(mends) // _CROPS_A_FAULT, 1)][:_CROPS_A_FAULT]

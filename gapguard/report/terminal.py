@@ -189,7 +189,6 @@ def show_audit(result: AuditResult) -> None:
         say((f"Files to look at ({len(files):,}; --report and --json list them all):", "bold"))
         for file in files[:_FILES_SHOWN]:
             say(f"  {file}")
-        say("Add --repair OUT for a mended copy.")
 
 
 def show_recipe(result: RecipeResult) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gapguard.data.dataset import ANY_CLASS, Sample, corners
+from gapguard.data.dataset import Sample, corners
 from gapguard.data.detections import Detections
 from gapguard.measures.boxes import areas, intersections, iou
 
@@ -64,7 +64,7 @@ def match(detections: Sequence[Detections], samples: Sequence[Sample], classes: 
     images, ordered, hits, ignored, found_at = [], [], [], [], []
     for image, (found, sample) in enumerate(zip(detections, samples, strict=True)):
         rows = found.rows
-        boxes = [box for box in sample.boxes if box.label in classes or (box.crowd and box.label == ANY_CLASS)]
+        boxes = [box for box in sample.boxes if box.label in classes or box.ignores_all]
         labels = np.array([classes.index(box.label) if box.label in classes else -1 for box in boxes], int)
         crowd = np.array([box.crowd for box in boxes], bool)
         np.add.at(objects[image], labels[~crowd], 1)

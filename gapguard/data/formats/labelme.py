@@ -26,25 +26,18 @@ from gapguard.data.formats.listing import (
     shapes_digest,
     value_of,
 )
-from gapguard.data.tree import Tree, stem
+from gapguard.data.tree import Tree
 
-_ITS_OWN_KEYS = re.compile(rb'"image(Path|Data)"\s*:')
+_KEYS = re.compile(rb'"(shapes|points|imagePath|imageData)"\s*:')
 _NO_AREA = ("point", "points", "line", "linestrip")
 
 Shape = dict[str, Any]
 
 
 def _annotation_files(tree: Tree) -> list[str]:
-    starts = ((name, tree.peek(name)) for name in tree.ending(".json"))
-    return [
-        name
-        for name, start in starts
-        if _ITS_OWN_KEYS.search(start) or (b'"shapes"' in start and (b'"flags"' in start or _has_image(tree, name)))
-    ]
-
-
-def _has_image(tree: Tree, name: str) -> bool:
-    return bool(tree.images_with_stem(stem(name)))
+    """Where the keys are sorted, the embedded image comes before the shapes."""
+    keys = {name: set(_KEYS.findall(tree.peek(name))) for name in tree.ending(".json")}
+    return [name for name, found in keys.items() if b"imageData" in found or found > {b"shapes"}]
 
 
 def recognises(tree: Tree) -> bool:
