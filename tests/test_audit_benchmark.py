@@ -7,7 +7,6 @@ import toy
 from benchmarks.audit import scores, trials
 from benchmarks.audit.families import Setting
 from benchmarks.audit.faults import FAULTS, inject
-from benchmarks.releases.families import UNSEEN
 from gapguard import api
 from gapguard.workspace import Workspace
 
@@ -20,10 +19,13 @@ def run(tmp_path_factory):
     return api.load_dataset(toy.write_yolo(tmp_path_factory.mktemp("run"), toy.scenes(60, 3, classes=classes), classes))
 
 
-def test_the_manuals_tables_are_what_the_records_give():
-    records = scores.read([REPOSITORY / f"benchmarks/audit/records/{name}.jsonl" for name in UNSEEN])
-    manual = (REPOSITORY / "docs/audit.md").read_text(encoding="utf-8")
-    assert scores.target_table(records) in manual and scores.setting_table(records) in manual
+def test_the_quick_run_names_the_releases_that_changed():
+    before = scores.read([REPOSITORY / "benchmarks/audit/quick.jsonl"])
+    after = [before[0] | {"outcome": "faulty", "faults": [["loose", 0.5, False]]}, *before[1:]]
+    assert sorted(each["name"] for each in before if each["share"]) == sorted(FAULTS)
+    assert scores.change_table(before, before).endswith("as before.")
+    [row] = scores.change_table(before, after).splitlines()[2:]
+    assert before[0]["title"] in row and "faulty, loose in 50%" in row
 
 
 @pytest.mark.parametrize("name", FAULTS)

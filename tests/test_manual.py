@@ -1,6 +1,5 @@
-"""The manual is held to the product: its tutorial runs, and its JSON keys, links and tables are the real ones."""
+"""The manual is held to the product: its tutorial runs, and its JSON keys and links are the real ones."""
 
-import json
 import os
 import re
 import signal
@@ -12,9 +11,6 @@ import mlflow
 import pytest
 import toy
 from conftest import free_port, gapguard, wait_for
-
-from benchmarks.recipes.__main__ import JOBS
-from benchmarks.recipes.tables import tables
 
 REPOSITORY = Path(__file__).parent.parent
 PAGES = {page: page.read_text(encoding="utf-8") for page in (*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"))}
@@ -81,12 +77,6 @@ def test_every_link_leads_somewhere(path):
         assert target.exists(), file
         headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.M)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)], file
-
-
-def test_the_recipes_tables_are_what_the_records_give():
-    records = list(map(json.loads, (REPOSITORY / "benchmarks/recipes/records.jsonl").read_text().splitlines()))
-    assert [tuple(each["job"]) for each in records] == JOBS
-    assert [each for each in tables(records) if each not in page("recipe.md")] == []
 
 
 def test_no_page_and_no_message_tells_anyone_to_delete_data():

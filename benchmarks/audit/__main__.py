@@ -1,6 +1,7 @@
 """How well the audit finds, names and mends label faults, beside cleanlab's ObjectLab. docs/audit.md has the method."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +9,14 @@ import typer
 
 from benchmarks.audit import scores
 from benchmarks.audit.families import Family
-from benchmarks.audit.trials import record, trials
+from benchmarks.audit.trials import QUICK_FAMILIES, Trial, quick_trials, record, trials
 from benchmarks.releases.families import DEVELOPMENT, UNSEEN
 from gapguard.cli.options import command
 from gapguard.errors import UsageError
 from gapguard.progress import log
 from gapguard.results import SCHEMA_VERSION, plain
+
+_QUICK_RECORDS = Path(__file__).parent / "quick.jsonl"
 
 app = typer.Typer(add_completion=False, help=__doc__)
 
@@ -28,14 +31,27 @@ def run(
     """Audit the releases that the records lack."""
     if family not in DEVELOPMENT + UNSEEN:
         raise UsageError(f"There is no family '{family}'. Choose from {', '.join(DEVELOPMENT + UNSEEN)}.")
-    done = {each["title"] for each in scores.read([out])} if out.exists() else set()
     data = Family(family)
-    for trial in trials(data):
-        if only in trial.title and trial.title not in done:
-            found = {"schema_version": SCHEMA_VERSION, "title": trial.title, **record(data, trial)}
-            with out.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(plain(found), separators=(",", ":")) + "\n")
-            log.info(f"{trial.title}: {found['outcome']}")
+    _run(data, (trial for trial in trials(data) if only in trial.title), out, retrain=True)
+
+
+@app.command()
+@command
+def quick(out: Annotated[Path, typer.Argument(metavar="FILE", help="The records to make, or to go on with.")]) -> None:
+    """Audit a fixed few releases of the development families, and print those that differ from quick.jsonl."""
+    for data in map(Family, QUICK_FAMILIES):
+        _run(data, quick_trials(data), out, retrain=False)
+    records = scores.read([out])
+    print(scores.target_table(records), scores.change_table(scores.read([_QUICK_RECORDS]), records), sep="\n\n")
+
+
+def _run(data: Family, wanted: Iterable[Trial], out: Path, retrain: bool) -> None:
+    done = {each["title"] for each in scores.read([out])} if out.exists() else set()
+    for trial in (trial for trial in wanted if trial.title not in done):
+        found = {"schema_version": SCHEMA_VERSION, "title": trial.title, **record(data, trial, retrain)}
+        with out.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(plain(found), separators=(",", ":")) + "\n")
+        log.info(f"{trial.title}: {found['outcome']}")
 
 
 @app.command()

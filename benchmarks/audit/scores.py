@@ -96,3 +96,14 @@ def fault_table(records: Records) -> str:
         iou = _mean(_faulty(own), "iou") if fault.geometric else ""
         rows.append([name, *counts, str(len(_named(own))), iou, _mean(own, "auroc"), _mean(own, "peer_auroc")])
     return table(["Fault", "Every image", "A quarter", "Named", "IoU", "AUROC", "ObjectLab's"], rows)
+
+
+def change_table(before: Records, after: Records) -> str:
+    def found(record: dict[str, Any]) -> str:
+        faults = "".join(f", {kind} in {share:.0%}" for kind, share, _ in record["faults"])
+        return f"{record['outcome']}{faults}; {record['touched']} touched"
+
+    old = {each["title"]: found(each) for each in before}
+    rows = [[each["title"], old.get(each["title"], "–"), found(each)] for each in after]
+    changed = [row for row in rows if row[1] != row[2]]
+    return table(["Release", "Before", "Now"], changed) if changed else f"All {len(after)} releases are as before."

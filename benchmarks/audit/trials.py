@@ -24,6 +24,9 @@ from gapguard.training.recipe import Recipe
 SHARES = (1.0, 0.25)
 RETRAINED = ("1.8 times too large", "shifted by a fifth", "50% cut off", "2/3 of the resolution", "drifting to a whole")
 
+QUICK_FAMILIES = ("cars", "demo")
+
+_CLEAN_APART = 3
 _CHANGED_IOU = 0.9
 _MIN_CLASS_SHARE = 0.1
 _SEEDS = 3
@@ -50,12 +53,23 @@ def trials(family: Family) -> Iterator[Trial]:
             yield Trial(name, share, fit[(number // 3 + part) % len(fit)][(number + 2 * part) % 3])
 
 
+def quick_trials(family: Family) -> Iterator[Trial]:
+    """Each fault once, on one of the two families, at alternating shares; and every third clean release."""
+    every, names = list(trials(family)), list(FAULTS)
+    yield from [trial for trial in every if not trial.share][::_CLEAN_APART]
+    for trial in (trial for trial in every if trial.share):
+        number = names.index(trial.name)
+        home = "demo" if FAULTS[trial.name].needs_classes else QUICK_FAMILIES[number // 2 % 2]
+        if home == family.name and trial.share == SHARES[(number + number // 4) % 2]:
+            yield trial
+
+
 def _classes(samples: Sequence[Sample]) -> list[str]:
     counts = Counter(box.label for sample in samples for box in sample.objects)
     return [label for label, count in counts.most_common() if count >= _MIN_CLASS_SHARE * counts.total()]
 
 
-def record(family: Family, trial: Trial) -> dict[str, Any]:
+def record(family: Family, trial: Trial, retrain: bool = True) -> dict[str, Any]:
     truth = release = trial.setting.release
     if trial.share:
         release = inject(FAULTS[trial.name], truth, trial.share, _classes(truth))
@@ -87,7 +101,7 @@ def record(family: Family, trial: Trial) -> dict[str, Any]:
         found["auroc"] = round(roc_auc_score(bad, [scores[sample.file] for sample in release]), 4)
         peers = (_object_lab(release, audit, sorted(family.real.classes), boost) for boost in (1, 1.7))
         found["peer_auroc"] = round(max(roc_auc_score(bad, -each) for each in peers), 4)
-    if trial.share == 1 and trial.name in RETRAINED:
+    if retrain and trial.share == 1 and trial.name in RETRAINED:
         found["f1"] = _f1(family, [truth, release, list(filter(None, mended))])
     return found
 
