@@ -8,29 +8,26 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from gapguard.audit.result import AuditResult
 from gapguard.cache import cache_home
 from gapguard.data.contract import Validation, validate_dataset
 from gapguard.data.dataset import Box, Dataset, Sample, training_samples
 from gapguard.data.detections import Detections
 from gapguard.data.findings import Finding
-from gapguard.data.load import load_folder, require_readable
+from gapguard.data.load import require_readable
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import require_empty, require_outside
-from gapguard.gate.result import CheckResult
 from gapguard.measures.values import Measure
 from gapguard.params import Method, Params, load_params
+from gapguard.report.results import AuditResult, CheckResult
 from gapguard.results import to_json
 from gapguard.search.recipe_result import RecipeResult
 from gapguard.training.engines.base import Detector, Engine
-from gapguard.training.mixture import Mixture
 from gapguard.training.recipe import Recipe
 from gapguard.workspace import Source, Workspace
 
@@ -222,7 +219,7 @@ def audit(
     from gapguard.workflows.audit import audit_dataset
 
     out = Path(repair) if repair else None
-    return audit_dataset(workspace.load(dataset), real, accepted, workspace, out, add_boxes).result
+    return audit_dataset(workspace.load(dataset), real, accepted, workspace, out, add_boxes)[0]
 
 
 def check(
@@ -235,22 +232,9 @@ def check(
     trial: bool = True,
 ) -> CheckResult:
     """Judge a release that is added to the accepted VW data or, with `replaces`, takes its place."""
-    workspace = Workspace(params)
-    real, accepted = workspace.load(real, real=True), [workspace.load(source) for source in baseline]
-    if not isinstance(release, Dataset):
-        release = load_folder(Path(release), params.data, workspace.cache, is_release=True)
-    # Images are told apart by identity, so a dataset that is given twice needs images of its own.
-    release = release.with_samples(replace(sample) for sample in release.samples)
-    from gapguard.gate.advice import Options
-    from gapguard.gate.check import check_release
-    from gapguard.gate.release import Release
+    from gapguard.workflows.check import check_folders
 
-    folders = ["--real", str(real.root), *(word for each in accepted for word in ("--baseline", str(each.root)))]
-    options = Options(
-        [*folders, "--release", str(release.root), *["--replaces"] * replaces], [str(release.root), *folders]
-    )
-    candidate = [release] if replaces else [*accepted, release]
-    return check_release(real, Release(accepted, candidate), workspace, trial, options, Mixture.of(params.train))
+    return check_folders(real, release, baseline, params, replaces, trial)
 
 
 def check_base(
@@ -259,7 +243,7 @@ def check_base(
     """Judge the VW data of the project in the current folder against a Git revision's, by that revision's rules."""
     from gapguard.workflows.base_check import check_against_base
 
-    return check_against_base(revision, params_file, overrides, trial)
+    return check_against_base(revision, load_params(params_file, overrides), params_file, overrides, trial)
 
 
 def study(

@@ -1,10 +1,12 @@
 """A size-limited disk cache of arrays that processes can share."""
 
+import hashlib
 import os
 import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,13 @@ _REVISION = 2
 def cache_home() -> Path:
     """Outside the repository, so that a pull request cannot plant entries."""
     return Path(os.environ.get("GAPGUARD_CACHE_DIR") or platformdirs.user_cache_dir("gapguard")).resolve()
+
+
+@cache
+def code_digest() -> str:
+    """For the key of a result that depends on too much of gapguard to list."""
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 class Cache:

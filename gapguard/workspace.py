@@ -1,14 +1,13 @@
-"""The parameters, cache, backbone and executor of one run: built once, and passed down."""
+"""The parameters, cache and backbone of one run: built once, and passed down."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gapguard.cache import Cache
-from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.dataset import Dataset
 from gapguard.data.load import load_folder, require_readable
 from gapguard.data.split import ensure_split
 from gapguard.params import Params
@@ -17,8 +16,6 @@ from gapguard.params import Params
 if TYPE_CHECKING:
     from gapguard.features.backbone import Backbone
     from gapguard.features.feature_maps import FeatureMaps
-    from gapguard.features.latents import Embedding
-    from gapguard.training.executors import Executor
 
 Source = Dataset | Path | str
 
@@ -48,16 +45,3 @@ class Workspace:
         from gapguard.features.feature_maps import FeatureMaps
 
         return FeatureMaps(self.backbone)
-
-    @cached_property
-    def executor(self) -> Executor:
-        if self.params.compute.engine == "ray":
-            from gapguard.training.on_ray import OnRay
-
-            return OnRay(self)
-        from gapguard.training.executors import Executor
-
-        return Executor(self)
-
-    def embed(self, samples: Sequence[Sample]) -> Embedding:
-        return self.executor.embed(samples)

@@ -7,7 +7,7 @@ import surface
 
 from gapguard import api
 from gapguard.project.setup import Setup
-from gapguard.workflows.history import History
+from gapguard.report.history_result import History
 
 RESULTS = {
     "audit": api.AuditResult,

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -13,6 +14,7 @@ from toy import flipped, put, scenes, write_yolo
 from gapguard import api
 from gapguard.audit.boxes import Boxes
 from gapguard.audit.close_up import CloseUp
+from gapguard.audit.faults import FAULTS
 from gapguard.data.dataset import corners
 from gapguard.measures.boxes import iou
 from gapguard.training.experiment import Experiment
@@ -151,6 +153,17 @@ def test_what_cannot_be_seen_is_blind_and_is_neither_blocked_nor_mended(real, sy
     assert (result.exit_code, result.json["outcome"], result.json["faults"]) == (0, "blind", [])
     assert not Path("out").exists() and "not judged" in result.json["reasons"][0]
     assert api.check(real, "release", params, trial=False).verdict == "warn"
+
+
+def test_a_new_fault_is_one_record(real, synthetic, params, monkeypatch):
+    """The manual's example."""
+    manual = (Path(__file__).parent.parent / "docs/architecture.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], module := {})
+    monkeypatch.setattr("gapguard.audit.run.FAULTS", (*FAULTS, *module["FAULTS"]))
+    bad = release(lambda boxes: [*boxes, ("car", 0, 0, 96, 64)], slice(None, None, 12))
+    result = api.audit("release", real, params, baseline=[synthetic], repair="out")
+    assert [(each.kind, set(each.files)) for each in result.faults] == [("whole_frame", bad)]
+    assert "the fault is 'whole frame'" in result.reasons[0] and result.repair.left_out == 5
 
 
 def test_copies_of_one_wrong_image_are_no_systematic_fault(real, synthetic, params):

@@ -13,6 +13,7 @@ from toy import put, scenes, write_yolo
 from gapguard import api
 from gapguard.gate.release import Release
 from gapguard.gate.trial import too_small_to_see
+from gapguard.report.trial_text import describe_doubt
 
 # Its detectors find fewer objects as RW's share falls, and as images from a folder named "poor" take up the draws.
 PLUGIN = """
@@ -167,7 +168,7 @@ def test_a_part_of_a_release_leaves_the_other_sources_as_they_were():
 def test_boxes_too_small_to_see_blind_the_trial_and_name_a_size_that_shows_them(real):
     val = api.load_dataset(real).split("val")
     assert too_small_to_see(val, 96) is None
-    assert too_small_to_see(val, 32).endswith("Raise model.imgsz to 64.")
+    assert describe_doubt(too_small_to_see(val, 32)).endswith("Raise model.imgsz to 64.")
 
 
 def test_the_trial_follows_the_recipe_but_tries_a_source_without_weight(real):

@@ -10,8 +10,8 @@ from sklearn.linear_model import Ridge
 from gapguard.audit import close_up
 from gapguard.audit.boxes import Boxes, displaced, offsets, paired_iou
 from gapguard.audit.fitting import Noise, Sightings, best_fit
-from gapguard.audit.wording import describe_move
 from gapguard.measures.boxes import iou
+from gapguard.report.audit_text import describe_move
 
 IMAGES, ASPECT = 200, 16 / 9
 FRAMES = [SimpleNamespace(facts=SimpleNamespace(width=160, height=90))] * IMAGES

@@ -101,7 +101,7 @@ def test_a_ray_task_gets_the_drivers_kind_of_device():
     from gapguard.training.on_ray import OnRay
 
     workspace = Workspace(quick())
-    assert json.loads(OnRay(workspace)._on_worker.args[1])["model"]["device"] == workspace.backbone.device.type
+    assert json.loads(OnRay(workspace)._on_worker.args[0])["model"]["device"] == workspace.backbone.device.type
 
 
 def test_the_mlflow_plugin_holds_whichever_is_imported_first():

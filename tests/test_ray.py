@@ -15,6 +15,7 @@ from conftest import backbone_of, quick
 
 from gapguard import api
 from gapguard.features.latents import embed
+from gapguard.training.compute import embed_images
 from gapguard.training.engines.light import LightEngine
 from gapguard.workspace import Workspace
 
@@ -52,7 +53,7 @@ def test_ray_matches_the_local_engine_even_when_a_worker_is_killed(
     killed = []
     killer = threading.Thread(target=kill_a_busy_worker, args=(fresh_cache, killed), daemon=True)
     killer.start()
-    on_ray = Workspace(quick("compute.engine=ray")).embed(samples)
+    on_ray = embed_images(samples, Workspace(quick("compute.engine=ray")))
     assert killed
     small = ["study.amounts=[10]", "study.seeds=1", "study.steps=30"]
     study_on_ray = api.study(real, synthetic, quick(*small, "compute.engine=ray"), methods=["mixup"])
@@ -85,12 +86,13 @@ import sys, time, ray
 from concurrent.futures import ThreadPoolExecutor
 from ray.cluster_utils import Cluster
 from gapguard import api
+from gapguard.training.compute import executor_for
 from gapguard.workspace import Workspace
 
 node = {"node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
 cluster = Cluster(initialize_head=True, connect=True, head_node_args={"num_cpus": 0, **node})
 workspace = Workspace(api.load_params(None, [*sys.argv[3:], "compute.engine=ray"]))
-executor, samples = workspace.executor, workspace.load(sys.argv[2]).samples
+executor, samples = executor_for(workspace), workspace.load(sys.argv[2]).samples
 workspace.backbone.channels
 work = {
     "embed": lambda: len(executor.embed(samples).vectors) == len(samples),

@@ -18,10 +18,10 @@ from toy import HEIGHT, WIDTH, pixel_boxes, put, scenes
 
 from gapguard import api
 from gapguard.audit.mending import moved_to, relabelled, with_labels_of
-from gapguard.audit.repair import write_repair
-from gapguard.audit.result import Audit, AuditResult, Mend
+from gapguard.audit.result import Audit, AuditSummary, Mend
 from gapguard.data.dataset import corners
 from gapguard.errors import RepairError
+from gapguard.repair.copy import write_repair
 
 ASIDE, SIZE = ".gapguard-set-aside", np.array([WIDTH, HEIGHT] * 2)
 OTHER = {"car": "bus", "bus": "car"}
@@ -52,7 +52,7 @@ def repair(afters, root="set", params=None, out="out"):
         else Mend(sample, sample, after, "y_flipped", [])
         for sample, after in afters(dataset.samples).items()
     }
-    result = write_repair(dataset, Audit(AuditResult("faulty", []), mends), Path(out), True, params.data)
+    result = write_repair(dataset, Audit(AuditSummary("faulty"), mends), Path(out), True, params.data)
     return result, result and json.loads(Path(result.changes).read_text())
 
 

@@ -7,8 +7,8 @@ import toy
 
 from gapguard import api
 from gapguard.audit.mending import relabelled
-from gapguard.audit.result import Audit, AuditResult, Fault, Mend, SourceAudit
-from gapguard.audit.settling import settled
+from gapguard.audit.result import Audit, AuditSummary, Diagnosis, JudgedSource, Mend
+from gapguard.repair.settling import settled
 
 
 @pytest.fixture
@@ -17,14 +17,14 @@ def samples():
 
 
 def faulty(kind, afters, inherited=False):
-    fault = Fault(kind, "release", 1.0, None, [each.file for each in afters], "", inherited)
+    fault = Diagnosis(kind, "release", 1.0, None, [each.file for each in afters], inherited)
     mends = {each.file: Mend(each, each, after, kind, []) for each, after in afters.items()}
-    return Audit(AuditResult("faulty", [], [fault]), mends)
+    return Audit(AuditSummary("faulty", [fault]), mends)
 
 
 def sound(kept, blindness=None):
     outcome = "blind" if blindness else "clean"
-    return Audit(AuditResult(outcome, [], sources=[SourceAudit("release", len(kept), 0, outcome, blindness)]))
+    return Audit(AuditSummary(outcome, sources=[JudgedSource("release", len(kept), 0, outcome, blindness)]))
 
 
 def test_a_fault_that_shows_only_after_the_first_mend_is_mended_too(samples):
@@ -38,7 +38,7 @@ def test_a_fault_that_shows_only_after_the_first_mend_is_mended_too(samples):
     audit = settled(faulty("loose", moved), samples, judge)
 
     assert seen == [list(moved.values()), list(moved.values())[1:]]
-    assert [fault.kind for fault in audit.result.faults] == ["loose", "hidden"]
+    assert [fault.kind for fault in audit.summary.faults] == ["loose", "hidden"]
     assert [(mend.before, mend.after) for mend in audit.mends.values()] == list((moved | {samples[0]: None}).items())
 
 

@@ -1,14 +1,19 @@
+import re
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from gapguard.audit.result import AuditSummary
 from gapguard.data.findings import Finding
-from gapguard.gate.looks import LOOKS, TAIL, TrialRule, outcome_of
+from gapguard.gate.rounds import ROUNDS, TAIL, TrialRule, outcome_of
+from gapguard.gate.rules import RULES, decide
+from gapguard.gate.stages import Stages
 from gapguard.gate.trial import images_needed
-from gapguard.gate.verdict import Stages, decide
+from gapguard.gate.trial_result import SmallBoxes
 from gapguard.params import GateParams
 from gapguard.scoring.comparison import Change, compare
 from gapguard.scoring.matching import Matches, f1_of, score
@@ -56,7 +61,7 @@ def test_the_verdict_table(finding, rule, flagged, excess_below, outcome, stress
     ],
 )
 def test_the_audits_part_in_the_verdict(audited, inherited, outcome, verdict):
-    audit = SimpleNamespace(outcome=audited, faults=[SimpleNamespace(inherited=each) for each in inherited])
+    audit = AuditSummary(audited, [SimpleNamespace(inherited=each) for each in inherited])
     assert decide(Stages(audit=audit, trial=tried(outcome))).verdict == verdict
 
 
@@ -75,9 +80,15 @@ def test_the_audits_part_in_the_verdict(audited, inherited, outcome, verdict):
     ],
 )
 def test_each_cause(code, mislabelled, outcome, amount, expected):
-    audit = SimpleNamespace(outcome="faulty", faults=[SimpleNamespace(inherited=False)]) if mislabelled else None
+    audit = AuditSummary("faulty", [SimpleNamespace(inherited=False)]) if mislabelled else None
     findings = [Finding(code, "error", "", ())] if code else []
-    assert decide(Stages(findings, audit, trial=tried(outcome, amount=amount)))[:2] == expected
+    rule = decide(Stages(findings, audit, trial=tried(outcome, amount=amount)))
+    assert (rule.verdict, rule.cause) == expected
+
+
+def test_the_manuals_table_has_the_verdict_of_each_rule_in_order():
+    manual = (Path(__file__).parent.parent / "docs/gate.md").read_text(encoding="utf-8")
+    assert re.findall(r"\| (block|warn|pass) \|$", manual, re.M) == [*(rule.verdict for rule in RULES), "pass"]
 
 
 @pytest.mark.parametrize(
@@ -118,41 +129,41 @@ def detected(confidence, labels):
     return Matches(np.arange(len(labels)), labels, confidence, hit, ~hit, objects)
 
 
-def last_look(before, after, labels, **options):
+def last_round(before, after, labels, **options):
     """Each side's confidences are by seed and image."""
 
     def sides(seeds):
         return tuple([detected(each, labels) for each in side[:seeds]] for side in (before, after))
 
-    return TrialRule(np.arange(len(labels)), ["car", "bus", "van"], GateParams()).last_look(sides, **options)
+    return TrialRule(np.arange(len(labels)), ["car", "bus", "van"], GateParams()).last_round(sides, **options)
 
 
 @pytest.mark.parametrize(
     ("classes", "loss", "error", "most"), [(1, 0, "harm", 5), (1, 0.03, "clear", 5), (3, 0, "harm", 10)]
 )
-def test_the_error_rate_holds_over_both_looks(classes, loss, error, most, monkeypatch):
+def test_the_error_rate_holds_over_both_rounds(classes, loss, error, most, monkeypatch):
     """The noise is so large that the limit on the drop protects nothing. The classes share a second 5%."""
     monkeypatch.setattr("gapguard.scoring.comparison._RESAMPLES", 200)
     random, labels, runs = np.random.default_rng(0), np.arange(90) % classes, 1000
     f1 = 2 / 3 - loss  # at confidence 0.5, half of each object counts as found
     centre = 0.2 + 0.6 * f1 / (2 - f1)
-    looks = []
+    rounds = []
     for _ in range(runs):
         noise = sum(
             random.uniform(-1, 1, shape) * size for shape, size in (((8, 1), 0.06), (90, 0.16), ((8, 90), 0.04))
         )
-        looks.append(last_look(np.full((8, 90), 0.5), centre + noise, labels))
-    assert {look.seeds for look in looks} == set(LOOKS)
-    errors = sum(look.outcome == error for look in looks)
+        rounds.append(last_round(np.full((8, 90), 0.5), centre + noise, labels))
+    assert {last.seeds for last in rounds} == set(ROUNDS)
+    errors = sum(last.outcome == error for last in rounds)
     assert errors and binomtest(errors, runs, most / 100, alternative="greater").pvalue > 0.05
 
 
 def test_f1_is_reported_at_one_threshold_and_judged_over_many():
     labels = np.zeros(60, int)
     before = np.tile(np.where(np.arange(60) < 20, 0.51, 0.9), (8, 1))
-    look = last_look(before, before - 0.02, labels)
-    assert look.overall.f1_candidate == pytest.approx(score(detected(before[0] - 0.02, labels)).f1) == 0.8
-    assert (look.overall.delta, look.outcome) == (pytest.approx(-0.2), "clear")
+    last = last_round(before, before - 0.02, labels)
+    assert last.overall.f1_candidate == pytest.approx(score(detected(before[0] - 0.02, labels)).f1) == 0.8
+    assert (last.overall.delta, last.outcome) == (pytest.approx(-0.2), "clear")
 
 
 @pytest.mark.parametrize(
@@ -165,18 +176,18 @@ def test_f1_is_reported_at_one_threshold_and_judged_over_many():
         ([0, 6, 0, 0, 0, 0, 0, 0], 8, "clear"),
     ],
 )
-def test_a_rare_class_gets_a_verdict_and_a_second_look_of_its_own(lost_by_seed, seeds, outcome):
+def test_a_rare_class_gets_a_verdict_and_a_second_round_of_its_own(lost_by_seed, seeds, outcome):
     labels = (np.arange(2000) < 30).astype(int)
     after = np.array([np.where(np.arange(2000) < lost, 0.1, 0.9) for lost in lost_by_seed])
-    look = last_look(np.full((8, 2000), 0.9), after, labels)
-    assert (look.overall.outcome, look.seeds, look.outcome) == ("clear", seeds, outcome)
+    last = last_round(np.full((8, 2000), 0.9), after, labels)
+    assert (last.overall.outcome, last.seeds, last.outcome) == ("clear", seeds, outcome)
 
 
-@pytest.mark.parametrize(("confidence", "blindness"), [(0.1, None), (0.9, "The boxes are too small.")])
+@pytest.mark.parametrize(("confidence", "blindness"), [(0.1, None), (0.9, SmallBoxes(4, 640))])
 def test_a_blind_trial_neither_clears_nor_blocks(confidence, blindness):
     for after in (0.0, confidence):
-        look = last_look(np.full((8, 40), confidence), np.full((8, 40), after), np.zeros(40, int), blindness=blindness)
-        assert (look.outcome, look.seeds, bool(look.blindness)) == ("inconclusive", LOOKS[0], True)
+        last = last_round(np.full((8, 40), confidence), np.full((8, 40), after), np.zeros(40, int), blindness=blindness)
+        assert (last.outcome, last.seeds, bool(last.blindness)) == ("inconclusive", ROUNDS[0], True)
 
 
 def test_a_small_val_split_says_how_many_images_would_do():

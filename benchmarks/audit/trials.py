@@ -75,7 +75,7 @@ def record(family: Family, trial: Trial, retrain: bool = True) -> dict[str, Any]
         release = inject(FAULTS[trial.name], truth, trial.share, _classes(truth))
     started = time.process_time()
     audit = audit_labels(family.real, trial.setting.accepted, release, family.workspace)
-    result = audit.result
+    result = audit.summary
     found = {
         "name": trial.name,
         "share": trial.share,

@@ -16,6 +16,7 @@ from gapguard.files import new_folder
 from gapguard.gate.release import Release
 from gapguard.gate.trial import too_small_to_see
 from gapguard.params import Method, Params
+from gapguard.report.trial_text import describe_doubt
 from gapguard.results import digest
 from gapguard.training.evaluation import require_shared_classes
 
@@ -88,7 +89,7 @@ class Family:
         if not all(has_objects(self.real.split(split)) for split in SPLITS):
             raise UsageError(f"{self.real.name} needs labelled train, val and test splits. Add the missing one.")
         if blindness := too_small_to_see(self.real.split("val"), self.params.model.imgsz):
-            raise UsageError(blindness)
+            raise UsageError(describe_doubt(blindness))
         if (count := len(self.synthetic.split("train"))) < _FEWEST_IMAGES:
             raise UsageError(f"{self.synthetic.name} has {count} training images. Give at least {_FEWEST_IMAGES}.")
         if len({each.root.name for each in self.inputs[2:]}) < len(self.inputs[2:]):

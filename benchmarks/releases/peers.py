@@ -19,6 +19,7 @@ from gapguard.features.latents import embed_objects
 from gapguard.features.views import View, batches_of_one_shape
 from gapguard.gate.check import trend_of
 from gapguard.measures.catalogue import BETWEEN_SETS, PAIRWISE
+from gapguard.training.compute import executor_for
 from gapguard.workspace import Workspace
 
 _FINEST_STRIDE = 8
@@ -27,7 +28,7 @@ _FINEST_STRIDE = 8
 def measure(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
     release, real, val = family.release(job.release), family.real.split("train"), family.real.split("val")
     levels = _levels(list(dict.fromkeys([*real, *release.before, *release.after, *val])), workspace.backbone)
-    trend = trend_of(family.real, release, workspace)
+    trend = trend_of(family.real, release, executor_for(workspace).embed, workspace.params)
 
     def objects(samples: Sequence[Sample]) -> np.ndarray:
         return embed_objects(samples, workspace.backbone)[0]

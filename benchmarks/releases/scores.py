@@ -12,7 +12,8 @@ from benchmarks.releases.catalogue import BASELINE
 from benchmarks.releases.families import UNSEEN
 from benchmarks.releases.records import Job, Kind, Records
 from benchmarks.releases.verdicts import stages_of
-from gapguard.gate.verdict import VERDICTS, Decision, decide
+from gapguard.gate.rules import VERDICTS, Rule, decide
+from gapguard.report.rule_text import words_for
 
 GATE = "The gate"
 HARMFUL = -0.05  # a change in F1 below this
@@ -36,9 +37,9 @@ class Results:
     records: Records
     truth: np.ndarray
     broken: np.ndarray
-    decisions: list[Decision]
-    at_a_set_share: list[Decision]  # for a team that has set train.real_share, and so has no question of amount
-    after_repair: dict[str, Decision]
+    decisions: list[Rule]
+    at_a_set_share: list[Rule]  # for a team that has set train.real_share, and so has no question of amount
+    after_repair: dict[str, Rule]
     predictors: dict[str, Predictions]
 
     @classmethod
@@ -117,7 +118,7 @@ def _groups(families: Sequence[Results]) -> dict[str, Sequence[Results]]:
 def verdict_table(families: Sequence[Results]) -> str:
     rows = []
     for suffix, group in _groups(families).items():
-        kinds: dict[str, list[Decision]] = {}
+        kinds: dict[str, list[Rule]] = {}
         for each in group:
             masks = {
                 "Broken": each.broken,
@@ -132,7 +133,7 @@ def verdict_table(families: Sequence[Results]) -> str:
             kinds.setdefault("Broken, after its repair", []).extend(each.after_repair.values())
         for kind, decisions in kinds.items():
             verdicts = Counter(decision.verdict for decision in decisions)
-            warnings = Counter(decision.why for decision in decisions if decision.verdict == "warn")
+            warnings = Counter(words_for(decision).why for decision in decisions if decision.verdict == "warn")
             why = "; ".join(f"{what} ({count})" for what, count in warnings.most_common())
             rows.append([kind + suffix, *(str(verdicts[verdict]) for verdict in reversed(VERDICTS)), why])
     return table(["Releases", "Blocked", "Warned of", "Passed", "The warnings"], rows)
@@ -178,7 +179,7 @@ def fine_tune_table(family: Results) -> str:
 def release_table(family: Results) -> str:
     columns = family.truth, family.records.releases, family.predictors[GATE].value, family.decisions
     rows = [
-        [name, f"{truth:+.3f}", f"{value:+.3f}", f"{decision.verdict}: {decision.why}"]
+        [name, f"{truth:+.3f}", f"{value:+.3f}", f"{decision.verdict}: {words_for(decision).why}"]
         for truth, name, value, decision in sorted(zip(*columns, strict=True))
     ]
     return table([f"Release, {family.name}", "The truth", "The trial", "The verdict"], rows)

@@ -1,7 +1,6 @@
 """The product's own check of each release, kept as what its stages found, from which `decide` gives the verdict."""
 
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,16 @@ from benchmarks.releases.catalogue import Family
 from benchmarks.releases.records import Job
 from benchmarks.releases.truth import REAL_SHARE
 from gapguard import api
-from gapguard.audit.result import AuditResult
+from gapguard.audit.result import AuditSummary, Diagnosis
 from gapguard.data.findings import Finding
+from gapguard.gate.stages import Stages
 from gapguard.gate.trend import Trend
 from gapguard.gate.trial import run_trial
 from gapguard.gate.trial_result import Trial
-from gapguard.gate.verdict import Stages
 from gapguard.training.mixture import Mixture
 from gapguard.workspace import Workspace
 
-_STAGES = {"findings": list[Finding], "audit": AuditResult | None, "trend": Trend | None, "trial": Trial | None}
+_STAGES = {"findings": list[Finding], "audit": AuditSummary | None, "trend": Trend | None, "trial": Trial | None}
 
 
 def check(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
@@ -47,8 +46,9 @@ def check_repaired(family: Family, job: Job, workspace: Workspace) -> dict[str, 
 
 def _without_names(result: api.CheckResult) -> dict[str, Any]:
     """Records hold nothing of the data, nor of where it lay."""
-    audit = result.audit and AuditResult(
-        result.audit.outcome, [], [replace(each, source="", files=[], message="") for each in result.audit.faults]
+    audit = result.audit and AuditSummary(
+        result.audit.outcome,
+        [Diagnosis(each.kind, "", each.share, each.correction, [], each.inherited) for each in result.audit.faults],
     )
     findings = [Finding(each.code, each.severity, "", ()) for each in result.findings]
     return {"findings": findings, "audit": audit, "trend": result.latent_bce, "trial": result.trial}

@@ -7,20 +7,18 @@ displaced on purpose. Where it cannot see, it leaves a box where it is.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 
+from gapguard.audit import thresholds
 from gapguard.audit.boxes import Boxes, displaced, offsets, spread, to_xywh
-from gapguard.cache import Arrays
+from gapguard.cache import Arrays, code_digest
 from gapguard.data.dataset import Sample
 from gapguard.features.backbone import Backbone
 from gapguard.features.views import PADDING
 from gapguard.progress import in_threads
-
-MIN_SEPARATION = 0.25  # between the presence of objects and of decoys, for them to be told apart
 
 _SIDE = 64
 _CONTEXT = 2.0  # the crop's sides, in the box's
@@ -69,7 +67,7 @@ class CloseUp:
             return {"weights": solve(features, moves, classes, None).numpy()}
 
         contents = [[sample.digest for sample in pool] for pool in pools]
-        key = self.backbone.key("close-up", contents, self.classes, Path(__file__).read_bytes().hex())
+        key = self.backbone.key("close-up", contents, self.classes, code_digest())
         return replace(self, weights=(torch.from_numpy(self.backbone.cache.fetch(key, solved)["weights"]),))
 
     def cross_fitted(self, lessons: Lessons, folds: dict[str, int]) -> "CloseUp":
@@ -79,7 +77,7 @@ class CloseUp:
         objects = lessons.classes.any(dim=1).numpy()
         if objects.any() and not objects.all():
             nothing, something = np.median(presence[~objects]), np.quantile(presence[objects], 0.75)
-            if something - nothing >= MIN_SEPARATION:
+            if something - nothing >= thresholds.MIN_SEPARATION:
                 level = (presence - nothing) / (something - nothing)
                 lessons = lessons[np.where(objects, level > 0.35, level < 0.8)]
         others = (lessons[np.isin(lessons.images, [md5 for md5 in folds if folds[md5] != fold])] for fold in (0, 1))

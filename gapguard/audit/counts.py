@@ -1,37 +1,28 @@
-"""Faults that no move undoes: objects without a box, boxes without an object, and boxes of the wrong class."""
+"""How often a source shows what no move undoes: objects without a box, boxes without an object, and so on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import bdtrc, expit
 
+from gapguard.audit import thresholds
 from gapguard.audit.boxes import Boxes, offsets, paired_iou
-from gapguard.audit.close_up import MIN_SEPARATION, CloseUp, Look
+from gapguard.audit.close_up import CloseUp, Look
 from gapguard.audit.fitting import Sightings
-from gapguard.audit.result import Kind
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
 from gapguard.measures.boxes import areas
 
-_CHANCE = 1e-4  # that the witness alone errs as often as this
-_MIN_IMAGES = 3
 _DECOYS = 64
-_UNBOXED_SHARE = 0.15  # that a found object may have in common with a label
-_SEEN_IOU, _SEEN_CONFIDENCE = 0.3, 0.25
-_STRAY_IOU = 0.5
-_BESIDE = 0.25  # of a side; four times the detector's usual error
-_MIN_DETAIL = 0.004  # a box's side, as a share of the image's, times the image's sharpness
-_MIN_CONFIDENCE = 0.1
-_CLASS_MARGIN = 0.2
-_MIN_CLASS_BOXES = 8
 
 
 @dataclass(frozen=True)
 class Count:
-    """How many of `among` boxes or objects show one kind of fault, and what speaks for it in each image."""
+    """How many of `among` boxes or objects show one sign of a fault, and what speaks for it in each image."""
 
-    kind: Kind
+    name: str
     hits: float
     among: int
     suspicion: np.ndarray  # for each image, from 0 to 1; it is listed from one half
@@ -54,65 +45,87 @@ class Count:
 
     def exceeds(self, usual: float, margin: float) -> bool:
         """`usual` is the rate on trusted images. Other images differ from those, which `margin` allows for."""
-        enough = (self.suspicion >= 0.5).sum() >= _MIN_IMAGES and self.rate >= usual + margin
-        return bool(enough and bdtrc(round(self.hits) - 1, self.among, min(usual + margin / 3, 1)) < _CHANCE)
+        enough = (self.suspicion >= 0.5).sum() >= thresholds.FEWEST_IMAGES and self.rate >= usual + margin
+        return bool(enough and bdtrc(round(self.hits) - 1, self.among, min(usual + margin / 3, 1)) < thresholds.CHANCE)
 
 
-class Survey:
+class Tally:
     """One source's labels beside what both witnesses make of it."""
 
     def __init__(self, samples: Sequence[Sample], labels: Boxes, found: Found, look: Look, close_up: CloseUp) -> None:
         self._samples, self._labels, self._found, self._look, self._close_up = samples, labels, found, look, close_up
         self._presence = look.scores.sum(axis=1)
         self._confidence = self._confidence_at_labels(found)
-        self._unboxed = found.boxes.share_with_labels(samples) < _UNBOXED_SHARE
+        self._unboxed = found.boxes.share_with_labels(samples) < thresholds.UNBOXED_SHARE
         likely = found.boxes[found.confidence >= 0.5]
         decoys = (labels or likely).decoys(samples, _DECOYS) if len(labels) or len(likely) else labels
         on_decoys = close_up.look(samples, decoys).scores.sum(axis=1) if len(decoys) >= 10 else np.array([0.25])
         self._nothing = float(np.quantile(on_decoys, 0.75))
         something = float(np.quantile(self._presence, 0.8)) if len(labels) else 0.0
-        self.tells_objects = something - self._nothing >= MIN_SEPARATION
+        self.tells_objects = something - self._nothing >= thresholds.MIN_SEPARATION
         self._between = (self._nothing + (something if self.tells_objects else 1.0)) / 2
 
     @property
     def recall(self) -> float:
         """The share of labels that the detector finds."""
-        return float(np.mean(self._confidence >= _SEEN_CONFIDENCE)) if len(self._labels) else 0.0
+        return float(np.mean(self._confidence >= thresholds.SEEN_CONFIDENCE)) if len(self._labels) else 0.0
 
+    @cached_property
+    def counts(self) -> dict[str, Count]:
+        return {each.name: each for each in (self.wrong_class, self.misplaced, self.hidden, self.missing) if each}
+
+    @property
+    def doubts(self) -> np.ndarray:
+        return np.max([count.suspicion for count in self.counts.values()], axis=0)
+
+    @property
+    def is_on_nothing(self) -> bool:
+        return not self.tells_objects or self.hidden.rate > thresholds.MOST_HIDDEN
+
+    @property
+    def is_mostly_beside(self) -> bool:
+        return self.beside.exceeds(0, thresholds.MUCH)
+
+    @cached_property
     def hidden(self) -> Count:
         """Three quarters of the boxes on nothing look emptier than the decoys' upper quartile; hard objects do not."""
         facts = [self._samples[row].facts for row in self._labels.image]
         sides = np.sqrt(areas(self._labels.xyxyn.clip(0, 1)).clip(min=0))
-        legible = sides * [each.sharpness for each in facts] >= _MIN_DETAIL  # blur alone wipes out a small object
-        empty = legible & (self._confidence < _SEEN_CONFIDENCE) & (self._presence < self._nothing)
+        legible = sides * [each.sharpness for each in facts] >= thresholds.MIN_DETAIL
+        empty = legible & (self._confidence < thresholds.SEEN_CONFIDENCE) & (self._presence < self._nothing)
         suspicion = expit(10 * (self._between - self._presence) - 5 * self._confidence - 1) * legible
         hits = min(empty.sum() / 0.75, legible.sum())
         return Count("hidden", hits, legible.sum(), self._worst(self._labels, suspicion), self._labels[:0])
 
+    @cached_property
     def misplaced(self) -> Count:
         """Boxes near an object, but not on it."""
         overlap, seen = paired_iou(self._labels.xyxyn, self._look.found.xyxyn), self._look.presence > self._between
-        stray = seen & (overlap < _STRAY_IOU) & (self._confidence + self._presence > self._between)
-        suspicion = self._worst(self._labels, expit(15 * (_STRAY_IOU + 0.05 - overlap)) * seen)
+        stray = seen & (overlap < thresholds.STRAY_IOU) & (self._confidence + self._presence > self._between)
+        suspicion = self._worst(self._labels, expit(15 * (thresholds.STRAY_IOU + 0.05 - overlap)) * seen)
         return Count("misplaced", stray.sum(), seen.sum(), suspicion, self._look.found[stray])
 
+    @cached_property
     def beside(self) -> Count:
         """Boxes whose object both witnesses find to one side. Unlike sizes, centres are no matter of convention."""
         labels, (places, confidence) = self._labels, self._near_labels(self._found)
-        overlaps = paired_iou(labels.xyxyn[:, None], places) * (confidence >= _SEEN_CONFIDENCE)
+        overlaps = paired_iou(labels.xyxyn[:, None], places) * (confidence >= thresholds.SEEN_CONFIDENCE)
         nearest = labels.at(places[np.arange(len(labels)), overlaps.argmax(axis=1)])
         distance = np.abs(offsets(labels.xyxyn.clip(0, 1), nearest.xyxyn)[:, :2]).max(axis=1)
-        apart = (overlaps.max(axis=1) > 0) & (overlaps.max(axis=1) < _STRAY_IOU) & (distance > _BESIDE)
+        apart = (
+            (overlaps.max(axis=1) > 0) & (overlaps.max(axis=1) < thresholds.STRAY_IOU) & (distance > thresholds.BESIDE)
+        )
         stray = apart.copy()
         stray[apart] = self._close_up.look(self._samples, nearest[apart]).presence > self._presence[apart] + 0.15
         suspicion = self._worst(labels, np.where(stray, 1.0, 0.4 * apart))
         return Count("misplaced", stray.sum(), len(stray), suspicion, nearest[stray])
 
+    @cached_property
     def missing(self) -> Count:
         """Among the objects that the detector is surest of, those that have no box."""
-        found, seen = self._found, self._confidence[self._confidence >= _MIN_CONFIDENCE]
+        found, seen = self._found, self._confidence[self._confidence >= thresholds.MIN_CONFIDENCE]
         sure = max(float(np.quantile(seen, 0.35)), 0.25) if len(seen) >= 10 else 0.5
-        suspects = found[self._unboxed & (found.confidence >= max(sure / 3, _MIN_CONFIDENCE))]
+        suspects = found[self._unboxed & (found.confidence >= max(sure / 3, thresholds.MIN_CONFIDENCE))]
         look = self._close_up.look(self._samples, suspects.boxes)
         presence = look.presence
         hits = (suspects.confidence >= sure) & (presence > self._between)
@@ -122,6 +135,7 @@ class Survey:
         objects = replace(look.found, label=look.scores.argmax(axis=1))
         return Count("missing", hits.sum(), boxed + hits.sum(), worst, objects[suspicion >= 0.5])
 
+    @cached_property
     def wrong_class(self) -> Count | None:
         """For the class whose boxes most often hold another class's objects, by both witnesses."""
         labels, scores, found = self._labels, self._look.scores, self._found
@@ -133,12 +147,14 @@ class Survey:
         rows, both = np.arange(len(labels)), scores + votes / 2
         seen, likeliest = self._presence > self._between, both.argmax(axis=1)
         margin = both[rows, likeliest] - both[rows, labels.label]
-        wrong = seen & (margin > _CLASS_MARGIN) & (votes.argmax(axis=1) == likeliest) & (votes.max(axis=1) > 0.1)
+        wrong = (
+            seen & (margin > thresholds.CLASS_MARGIN) & (votes.argmax(axis=1) == likeliest) & (votes.max(axis=1) > 0.1)
+        )
         wrong &= scores.argmax(axis=1) == likeliest
         confusion = np.zeros((scores.shape[1],) * 2)
         np.add.at(confusion, (labels.label[wrong], likeliest[wrong]), 1)
         among = np.bincount(labels.label[seen], minlength=len(confusion))
-        rates = confusion.max(axis=1) / np.maximum(among, _MIN_CLASS_BOXES)
+        rates = confusion.max(axis=1) / np.maximum(among, thresholds.MIN_CLASS_BOXES)
         worst = int(rates.argmax())
         classes = {int(each): int(confusion[each].argmax()) for each in np.flatnonzero(rates > rates[worst] / 3)}
         other = np.array([classes.get(label, label) for label in labels.label])
@@ -154,7 +170,7 @@ class Survey:
 
     def _confidence_at_labels(self, found: Found) -> np.ndarray:
         places, confidence = self._near_labels(found)
-        return (confidence * (paired_iou(self._labels.xyxyn[:, None], places) >= _SEEN_IOU)).max(axis=1)
+        return (confidence * (paired_iou(self._labels.xyxyn[:, None], places) >= thresholds.SEEN_IOU)).max(axis=1)
 
     def _worst(self, boxes: Boxes, values: np.ndarray) -> np.ndarray:
         worst = np.zeros(len(self._samples))

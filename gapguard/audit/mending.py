@@ -1,27 +1,38 @@
 """From a fitted correction to each image's new boxes, or to setting the image aside."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
+from gapguard.audit import thresholds
 from gapguard.audit.boxes import Boxes, paired_iou
 from gapguard.audit.close_up import CloseUp
 from gapguard.audit.fitting import Fit
-from gapguard.audit.result import Mend
+from gapguard.audit.result import Correction, Facts, Kind, Mend
 from gapguard.data.dataset import Box, Sample
 from gapguard.data.formats.editing import UNTURNED, Axes
 from gapguard.data.geometry import clipped
 
 Changes = dict[int, Sample | None]  # by the image's row; None sets it aside
 
-SURE = 0.9
-
-_UNMOVED_IOU = 0.85
-_CONFIRMED_IOU = 0.75
 _KEEP_EDGES = ("y_flipped", "x_flipped")
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """What to do about one fault of a source."""
+
+    kind: Kind
+    chance: np.ndarray  # that each image has it
+    changes: Changes
+    correction: Correction | None = None
+    facts: Facts = field(default_factory=Facts)
+    at_issue: Boxes | None = None  # the objects, as the witnesses found them
+    inherited: bool = False
+    of_the_accepted_data: bool = False  # and not of the source
 
 
 class Origin(NamedTuple):
@@ -49,7 +60,7 @@ def relabelled(sample: Sample, boxes: Sequence[Box], origin: Origin | None = Non
     """Regions to ignore stay as they are: no witness has judged them."""
     origin = origin or origin_of(sample)
     written = tuple(origin.boxes[index] if box.crowd else box for index, box in enumerate(boxes))
-    same = Mended(**{field.name: getattr(sample, field.name) for field in fields(Sample)}, origin=origin)
+    same = Mended(**{each.name: getattr(sample, each.name) for each in fields(Sample)}, origin=origin)
     return replace(same, boxes=tuple(filter(None, map(clipped, written))), boxes_as_written=written)
 
 
@@ -73,10 +84,10 @@ def changes_for(fit: Fit, samples: Sequence[Sample], close_up: CloseUp) -> tuple
     """Also how likely each image is to be faulty. One whose boxes the correction hardly moves is not."""
     chance = expit(fit.log_odds)
     if frames := fit.correction.frames:
-        donors = {row + frames: samples[row] for row in np.flatnonzero(chance >= SURE).tolist()}
+        donors = {row + frames: samples[row] for row in np.flatnonzero(chance >= thresholds.SURE).tolist()}
         return {
             row: with_labels_of(samples[row], donors[row]) if row in donors and chance[row] >= 0.5 else None
-            for row in np.flatnonzero(chance > 1 - SURE).tolist()
+            for row in np.flatnonzero(chance > 1 - thresholds.SURE).tolist()
         }, chance
 
     boxes = Boxes.listed(samples, [sample.boxes_as_written for sample in samples], close_up.classes)
@@ -84,20 +95,25 @@ def changes_for(fit: Fit, samples: Sequence[Sample], close_up: CloseUp) -> tuple
     doubtful: np.ndarray = np.any(moved.xyxyn.clip(0, 1)[:, 2:] <= moved.xyxyn.clip(0, 1)[:, :2], axis=1)
     # What an exporter clipped cannot be worked out, so the close-up has to agree with the result.
     cut = (
-        boxes.at_edge.any(axis=1) & ~doubtful & (chance[boxes.image] >= SURE) & (fit.correction.kind not in _KEEP_EDGES)
+        boxes.at_edge.any(axis=1)
+        & ~doubtful
+        & (chance[boxes.image] >= thresholds.SURE)
+        & (fit.correction.kind not in _KEEP_EDGES)
     )
-    doubtful[cut] = paired_iou(moved[cut].xyxyn, close_up.look(samples, moved[cut], 2).found.xyxyn) < _CONFIRMED_IOU
+    doubtful[cut] = (
+        paired_iou(moved[cut].xyxyn, close_up.look(samples, moved[cut], 2).found.xyxyn) < thresholds.CONFIRMED_IOU
+    )
     if (lost := fit.correction.lost_sides(boxes)) is not None:
         doubtful |= lost.any(axis=1)
     is_object = np.array([not box.crowd for sample in samples for box in sample.boxes_as_written], bool)
     doubtful &= is_object
     differs = is_object & (moved.xyxyn != boxes.xyxyn).any(axis=1)
-    moves = is_object & (paired_iou(moved.xyxyn, boxes.xyxyn) < _UNMOVED_IOU)
+    moves = is_object & (paired_iou(moved.xyxyn, boxes.xyxyn) < thresholds.UNMOVED_IOU)
     starts = np.searchsorted(boxes.image, np.arange(len(samples) + 1))
     changes: Changes = {}
-    for row in np.flatnonzero(chance > 1 - SURE).tolist():
+    for row in np.flatnonzero(chance > 1 - thresholds.SURE).tolist():
         own, sample = slice(*starts[row : row + 2]), samples[row]
-        if chance[row] >= SURE and not doubtful[own].any():
+        if chance[row] >= thresholds.SURE and not doubtful[own].any():
             if differs[own].any() and fit.correction.strength(boxes[own]).any():
                 changes[row] = moved_to(sample, moved.xyxyn[own], fit.correction.axes)
         elif moves[own].any():

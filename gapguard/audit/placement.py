@@ -1,52 +1,53 @@
 """Whether a source's boxes lie where its objects are. The detector proposes a correction, and the close-up decides."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
+from gapguard.audit import thresholds
 from gapguard.audit.boxes import Boxes, displaced, offsets, paired_iou
 from gapguard.audit.close_up import CloseUp, Look
 from gapguard.audit.corrections import LAGS, Move
 from gapguard.audit.fitting import Fit, Noise, Sightings, best_fit
+from gapguard.audit.thresholds import Limits
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
 
 # The witnesses' usual errors on cars, ships and the demo, in centre and in size.
 _DETECTOR_NOISE, _CLOSE_UP_NOISE = Noise(0.06, 0.16, grain=0.05), Noise(0.045, 0.1, grain=0.01)
 
-_MIN_GAIN, _MIN_GAIN_A_BOX = 20.0, 0.4  # nats
-_MIN_SHARE, _MIN_IMAGES = 0.07, 3
-_MAX_OVERLAP = 0.8
-_OUT_OF_REACH = 0.4  # with a lower IoU, the close-up may not find its way from a box to the object
-_MIN_PRESENCE_GAIN = 0.15
-_NATS_A_PRESENCE = 8.0
-_MIN_SIGHT = 0.45
 
+@dataclass(frozen=True)
+class Strangers:
+    """Witnesses that know none of a source's labels."""
 
-class Limits(NamedTuple):
-    """The IoU between boxes and their correction, up to which the difference is a fault and not a convention."""
+    samples: Sequence[Sample]
+    found: Found
+    close_up: CloseUp
+    bias: np.ndarray
+    limits: Limits
 
-    moved: float
-    loose: float
-    cut_off: float
-    tight: float
+    def fault_of_many(self, labels: Boxes) -> Fit | None:
+        fit = self.fault(labels.of_some_images(thresholds.FIRST_LOOK_IMAGES))
+        if fit and fit.share < 1:  # every image has to be asked whether it is one of them
+            return self.fault(labels)
+        if fit and not fit.correction.is_distant:  # the close-up goes only most of the way
+            return self.fault(labels.of_some_images(thresholds.SECOND_FIT_IMAGES), fit) or fit
+        return fit
 
-    def of(self, correction: Move) -> float:
-        if not correction.resizes:
-            return self.moved
-        return (
-            self.loose if sum(correction.values) < 0 else self.cut_off if correction.kind == "cut_off" else self.tight
-        )
-
-
-# Set on cars, ships and the demo. People draw looser boxes than renderers do, and an unsure close-up errs on the large
-# side, so by RW alone sound boxes can seem tight down to an IoU of 0.58.
-BY_REAL_ALONE = Limits(0.68, 0.7, 0.66, 0.45)
-BY_ACCEPTED_DATA = Limits(0.76, 0.76, 0.76, 0.66)
-BY_THE_SOURCE_ITSELF = Limits(0.78, 0.73, 0.8, 0.66)
+    def fault(self, labels: Boxes, guess: Fit | None = None) -> Fit | None:
+        passes = 2 if guess else 3
+        fit, guess = (None, guess) if guess else distant_fault(self.samples, labels, self.found, self.close_up)
+        if fit or not len(labels):
+            return fit
+        look = self.close_up.look(self.samples, guess.mended(labels) if guess else labels, passes)
+        fit = near_fault(self.samples, labels, look, self.bias, self.limits)
+        # To strangers, a new and slimmer kind of object looks like tight boxes in a part of the source.
+        if fit and fit.share < 1 and fit.correction.kind == "tight" and fit.overlap > thresholds.BY_REAL_ALONE.tight:
+            return None
+        return fit if fit and can_measure(self.samples, fit.mended(labels), self.close_up) else None
 
 
 def distant_fault(
@@ -63,19 +64,21 @@ def distant_fault(
         return None, None
     if not fit.correction.is_distant:
         # The detector takes small objects for larger than they are, so only a plain error of size is worth a guess.
-        plain = fit.overlap < _OUT_OF_REACH or (fit.share < 0.4 and fit.correction.name != "margin")
+        plain = fit.overlap < thresholds.OUT_OF_REACH or (
+            fit.share < thresholds.MUCH and fit.correction.name != "margin"
+        )
         return None, fit if plain or not fit.correction.resizes else None
     if fit.correction.lost_sides(labels) is not None:  # there is no whole box for the close-up to look at
-        return fit if fit.gain >= 2 * _MIN_GAIN else None, None
+        return fit if fit.gain >= 2 * thresholds.MIN_GAIN else None, None
     moved = fit.correction.applied(labels)
     rows = (moved.image >= 0) & (moved.image < len(samples))
     if not fit.faulty[labels.image[rows]].any():
         return None, None
     after, before = (close_up.look(samples, each[rows]).scores.sum(axis=1).clip(0, 1) for each in (moved, labels))
     gain = np.average(after - before, weights=expit(fit.log_odds)[labels.image[rows]] + 1e-9)
-    if gain < _MIN_PRESENCE_GAIN:
+    if gain < thresholds.MIN_PRESENCE_GAIN:
         return None, None
-    further = np.bincount(labels.image[rows], _NATS_A_PRESENCE * (after - before), len(samples))
+    further = np.bincount(labels.image[rows], thresholds.NATS_A_PRESENCE * (after - before), len(samples))
     return replace(fit, log_odds=fit.log_odds + further), None
 
 
@@ -86,23 +89,35 @@ def near_fault(
     found = look.found.at(displaced(look.found.xyxyn, np.zeros(4) if bias is None else bias).clip(0, 1))
     noise = replace(_CLOSE_UP_NOISE, biased=bias is None)
     fit = best_fit(labels, Sightings.of(found, look.presence.clip(0.05, 1) ** 2, len(samples), noise), False)
-    return fit if fit and _is_plain(fit) and fit.overlap <= limits.of(fit.correction) else None
+    return fit if fit and _is_plain(fit) and fit.overlap <= _limit(fit.correction, limits) else None
+
+
+def _limit(correction: Move, limits: Limits) -> float:
+    if not correction.resizes:
+        return limits.moved
+    return (
+        limits.loose if sum(correction.values) < 0 else limits.cut_off if correction.kind == "cut_off" else limits.tight
+    )
 
 
 def can_measure(samples: Sequence[Sample], boxes: Boxes, close_up: CloseUp) -> bool:
-    return close_up.sight(samples, boxes) >= _MIN_SIGHT
+    return close_up.sight(samples, boxes) >= thresholds.MIN_SIGHT
 
 
 def bias_of(labels: Boxes, look: Look) -> np.ndarray:
-    near = paired_iou(labels.xyxyn, look.found.xyxyn) > _OUT_OF_REACH
+    near = paired_iou(labels.xyxyn, look.found.xyxyn) > thresholds.OUT_OF_REACH
     if near.sum() < 20:
         return np.zeros(4)
     return np.median(offsets(labels.xyxyn.clip(0, 1), look.found.xyxyn)[near], axis=0)
 
 
 def _is_plain(fit: Fit) -> bool:
-    enough = fit.share >= _MIN_SHARE and fit.faulty.sum() >= _MIN_IMAGES
-    return bool(enough and fit.gain >= max(_MIN_GAIN, _MIN_GAIN_A_BOX * fit.boxes) and fit.overlap <= _MAX_OVERLAP)
+    enough = fit.share >= thresholds.LEAST_SHARE and fit.faulty.sum() >= thresholds.FEWEST_IMAGES
+    return bool(
+        enough
+        and fit.gain >= max(thresholds.MIN_GAIN, thresholds.MIN_GAIN_A_BOX * fit.boxes)
+        and fit.overlap <= thresholds.MAX_OVERLAP
+    )
 
 
 def _around(image: np.ndarray) -> np.ndarray:

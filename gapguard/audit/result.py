@@ -1,32 +1,16 @@
-"""What an audit finds. It imports no model."""
+"""What an audit finds, as values. It imports no model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from gapguard.data.dataset import Sample
 from gapguard.data.detections import Detections
+from gapguard.results import NOT_IN_JSON
 
-Outcome = Literal["clean", "faulty", "blind"]
-Kind = Literal[
-    "shifted",
-    "loose",
-    "tight",
-    "cut_off",
-    "drifting",
-    "frame_lag",
-    "y_flipped",
-    "x_flipped",
-    "xy_swapped",
-    "resolution",
-    "letterbox",
-    "corner_as_centre",
-    "corner_as_size",
-    "misplaced",
-    "missing",
-    "hidden",
-    "class_dropped",
-    "wrong_class",
-]
+AuditOutcome = Literal["clean", "faulty", "blind"]
+Blindness = Literal["no boxes", "no objects", "no edges", "few found", "too few", "nothing trusted"]
+Kind = str  # docs/audit.md lists them
 
 
 @dataclass(frozen=True)
@@ -40,23 +24,34 @@ class Correction:
 
 
 @dataclass(frozen=True)
-class Fault:
+class Facts:
+    """What a message about a fault needs, beyond its kind and its correction."""
+
+    rate: float = 0.0  # of the boxes or objects
+    label: str = ""  # the class that most objects at issue have
+    classes: dict[str, str] = field(default_factory=dict)  # as labelled: as it should be
+    can_mend: bool = False
+    sided_with: str | None = None  # the source that RW sides with, against this one
+
+
+@dataclass(frozen=True)
+class Diagnosis:
     kind: Kind
     source: str
     share: float  # of the source's judged images
     correction: Correction | None
     files: list[str]  # the most suspect first
-    message: str
     inherited: bool = False  # the accepted data has as much of it
+    facts: Facts = field(default_factory=Facts, repr=False, metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
-class SourceAudit:
+class JudgedSource:
     name: str
     images: int
     boxes: int
-    outcome: Outcome
-    blindness: str | None
+    outcome: AuditOutcome
+    blind_because: Blindness | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
     judged_as: str = ""  # the `source` of its faults: its own name, or that of the small sources together
 
 
@@ -64,6 +59,19 @@ class SourceAudit:
 class ImageScore:
     file: str
     score: float  # from 0 to 1; higher is more suspect
+
+
+@dataclass(frozen=True)
+class AuditSummary:
+    outcome: AuditOutcome
+    faults: Sequence[Diagnosis] = ()
+    sources: Sequence[JudgedSource] = ()
+    images: Sequence[ImageScore] = ()
+    accepted_faults: Sequence[Diagnosis] = ()
+
+    @property
+    def brings_faults(self) -> bool:
+        return any(not fault.inherited for fault in self.faults)
 
 
 @dataclass(frozen=True)
@@ -78,35 +86,9 @@ class Mend:
 
 
 @dataclass(frozen=True)
-class Repair:
-    folder: str
-    changes: str  # the file that lists them
-    unchanged: int
-    mended: int
-    left_out: int  # images that were set aside
-    added_boxes: int
-    set_aside: str | None = None  # the folder that holds them, and any labels that were overwritten
-
-
-@dataclass(frozen=True)
-class AuditResult:
-    outcome: Outcome
-    reasons: list[str]
-    faults: list[Fault] = field(default_factory=list)
-    sources: list[SourceAudit] = field(default_factory=list)
-    images: list[ImageScore] = field(default_factory=list)
-    accepted_faults: list[Fault] = field(default_factory=list)
-    repair: Repair | None = None
-
-
-@dataclass(frozen=True)
 class Audit:
-    """The result, with what a repair and a page need. Both are by file."""
+    """The summary, with what a repair and a page need. Both are by file."""
 
-    result: AuditResult
+    summary: AuditSummary
     mends: dict[str, Mend] = field(default_factory=dict)
     detections: dict[str, Detections] = field(default_factory=dict)
-
-
-def brings_faults(audit: AuditResult) -> bool:
-    return any(not fault.inherited for fault in audit.faults)

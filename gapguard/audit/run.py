@@ -1,136 +1,162 @@
 """The audit of a release: each source's two looks, and what the accepted data had already."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gapguard.audit import placement, thresholds
 from gapguard.audit.case import Case, grouped, natural_order
-from gapguard.audit.corrections import Move
-from gapguard.audit.looks import Looks, Usual
-from gapguard.audit.result import Audit, AuditResult, Fault, Outcome
+from gapguard.audit.evidence import Evidence, Usual, first_look, second_look
+from gapguard.audit.faults import FAULTS
+from gapguard.audit.faults.geometry import move_boxes
+from gapguard.audit.fitting import Fit
+from gapguard.audit.result import Audit, AuditOutcome, AuditSummary, Blindness, Diagnosis
 from gapguard.audit.witnesses import Found, Witnesses
-from gapguard.audit.wording import BLINDNESS, describe_overruled
+from gapguard.cache import code_digest
 from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.findings import counted, name_some
+from gapguard.features.backbone import Backbone
 from gapguard.progress import log
-
-if TYPE_CHECKING:
-    from gapguard.workspace import Workspace
-
-_ACCEPTED_RUN = 120  # images in a row, of each accepted source
-_MIN_ACCEPTED = 8
-_AS_MUCH = 0.75  # of a share; it is measured on a sample
+from gapguard.workspace import Workspace
 
 
 def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sample], workspace: Workspace) -> Audit:
     """Judges each source of `judged`. Of `real`, only the train and val splits are used."""
     if not judged:
-        return Audit(AuditResult("clean", ["There is nothing to audit: no image or label is new."]))
+        return Audit(AuditSummary("clean"))
     log.info(f"Auditing the labels of {counted(len(judged), 'image')}")
-    had = _throughout_accepted_sources(real, accepted, workspace)
-    groups, distrusted = grouped(accepted), {fault.source for fault in had}
+    groups = grouped(accepted)
+    had = [fault for each in groups.items() for fault in _by_real_alone(real, *each, workspace)]
+    distrusted = {fault.source for fault in had}
     trusted = [sample for name, samples in groups.items() if name not in distrusted for sample in samples]
     witnesses = Witnesses(real, trusted, judged, workspace)
     cases = [Case(name, samples, witnesses.classes) for name, samples in grouped(judged).items()]
     if not witnesses.can_learn:
         for case in cases:
-            case.blindness = BLINDNESS["nothing trusted"]
+            case.blindness = "nothing trusted"
         return _result(cases, [], had)
 
-    usual, in_part = _calibrated(witnesses, workspace)
-    looks = [Looks(case, witnesses, usual) for case in cases]
-    for each in looks:
-        each.first()
+    usual, in_part = _calibrated(witnesses, workspace.backbone)
+    firsts = [first_look(case, witnesses, usual) for case in cases]
+    hunches = [each.fit if each.fit and each.fit.share < thresholds.MUCH else None for each in firsts]
+    for case, evidence in zip(cases, firsts, strict=True):
+        _examine(case, evidence, "first")
+
     folds = witnesses.folds(judged)
-    lessons = [sample for each in looks for sample in each.lessons()]
+    lessons = [sample for case, hunch in zip(cases, hunches, strict=True) for sample in _lessons(case, hunch)]
     found = dict(zip(judged, witnesses.cross_fitted(judged, lessons, folds), strict=True))
-    for each in looks:
-        each.second(Found.of(each.case.given, [found[sample] for sample in each.case.given]), folds)
+    for case, first, hunch in zip(cases, firsts, hunches, strict=True):
+        own = Found.of(case.given, [found[sample] for sample in case.given])
+        evidence = _examine(case, second_look(case, own, folds, first, hunch), "second")
+        case.doubts = evidence.tally.doubts if evidence.shows_objects else case.doubts
+        case.blindness = _blindness(case, evidence)
 
     sizes = Counter({name: len(samples) for name, samples in groups.items()})
     faults = [_compared(fault, had, in_part, sizes) for case in cases if not case.blindness for fault in case.faults]
-    overruled = [_of_the_accepted_data(case.name, case.overruled, trusted) for case in cases if case.overruled]
-    audit = _result(cases, faults, had + in_part + overruled)
-    audit.result.reasons.extend(fault.message for fault in overruled)
-    return replace(audit, detections={sample.file: each for sample, each in found.items()})
+    names = name_some(sample.source for sample in trusted)
+    blamed = [replace(fault, source=names) for case in cases for fault in case.of_the_accepted_data]
+    return replace(_result(cases, faults, had + in_part + blamed), detections={s.file: found[s] for s in judged})
 
 
-def _of_the_accepted_data(source: str, overruled: Move, accepted: Sequence[Sample]) -> Fault:
-    """No image of it was judged, so none is listed."""
-    names, undone = name_some(sample.source for sample in accepted), overruled.reversed()
-    return Fault(undone.kind, names, 1.0, None, [], describe_overruled(names, source, undone))
+def _examine(case: Case, evidence: Evidence, look: str) -> Evidence:
+    """Returns the evidence on the source as it is then."""
+    for fault in FAULTS:
+        if fault.look == look and (measured := fault.measure(evidence)) and fault.counts(measured, evidence):
+            case.record(remedy := fault.undo(measured, evidence))
+            if remedy.correction and remedy.changes:
+                evidence = evidence.after_mending(case)
+    return evidence
 
 
-def _calibrated(witnesses: Witnesses, workspace: Workspace) -> tuple[Usual, list[Fault]]:
+def _lessons(case: Case, hunch: Fit | None) -> list[Sample]:
+    """What the second look's detector may learn from. A run of like frames would teach it their fault."""
+    doubted = {case.given[row].file for row in np.flatnonzero(hunch.faulty)} if hunch else set()
+    return [sample for sample in case.kept if sample.file not in doubted]
+
+
+def _blindness(case: Case, evidence: Evidence) -> Blindness | None:
+    if not len(evidence.labels):
+        return None if case.faults else "no boxes"
+    if not evidence.shows_objects:
+        return "no objects"
+    if case.faults:
+        return None
+    if len(evidence.labels) < thresholds.FEW_BOXES and np.mean(case.doubts >= 0.5) >= 0.5:
+        return "too few"
+    if evidence.tally.recall < thresholds.MIN_RECALL:
+        return "few found"
+    return None if placement.can_measure(case.samples, case.labels, evidence.witnesses.close_up) else "no edges"
+
+
+def _calibrated(witnesses: Witnesses, backbone: Backbone) -> tuple[Usual, list[Diagnosis]]:
     """Also the faults in the reference images, if those are accepted data. Without any, the result is cached."""
-    key = _key(workspace, "usual", witnesses.photographs, witnesses.accepted, witnesses.reference)
-    if stored := workspace.cache.get(key):
+    key = _key(backbone, "usual", witnesses.photographs, witnesses.accepted, witnesses.reference)
+    if stored := backbone.cache.get(key):
         bias = stored.pop("bias")
         return Usual({kind: float(rate) for kind, rate in stored.items()}, bias), []
     case = Case("accepted data", witnesses.reference, witnesses.classes)
-    usual = Looks(case, witnesses, Usual()).calibrate()
-    faults = case.faults if witnesses.held_out else []
-    if not faults:
-        workspace.cache.put(key, {"bias": usual.bias} | {kind: np.array(rate) for kind, rate in usual.rates.items()})
-    return usual, faults
+    usual = _usual_errors(case, witnesses) if len(case.labels) else Usual()
+    if not case.faults:
+        backbone.cache.put(key, {"bias": usual.bias} | {kind: np.array(rate) for kind, rate in usual.rates.items()})
+    return usual, case.faults
 
 
-def _key(workspace: Workspace, what: str, *image_sets: Sequence[Sample]) -> str:
-    code = [file.read_bytes().hex() for file in sorted(Path(__file__).parent.glob("*.py"))]
-    return workspace.backbone.key(what, code, [[sample.digest for sample in each] for each in image_sets])
+def _usual_errors(case: Case, witnesses: Witnesses) -> Usual:
+    found, bias = witnesses.trusted(case.given), np.zeros(4)
+    evidence = Evidence.of(case, found, witnesses, Usual(), passes=2)
+    if witnesses.held_out:  # RW val is taken as it is, and the bias on it says nothing about renders
+        strangers = placement.Strangers(case.samples, found, witnesses.close_up, bias, witnesses.limits)
+        if fit := strangers.fault(case.labels):
+            case.record(move_boxes(fit, evidence))
+            evidence = evidence.after_mending(case)
+        bias = placement.bias_of(evidence.labels, evidence.look)
+        _examine(case, evidence, "second")
+    counts = evidence.tally.counts.values() if evidence.tally.tells_objects else ()
+    return Usual({each.name: float(each.hits / (each.among + thresholds.PRIOR_BOXES)) for each in counts}, bias)
 
 
-def _throughout_accepted_sources(real: Dataset, accepted: Sequence[Sample], workspace: Workspace) -> list[Fault]:
-    """By RW alone. A witness that learnt from such a source would pass its fault, and find fault with the mend."""
-    faults = []
-    for name, samples in grouped(accepted).items():
-        samples = sorted(samples, key=natural_order)[:_ACCEPTED_RUN]
-        key = _key(workspace, "sound", real.split("train"), samples)
-        if len(samples) < _MIN_ACCEPTED or workspace.cache.get(key):
-            continue
-        witnesses = Witnesses(real, (), samples, workspace)
-        case = Case(name, samples, witnesses.classes)
-        if witnesses.can_learn:
-            Looks(case, witnesses, Usual()).first()
-        faults += case.faults
-        if not case.faults:
-            workspace.cache.put(key, {"sound": np.ones(1)})
-    return faults
+def _key(backbone: Backbone, what: str, *image_sets: Sequence[Sample]) -> str:
+    return backbone.key(what, code_digest(), [[sample.digest for sample in each] for each in image_sets])
 
 
-def _compared(fault: Fault, throughout: Sequence[Fault], in_part: Sequence[Fault], sizes: Counter[str]) -> Fault:
+def _by_real_alone(real: Dataset, name: str, accepted: Sequence[Sample], workspace: Workspace) -> list[Diagnosis]:
+    """What is wrong throughout an accepted source. A witness that learnt from it would find fault with the mend."""
+    samples = sorted(accepted, key=natural_order)[: thresholds.ACCEPTED_RUN]
+    key = _key(workspace.backbone, "sound", real.split("train"), samples)
+    if len(samples) < thresholds.FEWEST_ACCEPTED or workspace.cache.get(key):
+        return []
+    witnesses = Witnesses(real, (), samples, workspace)
+    case = Case(name, samples, witnesses.classes)
+    if witnesses.can_learn:
+        _examine(case, first_look(case, witnesses, Usual()), "first")
+    if not case.faults:
+        workspace.cache.put(key, {"sound": np.ones(1)})
+    return case.faults
+
+
+def _compared(
+    fault: Diagnosis, throughout: Sequence[Diagnosis], in_part: Sequence[Diagnosis], sizes: Counter[str]
+) -> Diagnosis:
     """It is inherited if its own source, or the accepted data as a whole, has as much of it."""
     alike = [each for each in throughout if _same(each, fault)]
     shares = [each.share for each in alike if each.source == fault.source]
     shares += [each.share for each in in_part if _same(each, fault)]
     shares += [sum(each.share * sizes[each.source] for each in alike) / sizes.total()] if alike else []
-    return replace(fault, inherited=fault.inherited or any(share >= _AS_MUCH * fault.share for share in shares))
+    return replace(fault, inherited=fault.inherited or any(each >= thresholds.AS_MUCH * fault.share for each in shares))
 
 
-def _same(first: Fault, second: Fault) -> bool:
+def _same(first: Diagnosis, second: Diagnosis) -> bool:
     """Of one kind, and not in opposite directions."""
     ours, theirs = (fault.correction.values if fault.correction else () for fault in (first, second))
     return first.kind == second.kind and sum(a * b for a, b in zip(ours, theirs, strict=False)) >= 0
 
 
-def _result(cases: Sequence[Case], faults: list[Fault], accepted_faults: list[Fault]) -> Audit:
+def _result(cases: Sequence[Case], faults: list[Diagnosis], accepted_faults: list[Diagnosis]) -> Audit:
     sources = sorted((each for case in cases for each in case.summaries()), key=lambda each: each.name)
-    outcome: Outcome = "faulty" if faults else "blind" if any(each.blindness for each in sources) else "clean"
+    outcome: AuditOutcome = "faulty" if faults else "blind" if any(each.blind_because for each in sources) else "clean"
     faults = sorted(faults, key=lambda fault: (fault.inherited, -len(fault.files)))
-    reasons = [fault.message + " The accepted data has as much of this." * fault.inherited for fault in faults]
-    for why in dict.fromkeys(filter(None, (each.blindness for each in sources))):
-        names = name_some(each.name for each in sources if each.blindness == why)
-        reasons.append(f"{names}: its labels were not judged, since {why}.")
-    if outcome == "clean":
-        reasons = [
-            f"The audit finds no fault in the labels of {counted(sum(each.images for each in sources), 'image')}."
-        ]
     images = sorted((score for case in cases for score in case.scores()), key=lambda each: (-each.score, each.file))
     mends = {file: mend for case in cases if not case.blindness for file, mend in case.mends.items()}
-    return Audit(AuditResult(outcome, reasons, faults, sources, images, accepted_faults), mends)
+    return Audit(AuditSummary(outcome, faults, sources, images, accepted_faults), mends)

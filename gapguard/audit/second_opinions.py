@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gapguard.audit import thresholds
 from gapguard.audit.boxes import Boxes, offsets
 from gapguard.audit.close_up import CloseUp
 from gapguard.audit.fitting import Fit
@@ -11,9 +12,6 @@ from gapguard.audit.placement import can_measure
 from gapguard.data.dataset import Sample, corners
 
 _IMAGES = 40
-_NOTABLE_GAMMA = 1.3
-_CLEARLY = 0.03  # of a side; about what a median over so few images is off by
-_ONE_COLOUR = 6  # levels; JPEG varies a flat background by less
 _RING_PX, _EDGE_SHARE = 2, 0.05
 
 
@@ -31,7 +29,7 @@ class Suspects:
             errors = offsets(boxes.xyxyn.clip(0, 1), close_up.look(self._samples, boxes, 2).found.xyxyn)
             return float(np.linalg.norm(np.median(errors, axis=0) * (1, 1, 0.5, 0.5)))  # of the sides
 
-        nearer = distance(self._boxes) < distance(self._mended) - _CLEARLY
+        nearer = distance(self._boxes) < distance(self._mended) - thresholds.CLEARLY_NEARER
         return nearer and can_measure(self._samples, self._boxes, close_up)
 
     def are_exact(self) -> bool:
@@ -49,7 +47,7 @@ class Suspects:
 def matching_gamma(samples: Sequence[Sample], trusted: Sequence[Sample]) -> float:
     """What makes them as bright as the trusted images, or 1 if they nearly are. In the dark, objects seem smaller."""
     gamma = _log_brightness(trusted) / _log_brightness(samples)
-    return gamma if max(gamma, 1 / gamma) >= _NOTABLE_GAMMA else 1.0
+    return gamma if max(gamma, 1 / gamma) >= thresholds.NOTABLE_GAMMA else 1.0
 
 
 def _log_brightness(samples: Sequence[Sample]) -> float:
@@ -68,9 +66,9 @@ def _is_exact(pixels: np.ndarray, box: np.ndarray, every: np.ndarray) -> bool:
     for each in every:
         is_around[window(each, _RING_PX)] = False
     around, inside = pixels[is_around].astype(int), pixels[window(box, 0)].astype(int)
-    if not len(around) or not inside.size or np.ptp(around, axis=0).max() > _ONE_COLOUR:
+    if not len(around) or not inside.size or np.ptp(around, axis=0).max() > thresholds.ONE_COLOUR:
         return False
-    is_object = np.abs(inside - around[0]).max(axis=2) > _ONE_COLOUR
+    is_object = np.abs(inside - around[0]).max(axis=2) > thresholds.ONE_COLOUR
     down, across = (max(round(_EDGE_SHARE * side), 1) for side in is_object.shape)
     return all(
         edge.any() for edge in (is_object[:down], is_object[-down:], is_object[:, :across], is_object[:, -across:])

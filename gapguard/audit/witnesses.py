@@ -1,14 +1,12 @@
 """Who judges the labels: a light detector, and a close-up of each box. Neither trains on an image that it judges."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gapguard.audit import thresholds
 from gapguard.audit.boxes import MOST_AN_IMAGE, Boxes
 from gapguard.audit.close_up import CloseUp
 from gapguard.data.dataset import Dataset, Sample, in_content_order
@@ -17,9 +15,7 @@ from gapguard.data.duplicates import find_copies, group_images
 from gapguard.params import TrainParams
 from gapguard.training.experiment import Experiment
 from gapguard.training.recipe import REAL, Recipe
-
-if TYPE_CHECKING:
-    from gapguard.workspace import Workspace
+from gapguard.workspace import Workspace
 
 Images = Sequence[Sample]
 
@@ -41,7 +37,7 @@ class Found:
     confidence: np.ndarray
 
     @classmethod
-    def of(cls, samples: Images, detections: Sequence[Detections]) -> Found:
+    def of(cls, samples: Images, detections: Sequence[Detections]) -> "Found":
         counts = [min(len(sample.boxes), MOST_AN_IMAGE) + _SPARE_PLACES for sample in samples]
         kept = [
             Detections.of(each.rows[: 2 * count]).objects(_MIN_CONFIDENCE).rows[:count]
@@ -50,7 +46,7 @@ class Found:
         rows, image = np.vstack([np.empty((0, 6)), *kept]), np.repeat(np.arange(len(kept)), list(map(len, kept)))
         return cls(Boxes.placed(samples, rows[:, :4], image, rows[:, 5].astype(int)), rows[:, 4])
 
-    def __getitem__(self, rows: np.ndarray) -> Found:
+    def __getitem__(self, rows: np.ndarray) -> "Found":
         return Found(self.boxes[rows], self.confidence[rows])
 
 
@@ -68,6 +64,7 @@ class Witnesses:
         self.accepted = [accepted[row] for row in np.flatnonzero(~held_out)[:_MOST_TRUSTED]]
         self.held_out = [accepted[row] for row in np.flatnonzero(held_out)[:_MOST_REFERENCE]]
         self.reference = self.held_out or in_content_order(real.split("val"))[:_MOST_REFERENCE]
+        self.limits = thresholds.BY_ACCEPTED_DATA if self.accepted else thresholds.BY_REAL_ALONE
         self.can_learn = bool(len(Boxes.of([*self.photographs, *self.accepted], self.classes)))
 
     @cached_property

@@ -1,9 +1,7 @@
 """The commands that judge: check and audit."""
 
 import os
-import shlex
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,7 +22,7 @@ from gapguard.cli.options import (
 from gapguard.errors import RepairError, UsageError
 
 if TYPE_CHECKING:
-    from gapguard.gate.result import CheckResult
+    from gapguard.report.results import CheckResult
 
 
 def check(
@@ -48,10 +46,11 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Judge a release of synthetic data: the contract, the labels, the latent BCE trend, then a trial training."""
-    from gapguard import api
     from gapguard.files import require_outside
     from gapguard.gate.waivers import WAIVERS_FILE
+    from gapguard.report.check_text import without_waivers
     from gapguard.report.terminal import show_check
+    from gapguard.workflows.check import check_folders, with_waiver
 
     on_folders = real or baseline or release or replaces
     if on_folders and (base or not real or not release):
@@ -63,18 +62,20 @@ def check(
     for output in filter(None, [report, WAIVERS_FILE if accept else None]):
         require_outside(output, folders)
 
-    if real and release:
-        result = api.check(real, release, params, baseline=baseline or [], replaces=replaces, trial=trial)
-    else:
-        result = api.check_base(base or "HEAD", params_file, with_format(overrides, format), trial=trial)
-    settings = [word for each in with_format(overrides, format) for word in ("--set", each)]
+    overrides = with_format(overrides, format)
+    settings = [word for each in overrides for word in ("--set", each)]
     settings += ["--params", str(params_file)] if params_file else []
-    result = replace(result, commands=[_with_settings(each, settings) for each in result.commands])
+    if real and release:
+        result = check_folders(real, release, baseline or [], params, replaces, trial, settings)
+    else:
+        from gapguard.workflows.base_check import check_against_base
+
+        result = check_against_base(base or "HEAD", params, params_file, overrides, trial, settings)
     unusable = None
     try:
-        result = _with_waiver(result, accept)
+        result = with_waiver(result, accept)
     except UsageError as error:  # a malformed file of waivers must not cost the verdict or the report
-        result, unusable = replace(result, reasons=[*result.reasons, f"No waiver applies: {error}"]), error
+        result, unusable = without_waivers(result, error), error
     failed = result.waiver is None and (result.verdict == "block" or (strict and result.verdict == "warn"))
     try:
         emit(result, as_json, show_check)
@@ -117,45 +118,20 @@ def audit(
     if base:
         from gapguard.workflows.base_check import accepted_at
 
-        workspace, trusted, *accepted = accepted_at(base, params_file, with_format(overrides, format))
+        workspace, trusted, *accepted = accepted_at(base, params, params_file, with_format(overrides, format))
     else:
         workspace = Workspace(params)
         trusted, accepted = workspace.load(real, real=True), list(map(workspace.load, baseline or []))
-    found = audit_dataset(workspace.load(dataset), trusted, accepted, workspace, repair, add_boxes)
+    result, mends = audit_dataset(workspace.load(dataset), trusted, accepted, workspace, repair, add_boxes)
     try:
-        emit(found.result, as_json, show_audit)
+        emit(result, as_json, show_audit)
     finally:  # a closed pipe, as after `| head`, must not cost the report
         if report:
             from gapguard.report.pages import audit_files
 
-            write_files(report, audit_files(found))
-    faulty = found.result.outcome == "faulty"
-    sys.exit(RepairError.exit_code if faulty and repair and not found.result.repair else int(faulty))
-
-
-def _with_settings(command: str, settings: list[str]) -> str:
-    """Before the command's own, which must win."""
-    words = shlex.split(command)
-    return shlex.join([*words[:2], *settings, *words[2:]]) if words[0] == "gapguard" else command
-
-
-def _with_waiver(result: "CheckResult", reason: str | None) -> "CheckResult":
-    from gapguard.gate.waivers import WAIVERS_FILE, Waiver, find_waiver, read_waivers, record_waiver
-    from gapguard.progress import log
-
-    if result.release is None or result.verdict == "pass":
-        return result
-    if reason:
-        record_waiver(WAIVERS_FILE, result.release.digest, reason, result.verdict, result.release.candidate_digest)
-        log.info(f"The waiver is in {WAIVERS_FILE}. Commit it with the release.")
-
-    def saw(waiver: Waiver) -> bool | None:
-        from gapguard.workflows.base_check import saw_the_errors
-
-        return saw_the_errors(waiver, result) if result.base else None
-
-    waiver = find_waiver(read_waivers(WAIVERS_FILE), result, saw)
-    return result.waived_by(waiver) if waiver else result
+            write_files(report, audit_files(result, mends))
+    faulty = result.outcome == "faulty"
+    sys.exit(RepairError.exit_code if faulty and repair and not result.repair else int(faulty))
 
 
 def _publish(result: "CheckResult", failed: bool, report: Path | None, experiment: str | None) -> None:

@@ -143,7 +143,8 @@ def _findings(rule: Rule, result: Any, table: Any, apart: Set[str]) -> list[Find
     if rows.empty:  # a rule about a whole column, such as its mean
         observed = result.result.get("observed_value")
         files = tuple(table["dataset" if "dataset" in table else "file"].unique())
-        return [Finding(rule.code, rule.severity, f"{rule.problem}: found {observed}. {rule.mend}", files)]
+        message = f"{rule.problem}: found {observed}. {rule.mend}"
+        return [Finding(rule.code, rule.severity, message, files, settings=rule.settings)]
     is_apart = rows["image" if "image" in rows else "file"].isin(apart)
     return [_finding(rule, some) for some in (rows[is_apart], rows[~is_apart]) if not some.empty]
 
@@ -153,7 +154,7 @@ def _finding(rule: Rule, rows: Any) -> Finding:
     count = "" if rule.table == "datasets" else f" ({len(rows):,})"
     message = f"{rule.problem}{count}: {name_some(places, rule.named)}. {rule.mend}"
     faults = tuple(rows[["file", "fault"]].dropna().itertuples(index=False, name=None))
-    return Finding(rule.code, rule.severity, message, tuple(rows["file"].unique()), faults)
+    return Finding(rule.code, rule.severity, message, tuple(rows["file"].unique()), faults, settings=rule.settings)
 
 
 def _publish(site: Path, docs: Path) -> None:

@@ -21,6 +21,7 @@ class Finding:
     # Each fault as its file and its own content. They tell an old fault from a new one in a file that holds many.
     faults: tuple[tuple[str, Hashable], ...] = field(default=(), repr=False, compare=False, metadata=NOT_IN_JSON)
     inherited: bool = False  # a warning about what the release did not touch, or that the baseline had too
+    settings: tuple[str, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)  # that its message advises
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:

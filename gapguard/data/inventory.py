@@ -115,13 +115,16 @@ def _members(archive: Path) -> Iterable[str]:
                 yield from zipped.namelist()
 
 
+def may_be_ignored(files: Iterable[File]) -> bool:
+    """To ignore labels would turn their images into backgrounds."""
+    return not any(file.may_hold_labels for file in files)
+
+
 def describe(files: Sequence[File]) -> str:
     """Names them, images first, and says how to have them read."""
     files = sorted(files, key=lambda file: not file.holds_images)
     mends = dict.fromkeys(filter(None, (file.mend for file in files)))
-    # To ignore labels would turn their images into backgrounds.
-    ignore = [] if any(file.may_hold_labels for file in files) else [_IGNORE]
-    return " ".join([f"{name_some((file.shown for file in files), 2)}.", *mends, *ignore])
+    return " ".join([f"{name_some((file.shown for file in files), 2)}.", *mends, *[_IGNORE] * may_be_ignored(files)])
 
 
 def unread_findings(files: Iterable[File]) -> list[Finding]:

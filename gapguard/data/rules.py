@@ -24,6 +24,7 @@ class Rule:
     only_where: tuple[str, str, Any] | None = None  # column, comparison, value
     place: str = "{place}"  # how the message names a row, by its columns
     named: int = 2  # rows
+    settings: tuple[str, ...] = ()  # that `mend` advises, but for data.classes, which applies at once
 
 
 def _between(column: str, **bounds: Any) -> tuple[str, dict[str, Any]]:
@@ -173,6 +174,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
                 "Labels are empty, missing, or in a format that is not read",
                 "Export them again; for a set of backgrounds, raise contract.max_unlabelled_share.",
                 only_where=("images", ">=", _MIN_IMAGES_FOR_A_SHARE),
+                settings=("contract.max_unlabelled_share",),
             )
         )
     if classes:
@@ -197,6 +199,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             own.kwargs,
             f"{own.type} {own.kwargs} does not hold",
             "Mend the data, or contract.expectations.",
+            settings=("contract.expectations",),
         )
         for number, own in enumerate(params.expectations, 1)
     ]

@@ -12,6 +12,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,7 @@ class Tree:
                 if not (any(map(target.is_relative_to, allowed)) or _DVC_OBJECT.search(target.as_posix())):
                     mend = "Copy the target in, or list its folder in data.link_roots."
                     self.report("link_outside", name, f"links outside the dataset. {mend}")
+                    self.findings[-1] = replace(self.findings[-1], settings=("data.link_roots",))
                     continue
                 if target in above:
                     continue

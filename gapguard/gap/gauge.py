@@ -22,6 +22,7 @@ from gapguard.measures.pairwise import Rows
 from gapguard.measures.values import Measure, unavailable
 from gapguard.progress import log, track
 from gapguard.results import digest
+from gapguard.training.compute import embed_images
 from gapguard.training.experiment import Experiment
 from gapguard.training.recipe import Recipe
 from gapguard.workspace import Workspace
@@ -79,8 +80,8 @@ class Gauge:
     def latent(self, samples: Sequence[Sample], reference: Sequence[Sample] | None) -> Measures:
         objects, labels = embed_objects(samples, self.workspace.backbone)
         their_objects, their_labels = embed_objects(reference or (), self.workspace.backbone)
-        theirs = None if reference is None else self.workspace.embed(reference).vectors
-        found = self._measure("latent", self.workspace.embed(samples).vectors, theirs)
+        theirs = None if reference is None else embed_images(reference, self.workspace).vectors
+        found = self._measure("latent", embed_images(samples, self.workspace).vectors, theirs)
         if reference is not None:
             features = [self.classifier.outputs(side, "features") for side in (samples, reference)]
             found |= {f"{name}_{self.classifier.label}": BETWEEN_SETS[name](*features) for name in ("fid", "kid")}

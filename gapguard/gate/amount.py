@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gapguard.data.dataset import Sample
-from gapguard.gate.arena import SHARES, Arena
+from gapguard.gate.arena import Arena
 from gapguard.gate.release import Release
-from gapguard.gate.trial_result import Amount, Control, Cure
+from gapguard.gate.trial_result import SHARES, Amount, Cure
 from gapguard.training.mixture import Mixture
 from gapguard.training.recipe import Recipe
 
@@ -25,17 +25,17 @@ def judge_amount(arena: Arena, release: Release, proposed: Mixture) -> Amount | 
 
     baseline = recipe("the baseline at your share", arena.own, release.before)
     candidate = recipe("the candidate at your share", proposed, release.after)
-    look = arena.last_look(baseline, candidate, only_for_harm=True)
-    if look.blindness:
+    last = arena.last_round(baseline, candidate, only_for_harm=True)
+    if last.blindness:
         return None
     cure = None
-    for share in (share for share in SHARES if share > after and look.overall.outcome == "harm"):
+    for share in (share for share in SHARES if share > after and last.overall.outcome == "harm"):
         cured = recipe(f"the candidate with RW at {share}", replace(proposed, real_share=share), release.after)
-        tried = arena.last_look(baseline, cured, only_for_harm=True).overall
+        tried = arena.last_round(baseline, cured, only_for_harm=True).overall
         if tried.smoothed.delta > -arena.gate.max_f1_drop / 2:
             cure = Cure(share, tried.f1_candidate)
             break
-    return Amount(**vars(look.overall), real_shares=(before, after), cure=cure)
+    return Amount(**vars(last.overall), real_shares=(before, after), cure=cure)
 
 
 def _length(arena: Arena, release: Release, synthetic: Sequence[Sample]) -> float:
@@ -44,15 +44,3 @@ def _length(arena: Arena, release: Release, synthetic: Sequence[Sample]) -> floa
     if train.steps is None and train.engine == "ultralytics":
         return min((len(arena.real) + len(synthetic)) / (len(arena.real) + len(release.before)), _MOST_LENGTH)
     return min((train.steps or arena.gate.trial_steps) / arena.gate.trial_steps, 1.0)
-
-
-def control_of(amount: Amount | None) -> Control | None:
-    if amount is None or amount.outcome != "harm":
-        return None
-    if amount.cure is None:
-        return Control(None, "amount", f"No train.real_share up to {SHARES[-1]} won the loss back. Add fewer images.")
-    advice = (
-        f"Set train.real_share to {amount.cure.real_share} in params.yaml. With that, F1 on RW val was measured at "
-        f"{amount.cure.f1:.3f}, against {amount.f1_baseline:.3f} before the release."
-    )
-    return Control(amount.cure.f1, "amount", advice)

@@ -5,16 +5,13 @@ from dataclasses import replace
 
 from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.duplicates import group_images
-from gapguard.gate.looks import Look, Side, TrialRule
+from gapguard.gate.rounds import Round, Side, TrialRule
+from gapguard.gate.trial_result import Blind
 from gapguard.params import ALWAYS_FROZEN
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture
 from gapguard.training.recipe import Recipe
 from gapguard.workspace import Workspace
-
-# Of RW in the draws. They are few, so that a baseline is seldom trained again. With less RW than a half, harm
-# shows more, but so does noise: on cars and the demo the intervals widen, and sound releases get blocked.
-SHARES = (0.5, 0.75, 0.9)
 
 _SYNTHETIC_VIEWS = 2  # a short training draws each VW image only a few times
 
@@ -39,12 +36,12 @@ class Arena:
     def recipe(self, title: str, synthetic: Sequence[Sample], real_share: float) -> Recipe:
         return replace(self.tried, real_share=real_share).recipe(title, self.real, synthetic)
 
-    def last_look(
-        self, before: Recipe, after: Recipe, blindness: str | None = None, only_for_harm: bool = False, among: int = 1
-    ) -> Look:
+    def last_round(
+        self, before: Recipe, after: Recipe, blindness: Blind | None = None, only_for_harm: bool = False, among: int = 1
+    ) -> Round:
         def sides(seeds: int) -> tuple[Side, Side]:
             [[first], [second]] = self._experiment.matches([before, after], range(seeds), self.val)
             return first, second
 
         rule = TrialRule(self._groups, self._experiment.classes, self.gate, among)
-        return rule.last_look(sides, blindness, only_for_harm)
+        return rule.last_round(sides, blindness, only_for_harm)

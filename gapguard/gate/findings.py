@@ -4,22 +4,14 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from gapguard.audit.result import AuditResult
 from gapguard.data.contract import check_contract
 from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.findings import NOT_JUDGED, Finding, counted, errors
-from gapguard.data.inventory import CODES, Role, describe, unread_findings
+from gapguard.data.inventory import CODES, describe, may_be_ignored, unread_findings
 from gapguard.gate.release import Release, content_digest
 from gapguard.params import ContractParams
 
-_HAD = "Already in the baseline: "
-_UNTRAINED: dict[Role, str] = {
-    "held_out": "in a val or test split",
-    "companion": "of masks, depth or notes",
-    "ignored": "under data.ignore",
-    "set_aside": "set aside by a repair",
-    "leftover": "left over from a stopped run",
-}
+ALREADY_THERE = "Already in the baseline: "
 
 
 def faults_among(findings: Iterable[Finding]) -> list[Finding]:
@@ -34,22 +26,8 @@ def not_judged_findings(release: Release) -> list[Finding]:
     among = f", {with_images:,} of them with images" if with_images else ""
     message = f"Not judged: {counted(len(files), 'new or changed file')}{among}: {describe(files)}"
     names, faults = tuple(file.shown for file in files), tuple((file.shown, file.md5) for file in files)
-    return [Finding(NOT_JUDGED, "error" if with_images else "warning", message, names, faults)]
-
-
-def describe_other_files(release: Release) -> list[str]:
-    """The changes that no count of training images shows."""
-    unseen = {file.shown for file in release.not_judged}
-    roles = Counter(file.role for file in release.new_files if file.shown not in unseen)
-    untrained = [f"{counted(roles.pop(role), 'file')} {what}" for role, what in _UNTRAINED.items() if roles[role]]
-    lines = [f"New or changed, but not trained on: {', '.join(untrained)}."] if untrained else []
-    if not release.is_empty:
-        return lines
-    if not (release.new_files or release.gone_files):
-        return ["The VW data is unchanged, byte for byte."]
-    counts = {"renamed or saved again": roles.total(), "gone": len(release.gone_files)}
-    rest = ", ".join(f"{counted(count, 'file')} {what}" for what, count in counts.items() if count)
-    return [f"Training would see the same images and boxes as before{f' ({rest})' if rest else ''}.", *lines]
+    settings = ("data.ignore",) * may_be_ignored(files)
+    return [Finding(NOT_JUDGED, "error" if with_images else "warning", message, names, faults, settings=settings)]
 
 
 def contract_findings(real: Dataset, release: Release, params: ContractParams) -> list[Finding]:
@@ -73,13 +51,6 @@ def contract_findings(real: Dataset, release: Release, params: ContractParams) -
     return [
         replace(each, inherited=True) if each.severity == "warning" and touched.isdisjoint(each.files) else each
         for each in findings
-    ]
-
-
-def accepted_label_findings(audit: AuditResult) -> list[Finding]:
-    return [
-        Finding("label_fault", "warning", _HAD + fault.message, tuple(fault.files), inherited=True)
-        for fault in audit.accepted_faults
     ]
 
 
@@ -111,7 +82,7 @@ def _against(
             if new:
                 finding = replace(finding, files=tuple(dict.fromkeys(file for file, _ in new)), faults=new)
             else:
-                finding = replace(finding, severity="warning", message=_HAD + finding.message, inherited=True)
+                finding = replace(finding, severity="warning", message=ALREADY_THERE + finding.message, inherited=True)
         judged.append(finding)
     return judged
 

@@ -1,30 +1,57 @@
-"""The result of a check. It imports no model, so that an unchanged dataset passes at once."""
+"""What a check finds, as values. It imports no model, so that an unchanged dataset passes at once."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from gapguard.results import NOT_IN_JSON
+from gapguard.audit.result import Mend
+from gapguard.data.dataset import Sample
+from gapguard.gate.release import Release, ReleaseSummary
+from gapguard.gate.rules import Rule
+from gapguard.gate.stages import Stages
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from gapguard.audit.result import AuditResult, Mend
-    from gapguard.data.dataset import Sample
-    from gapguard.data.findings import Finding
     from gapguard.features.backbone import ModelIdentity
-    from gapguard.gate.explanation import Explanation
-    from gapguard.gate.release import ReleaseSummary
-    from gapguard.gate.trend import Trend
-    from gapguard.gate.trial_result import Trial
-    from gapguard.gate.verdict import Cause, Verdict
-    from gapguard.gate.waivers import Waiver
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Pull:
+    """What an image, or the images of a folder or class one by one, add to the candidate's mean BCE."""
+
+    name: str
+    images: int
+    effect: float
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Medians. `drift` is the Kolmogorov-Smirnov distance from the accepted data to the release."""
+
+    property: str
+    real: float | None
+    accepted: float
+    release: float
+    drift: float
+    notable: bool
+
+
+@dataclass(frozen=True)
+class Differences:
+    """How a release differs from RW and from the accepted data."""
+
+    images: list[Pull]
+    folders: list[Pull]
+    classes: list[Pull]
+    uncovered_real: list[str]  # the least resembled first
+    shifts: list[Shift]
+
+
+@dataclass(frozen=True)
+class Exhibits:
     """What the report draws: the images by file, the latent vectors by role, and the mends by file."""
 
     samples: dict[str, Sample]
@@ -33,36 +60,23 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class SourceVerdict:
+class SourceRuling:
     name: str
     images: int  # that the release adds or changes in it; or removes, if it brings none at all
-    verdict: Verdict
-    cause: Cause | None
-    why: str
+    rule: Rule
+    only_together: bool  # no source alone earns the release's verdict
+    can_merge: bool
 
 
 @dataclass(frozen=True)
-class CheckResult:
-    verdict: Verdict
-    reasons: list[str]  # the first is the cause
-    findings: list[Finding] = field(default_factory=list)
-    latent_bce: Trend | None = None
-    trial: Trial | None = None
-    explanation: Explanation | None = None
-    release: ReleaseSummary | None = None
-    model: ModelIdentity | None = None
-    base: str | None = None  # the commit that was compared with
-    ignored_changes: list[str] = field(default_factory=list)  # to settings that come from the base
-    waiver: Waiver | None = None
-    evidence: Evidence | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
-    audit: AuditResult | None = None
-    commands: list[str] = field(default_factory=list)  # what to run next, ready for a shell
-    cause: Cause | None = None
-    advice: list[str] = field(default_factory=list)  # what to do; it leads up to the commands
-    sources: list[SourceVerdict] = field(default_factory=list)
+class Judgement:
+    """The last three are None if training would see the same data as before, and no file is at fault."""
 
-    def waived_by(self, waiver: Waiver) -> CheckResult:
-        note = f"The verdict was {self.verdict}; a waiver of {waiver.date} accepts this release: {waiver.reason}"
-        sources = [replace(each, verdict="warn") if each.verdict == "block" else each for each in self.sources]
-        waived = replace(self, verdict="warn", reasons=[*self.reasons, note], waiver=waiver)
-        return replace(waived, advice=[note], commands=[], sources=sources)
+    rule: Rule
+    stages: Stages
+    sources: list[SourceRuling]
+    release: Release
+    summary: ReleaseSummary
+    differences: Differences | None = None
+    model: ModelIdentity | None = None
+    exhibits: Exhibits | None = None

@@ -1,50 +1,49 @@
 """A verdict for each source of a release: the same table, on what the stages found about that source."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from gapguard.audit.result import AuditResult
+from gapguard.audit.result import AuditSummary
 from gapguard.data.findings import Finding
 from gapguard.gate.findings import faults_among
 from gapguard.gate.release import Release
-from gapguard.gate.result import SourceVerdict
+from gapguard.gate.result import SourceRuling
+from gapguard.gate.rules import VERDICTS, BrokenContract, FaultyLabels, Rule, decide
+from gapguard.gate.stages import Stages
 from gapguard.gate.trend import Trend
-from gapguard.gate.verdict import CONTRACT, LABELS, VERDICTS, Decision, Stages, decide, was_seen
 
 
 def blocked_before_the_trial(release: Release, stages: Stages) -> list[str]:
-    return [name for name in release.sources if decide(_about(name, release, stages)) in (CONTRACT, LABELS)]
+    about = {name: _about(name, release, stages) for name in release.sources}
+    return [name for name, own in about.items() if BrokenContract.of(own) or FaultyLabels.of(own)]
 
 
-def can_merge_alone(sources: Sequence[SourceVerdict], release: Release, stages: Stages) -> list[str]:
-    return [each.name for each in sources if each.verdict != "block" and was_seen(_about(each.name, release, stages))]
-
-
-def source_verdicts(
-    release: Release, stages: Stages, trend_of: Callable[[Release], Trend | None]
-) -> list[SourceVerdict]:
-    whole = decide(stages)
+def rulings(
+    release: Release, stages: Stages, whole: Rule, trend_of: Callable[[Release], Trend | None]
+) -> list[SourceRuling]:
     at_fault = [name for finding in faults_among(stages.findings) for name in _folders(finding, release)]
     sizes = dict.fromkeys(filter(None, at_fault), 0) | release.sources
-    decisions = dict.fromkeys(sizes, whole)
+    about = {name: _about(name, release, stages) for name in sorted(sizes)}
+    rules, together = dict.fromkeys(about, whole), set[str]()
     if len(sizes) > 1 and whole.verdict != "pass":
-        for name in sizes:
-            own = _about(name, release, stages)
+        for name, own in about.items():
             if own.trend and own.trend.flagged:
                 own = replace(own, trend=trend_of(release.only([name])))
-            decisions[name] = min(decide(own), whole, key=lambda each: VERDICTS.index(each.verdict))
-        decisions |= dict.fromkeys(
-            _only_together(decisions, whole), whole._replace(why=f"with the others, {whole.why}")
-        )
-    return [SourceVerdict(name, sizes[name], *decisions[name]) for name in sorted(sizes)]
+            rules[name] = min(decide(own), whole, key=lambda each: VERDICTS.index(each.verdict))
+        together = set(_only_together(rules, whole))
+        rules |= dict.fromkeys(together, whole)
+    return [
+        SourceRuling(name, sizes[name], rule, name in together, rule.verdict != "block" and about[name].saw_everything)
+        for name, rule in rules.items()
+    ]
 
 
-def _only_together(decisions: Mapping[str, Decision], whole: Decision) -> Collection[str]:
+def _only_together(rules: Mapping[str, Rule], whole: Rule) -> Collection[str]:
     """Where no source earns the release's verdict alone, those that are not clear share it, or else all."""
-    if any(each.verdict == whole.verdict for each in decisions.values()):
+    if any(each.verdict == whole.verdict for each in rules.values()):
         return ()
-    return [name for name, each in decisions.items() if each.verdict != "pass"] or list(decisions)
+    return [name for name, each in rules.items() if each.verdict != "pass"] or list(rules)
 
 
 def _about(name: str, release: Release, stages: Stages) -> Stages:
@@ -56,7 +55,7 @@ def _about(name: str, release: Release, stages: Stages) -> Stages:
     return replace(stages, findings=findings, audit=stages.audit and _audit_of(name, stages.audit), trial=trial)
 
 
-def _audit_of(name: str, audit: AuditResult) -> AuditResult:
+def _audit_of(name: str, audit: AuditSummary) -> AuditSummary:
     own = next((each for each in audit.sources if each.name == name), None)
     if own is None:
         return replace(audit, outcome="clean", faults=[], sources=[])

@@ -7,11 +7,22 @@ from dataclasses import replace
 import numpy as np
 
 from gapguard.data.dataset import Dataset, Sample
-from gapguard.gate.amount import control_of, judge_amount
-from gapguard.gate.arena import SHARES, Arena
-from gapguard.gate.looks import TAIL, Look
+from gapguard.gate.amount import judge_amount
+from gapguard.gate.arena import Arena
 from gapguard.gate.release import Release
-from gapguard.gate.trial_result import Comparison, Control, Outcome, Trial
+from gapguard.gate.rounds import TAIL, Round
+from gapguard.gate.trial_result import (
+    SHARES,
+    Comparison,
+    Doubt,
+    FewImages,
+    NearTheLimit,
+    OneScene,
+    RareClass,
+    SmallBoxes,
+    Trial,
+    TrialOutcome,
+)
 from gapguard.scoring.comparison import Change
 from gapguard.training.mixture import Mixture
 from gapguard.training.recipe import Recipe
@@ -40,10 +51,9 @@ def visible_size(samples: Sequence[Sample]) -> int:
     return 32 * math.ceil(1.5 * _MIN_BOX_PX / _median_side(samples) / 32)
 
 
-def too_small_to_see(val: Sequence[Sample], imgsz: int) -> str | None:
-    if (side := imgsz * _median_side(val)) >= _MIN_BOX_PX:
-        return None
-    return f"The trial is blind: the median RW box is {side:.1f} px. Raise model.imgsz to {visible_size(val)}."
+def too_small_to_see(val: Sequence[Sample], imgsz: int) -> SmallBoxes | None:
+    side = imgsz * _median_side(val)
+    return SmallBoxes(side, visible_size(val)) if side < _MIN_BOX_PX else None
 
 
 def images_needed(change: Change, val_images: int, max_drop: float) -> int | None:
@@ -65,31 +75,30 @@ def run_trial(real: Dataset, release: Release, workspace: Workspace, proposed: M
     share = _real_share(arena, release)
     baseline = arena.recipe("the baseline", release.before, share)
     candidate = arena.recipe("the candidate", release.after, share)
-    look = arena.last_look(baseline, candidate, blindness=too_small_to_see(arena.val, arena.imgsz))
+    last = arena.last_round(baseline, candidate, blindness=too_small_to_see(arena.val, arena.imgsz))
 
     sources = {}
-    if look.outcome != "clear" and not look.blindness and len(release.sources) > 1:
+    if last.outcome != "clear" and not last.blindness and len(release.sources) > 1:
         for name in release.sources:
             alone = arena.recipe(f"the baseline with {name}", release.only([name]).after, share)
-            own = arena.last_look(baseline, alone, only_for_harm=True, among=len(release.sources))
+            own = arena.last_round(baseline, alone, only_for_harm=True, among=len(release.sources))
             sources[name] = replace(own.overall, outcome=own.outcome)
-    outcome: Outcome = "harm" if any(each.outcome == "harm" for each in sources.values()) else look.outcome
+    outcome: TrialOutcome = "harm" if any(each.outcome == "harm" for each in sources.values()) else last.outcome
 
-    goes_on = outcome != "harm" and not look.blindness
+    goes_on = outcome != "harm" and not last.blindness
     unsure = goes_on and outcome == "inconclusive"
-    needed = images_needed(look.smoothed, len(arena.val), gate.max_f1_drop) if unsure else None
+    needed = images_needed(last.smoothed, len(arena.val), gate.max_f1_drop) if unsure else None
     amount = judge_amount(arena, release, proposed) if goes_on else None
     return Trial(
-        **vars(replace(look.overall, outcome=outcome)),
-        classes=look.classes,
-        seeds=look.seeds,
+        **vars(replace(last.overall, outcome=outcome)),
+        classes=last.classes,
+        seeds=last.seeds,
         steps=gate.trial_steps,
-        f1_by_seed=look.plain.by_seed.tolist(),
+        f1_by_seed=last.plain.by_seed.tolist(),
         val_images=len(arena.val),
         val_images_needed=needed,
-        blind=look.blindness is not None,
-        advice=look.blindness or (_why_unsure(look, len(arena.val), needed) if unsure else None),
-        control=_blame(release) if outcome == "harm" else control_of(amount),
+        blind=last.blindness is not None,
+        doubt=last.blindness or (_why_unsure(last, len(arena.val), needed) if unsure else None),
         stress_test=_stress_test(arena, release, baseline, share) if goes_on else None,
         real_share=share,
         amount=amount,
@@ -107,25 +116,12 @@ def _real_share(arena: Arena, release: Release) -> float:
     return own if arena.tried.weighed(release.before) else max(own, _FIRST_RELEASE_SHARE)
 
 
-def _why_unsure(look: Look, val_images: int, needed: int | None) -> str:
-    if look.smoothed.groups < 2:
-        return "RW val is too small to tell: its images are one group. Add about 100 images of other scenes."
-    if look.overall.outcome == "clear":
-        label = min(look.classes, key=lambda label: look.classes[label].smoothed.delta)
-        return f"RW val has too few boxes of the class '{label}' to tell. Add images of it."
-    if needed:
-        return f"RW val is too small to tell: it has {val_images} images, and about {needed} would be enough."
-    return (
-        f"The change lies near the limit or varies between seeds, so a larger RW val than {val_images} "
-        "images would not be enough alone. Raise gate.trial_steps too."
-    )
-
-
-def _blame(release: Release) -> Control:
-    if not release.changed:
-        return Control(None, "removal", "The removed images were needed. Keep them.")
-    keep = ", or keep the images that it removes" if release.removed else ""
-    return Control(None, "content", f"Mend what the release shows{keep}. Adding less of it would only hide the harm.")
+def _why_unsure(last: Round, val_images: int, needed: int | None) -> Doubt:
+    if last.smoothed.groups < 2:
+        return OneScene()
+    if last.overall.outcome == "clear":
+        return RareClass(min(last.classes, key=lambda label: last.classes[label].smoothed.delta))
+    return FewImages(val_images, needed) if needed else NearTheLimit(val_images)
 
 
 def _stress_test(arena: Arena, release: Release, baseline: Recipe, share: float) -> Comparison | None:
@@ -138,4 +134,4 @@ def _stress_test(arena: Arena, release: Release, baseline: Recipe, share: float)
     weight = unchanged / len(release.changed) * _STRESS_SHARE / (1 - _STRESS_SHARE)
     mixture = replace(arena.tried, real_share=share, weights={**arena.tried.weights, _CHANGED: weight})
     added = [*release.unchanged, *(replace(sample, source=_CHANGED) for sample in release.changed)]
-    return arena.last_look(baseline, mixture.recipe("the stress test", arena.real, added), only_for_harm=True).overall
+    return arena.last_round(baseline, mixture.recipe("the stress test", arena.real, added), only_for_harm=True).overall

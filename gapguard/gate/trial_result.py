@@ -1,11 +1,16 @@
 """What a trial finds. It imports no model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from gapguard.measures.values import Interval
+from gapguard.results import NOT_IN_JSON
 
-Outcome = Literal["harm", "clear", "inconclusive"]
+TrialOutcome = Literal["harm", "clear", "inconclusive"]
+
+# Of RW in the draws. They are few, so that a baseline is seldom trained again. With less RW than a half, harm
+# shows more, but so does noise: on cars and the demo the intervals widen, and sound releases get blocked.
+SHARES = (0.5, 0.75, 0.9)
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Comparison:
     f1_candidate: float
     delta: float
     interval: Interval
-    outcome: Outcome
+    outcome: TrialOutcome
     smoothed: Smoothed
 
 
@@ -43,12 +48,39 @@ class Amount(Comparison):
 
 
 @dataclass(frozen=True)
-class Control:
-    """What a loss is put down to. `f1` is the candidate's once its amount is cured."""
+class SmallBoxes:
+    side_px: float  # the median
+    imgsz: int  # that would show them
 
-    f1: float | None
-    cause: Literal["content", "amount", "removal"]
-    advice: str
+
+@dataclass(frozen=True)
+class WeakBaseline:
+    f1: float
+
+
+@dataclass(frozen=True)
+class OneScene:
+    pass
+
+
+@dataclass(frozen=True)
+class RareClass:
+    label: str
+
+
+@dataclass(frozen=True)
+class FewImages:
+    images: int
+    needed: int
+
+
+@dataclass(frozen=True)
+class NearTheLimit:
+    images: int
+
+
+Blind = SmallBoxes | WeakBaseline
+Doubt = Blind | OneScene | RareClass | FewImages | NearTheLimit  # why a trial is inconclusive
 
 
 @dataclass(frozen=True)
@@ -60,9 +92,8 @@ class Trial(Comparison):
     val_images: int
     val_images_needed: int | None
     blind: bool
-    advice: str | None  # why it is inconclusive, and what to change
-    control: Control | None
     stress_test: Comparison | None
     real_share: float  # on each side that has VW data
     amount: Amount | None
     sources: dict[str, Comparison]  # each alone, where the whole was not clear
+    doubt: Doubt | None = field(default=None, repr=False, metadata=NOT_IN_JSON)

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gapguard import results
-from gapguard.data.findings import errors
+from gapguard.data.findings import Finding, errors
 from gapguard.errors import UsageError
-from gapguard.gate.result import CheckResult
+from gapguard.gate.release import ReleaseSummary
 from gapguard.progress import log
 
 WAIVERS_FILE = Path("gapguard-waivers.json")
@@ -35,15 +35,18 @@ def read_waivers(path: Path) -> list[Waiver]:
 
 
 def find_waiver(
-    waivers: Sequence[Waiver], result: CheckResult, saw_the_errors: Callable[[Waiver], bool | None]
+    waivers: Sequence[Waiver],
+    release: ReleaseSummary,
+    findings: Sequence[Finding],
+    saw_the_errors: Callable[[Waiver], bool | None],
 ) -> Waiver | None:
     """The earliest waivers name a release's images and boxes, but not its errors, so those are looked into."""
-    release, by_digest = result.release, {waiver.digest: waiver for waiver in waivers}
-    if release is None or release.digest in by_digest or release.first_digest not in by_digest:
-        return by_digest.get(release.digest) if release else None
+    by_digest = {waiver.digest: waiver for waiver in waivers}
+    if release.digest in by_digest or release.first_digest not in by_digest:
+        return by_digest.get(release.digest)
     waiver = by_digest[release.first_digest]
     holds = release.baseline_digest != release.candidate_digest  # releases that change no image all had one name
-    if errors(result.findings) and (holds or waiver.candidate_digest == release.candidate_digest):
+    if errors(findings) and (holds or waiver.candidate_digest == release.candidate_digest):
         saw = saw_the_errors(waiver)
         holds = waiver.verdict == "block" if saw is None else saw
     if not holds:

@@ -81,9 +81,10 @@ def measure(params: Params, part: str = "features") -> None:
 
 def _pca(real: Dataset, synthetic: Dataset, workspace: Workspace) -> list[dict[str, object]]:
     from gapguard.measures.pca import project
+    from gapguard.training.compute import embed_images
 
     parts = real.split("train"), synthetic.split("train"), real.split("test")
-    train, added, test = (workspace.embed(part).vectors for part in parts)
+    train, added, test = (embed_images(part, workspace).vectors for part in parts)
     points = project({"RW train": train, "VW": added}, {"RW test": test})
     return [{"first": x, "second": y, "set": name} for name, rows in points.items() for x, y in rows]
 

@@ -13,6 +13,7 @@ from gapguard.data.duplicates import group_images
 from gapguard.data.findings import Finding, errors
 from gapguard.features.views import BATCH, usual_canvas
 from gapguard.gate.trial import too_small_to_see, visible_size
+from gapguard.report.trial_text import describe_doubt
 from gapguard.training.mixture import short_names
 from gapguard.workspace import Workspace
 
@@ -63,7 +64,8 @@ def survey(real: Dataset, synthetic: Dataset, workspace: Workspace) -> Survey:
     params, val = workspace.params, [sample for sample in real.split("val") if sample.objects]
     scenes = len(set(group_images(val, params.data.group_by, params.contract.duplicate_tolerance))) if val else 0
     margin = _MARGIN / math.sqrt(scenes) if scenes > 1 else None
-    blindness = too_small_to_see(val, params.model.imgsz) if val else None
+    too_small = too_small_to_see(val, params.model.imgsz) if val else None
+    blindness = describe_doubt(too_small) if too_small else None
     broken = errors(validate_dataset(synthetic, real, params.contract).findings)
     return Survey(_holding(real), _holding(synthetic), scenes, margin, params.model.imgsz, blindness, broken)
 

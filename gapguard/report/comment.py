@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
-from gapguard.audit.result import brings_faults
 from gapguard.data.findings import condense, errors
-from gapguard.gate.result import CheckResult
-from gapguard.gate.wording import figures
 from gapguard.report import text
+from gapguard.report.results import CheckResult
 from gapguard.report.text import describe_model, describe_release, further_findings, printable
+from gapguard.report.trial_text import figures
 
 _MARKS = {"pass": "✅", "warn": "⚠️", "block": "⛔"}
 _MOST_FILES = 10
@@ -34,7 +33,7 @@ def markdown(result: CheckResult) -> str:
     lines += ["", *map(as_text, figures(result.latent_bce, None))] if result.latent_bce else []
     if result.trial:
         lines += _table(text.trial_headings(result.trial), "-:::-", text.trial_rows(result.trial))
-    if others := text.further_reasons(result):
+    if others := result.further_reasons:
         lines += ["", *(f"- {as_text(reason)}" for reason in others)]
     if result.ignored_changes:
         lines += ["", "**Changes that do not apply to this check**", ""]
@@ -68,7 +67,8 @@ def _folded(title: str, items: list[str], total: int, opened: bool) -> list[str]
 def junit(result: CheckResult, failed: bool) -> str:
     """One case a stage. A case fails only if the command does, so that the two never disagree."""
     trend, trial = result.latent_bce, result.trial
-    broken, mislabelled = errors(result.findings), bool(result.audit and brings_faults(result.audit))
+    broken = errors(result.findings)
+    mislabelled = result.audit is not None and any(not fault.inherited for fault in result.audit.faults)
     at_fault = {
         "data contract": bool(broken),
         "label audit": bool(result.audit and result.audit.faults),

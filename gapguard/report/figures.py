@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator
 if TYPE_CHECKING:
     from gapguard.gate.trend import Trend
     from gapguard.gate.trial_result import Trial
+    from gapguard.report.history_result import History
     from gapguard.search.ranking import Row, StudyResult
-    from gapguard.workflows.history import History
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW = (

@@ -11,14 +11,13 @@ from markupsafe import Markup
 
 from gapguard.data.drawing import before_and_after, close_up, thumbnail
 from gapguard.data.images import encode_jpeg
-from gapguard.gate import wording
 from gapguard.measures.pca import project
-from gapguard.report import comment, figures, recipe_figures, recipe_text, text
+from gapguard.report import comment, figures, recipe_figures, recipe_text, text, trial_text
 from gapguard.results import to_json
 
 if TYPE_CHECKING:
-    from gapguard.audit.result import Audit, AuditResult, Mend
-    from gapguard.gate.result import CheckResult
+    from gapguard.audit.result import Mend
+    from gapguard.report.results import AuditResult, CheckResult
     from gapguard.search.ranking import StudyResult
     from gapguard.search.recipe_result import RecipeResult
 
@@ -51,8 +50,8 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
         pictures["trend"] = figures.trend_figure(result.latent_bce)
     if result.trial:
         pictures["trial"] = figures.trial_figure(result.trial)
-    if result.evidence:
-        real, kept, removed, added = result.evidence.vectors
+    if result.exhibits:
+        real, kept, removed, added = result.exhibits.vectors
         points = project({"RW train": real, "accepted VW": kept, "release": added}, {"removed": removed})
         pictures["pca"] = figures.pca_figure(points)
     page = _render(
@@ -60,11 +59,11 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
         result=result,
         findings=text.further_findings(result),
         inherited=text.further_findings(result, inherited=True),
-        trend=wording.figures(result.latent_bce, None),
+        trend=trial_text.figures(result.latent_bce, None),
         pictures=pictures,
         galleries=_galleries(result),
         audit=result.audit,
-        crops=_crops(result.audit, result.evidence.mends) if result.audit and result.evidence else [],
+        crops=_crops(result.audit, result.exhibits.mends) if result.audit and result.exhibits else [],
     )
     listed = result.explanation.files if result.explanation else []
     return {
@@ -78,9 +77,9 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
 
 
 def _galleries(result: CheckResult) -> dict[str, list[tuple[str, bytes]]]:
-    if not result.explanation or not result.evidence:
+    if not result.explanation or not result.exhibits:
         return {}
-    explanation, samples = result.explanation, result.evidence.samples
+    explanation, samples = result.explanation, result.exhibits.samples
 
     def gallery(entries: Sequence[tuple[str, str]]) -> list[tuple[str, bytes]]:
         return [
@@ -94,11 +93,10 @@ def _galleries(result: CheckResult) -> dict[str, list[tuple[str, bytes]]]:
     }
 
 
-def audit_files(audit: Audit) -> dict[str, bytes]:
-    result = audit.result
+def audit_files(result: AuditResult, mends: dict[str, Mend]) -> dict[str, bytes]:
     files = dict.fromkeys(file for fault in result.faults for file in fault.files)
     return {
-        "report.html": _render("audit.html", audit=result, crops=_crops(result, audit.mends)),
+        "report.html": _render("audit.html", audit=result, crops=_crops(result, mends)),
         "result.json": to_json(result).encode(),
         "files.txt": "".join(f"{text.printable(file)}\n" for file in files).encode(),
     }

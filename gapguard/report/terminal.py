@@ -12,7 +12,6 @@ from rich.text import Text
 
 from gapguard.data.findings import Finding, condense, counted, name_some
 from gapguard.data.inventory import CODES
-from gapguard.gate.wording import figures
 from gapguard.report import recipe_text, text
 from gapguard.report.text import (
     describe_calibration,
@@ -24,17 +23,17 @@ from gapguard.report.text import (
     printable,
     span,
 )
+from gapguard.report.trial_text import figures
 
 if TYPE_CHECKING:
-    from gapguard.audit.result import AuditResult
     from gapguard.data.contract import Validation
     from gapguard.gap.gauge import GapResult
-    from gapguard.gate.result import CheckResult
     from gapguard.measures.values import Measure
+    from gapguard.report.history_result import History
+    from gapguard.report.results import AuditResult, CheckResult
     from gapguard.search.ranking import StudyResult
     from gapguard.search.recipe_result import RecipeResult
     from gapguard.training.evaluation import TrainResult
-    from gapguard.workflows.history import History
 
 _COLOURS = {"pass": "green", "warn": "yellow", "block": "red", "warning": "yellow", "error": "red"}
 _OUTCOME_COLOURS = {"clean": "green", "blind": "yellow", "faulty": "red"}
@@ -160,7 +159,7 @@ def show_check(result: CheckResult) -> None:
         )
     if result.trial:
         _table(text.trial_headings(result.trial), text.trial_rows(result.trial), (0, 4))
-    for line in (*text.further_reasons(result), *result.ignored_changes):
+    for line in (*result.further_reasons, *result.ignored_changes):
         say(f"- {line}")
     show_findings(further_findings(result))
     if others := further_findings(result, inherited=True):
@@ -173,7 +172,7 @@ def show_check(result: CheckResult) -> None:
 
 def show_audit(result: AuditResult) -> None:
     say((result.outcome.upper(), f"bold {_OUTCOME_COLOURS[result.outcome]}"))
-    had = (each.message for each in result.accepted_faults if each.message not in result.reasons)
+    had = (each.message for each in result.accepted_faults if not each.facts.sided_with)
     for line in (*result.reasons, *(f"Already in the baseline: {message}" for message in had)):
         say(f"- {line}")
     if len(result.sources) > 1:

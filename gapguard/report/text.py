@@ -5,17 +5,16 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from gapguard.data.findings import Finding, condense, counted
-from gapguard.gate.wording import figures, further_comparisons
+from gapguard.data.findings import Finding, counted
+from gapguard.report.trial_text import further_comparisons
 
 if TYPE_CHECKING:
-    from gapguard.audit.result import Repair
     from gapguard.features.backbone import ModelIdentity
-    from gapguard.gate.explanation import FileToCheck
     from gapguard.gate.release import ReleaseSummary
-    from gapguard.gate.result import CheckResult
     from gapguard.gate.trial_result import Trial
-    from gapguard.workflows.history import History
+    from gapguard.repair.result import Repair
+    from gapguard.report.history_result import History
+    from gapguard.report.results import CheckResult, FileToCheck
 
 SOURCE_HEADINGS = ("Source", "Images", "Verdict", "Why")
 
@@ -59,15 +58,8 @@ def describe_repair(repair: Repair) -> str:
 
 
 def further_findings(result: CheckResult, inherited: bool = False) -> list[Finding]:
-    """Those that the verdict's first lines do not already give: about the release, or else about the other files."""
-    given = {*result.reasons, *result.advice}
-    return [each for each in condense(result.findings) if each.message not in given and each.inherited == inherited]
-
-
-def further_reasons(result: CheckResult) -> list[str]:
-    """Those that neither the first lines nor the tables give."""
-    given = {*result.advice, *figures(result.latent_bce, result.trial)}
-    return [reason for reason in result.reasons[1:] if reason not in given]
+    """About the release, or else about the other files."""
+    return [each for each in result.further_findings if each.inherited == inherited]
 
 
 def files_to_look_at(result: CheckResult) -> list[FileToCheck]:

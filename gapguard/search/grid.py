@@ -20,6 +20,7 @@ from gapguard.progress import log
 from gapguard.results import digest, plain
 from gapguard.scoring.comparison import SOFTNESS
 from gapguard.scoring.matching import score
+from gapguard.training.compute import embed_images
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture
 from gapguard.workspace import Workspace
@@ -137,7 +138,7 @@ class Grid:
         gauge, params, classifier = self._gauge, self._gauge.params, self._gauge.classifier
         samples = real + in_content_order(added)
         logits, features = classifier.outputs(samples, "logits"), classifier.outputs(samples, "features")
-        vectors = self._workspace.embed(samples).vectors
+        vectors = embed_images(samples, self._workspace).vectors
         rows = {"image": ImageRows(samples, params.image_size, gauge.cache), "latent": vectors}
         measures: dict[str, Callable[[], Measure]] = {
             f"{space}/{name}": partial(measure, rows[space], None, params.max_pairs, params.seed)
@@ -153,8 +154,8 @@ class Grid:
 
     def _project(self, extra: list[Sample]) -> dict[str, np.ndarray]:
         sets = {"RW train": self._real_train, "VW": self._synthetic, "augmented": extra}
-        fitted = {name: self._workspace.embed(samples).vectors for name, samples in sets.items()}
-        return project(fitted, {"RW test": self._workspace.embed(self._real.split("test")).vectors})
+        fitted = {name: embed_images(samples, self._workspace).vectors for name, samples in sets.items()}
+        return project(fitted, {"RW test": embed_images(self._real.split("test"), self._workspace).vectors})
 
 
 def prefixes(method: str, augmented: Dataset, amounts: Sequence[int]) -> dict[tuple[str, int], list[Sample]]:

@@ -27,7 +27,7 @@ class Stored(NamedTuple):
     hash: str | None
 
 
-Listing = dict[str, Stored]  # by a file's name in a dataset
+StoredFiles = dict[str, Stored]  # by a file's name in a dataset
 
 
 def dvc_root(folder: Path) -> Path:
@@ -47,14 +47,14 @@ class LocalFiles:
     def _hashes(self, algorithm: str) -> dict[str, str]:
         return dict(zip(self.files, in_threads(partial(_hash, algorithm), self.files.values()), strict=True))
 
-    def differing(self, listing: Listing) -> list[str]:
+    def differing(self, listing: StoredFiles) -> list[str]:
         """The names that only one side has, or that have other bytes."""
         same = {
             name for name, each in listing.items() if each.hash and self.hashes(each.algorithm).get(name) == each.hash
         }
         return sorted((listing.keys() | self.files.keys()) - same)
 
-    def by_content(self, listing: Listing) -> dict[str, Path]:
+    def by_content(self, listing: StoredFiles) -> dict[str, Path]:
         """A file here for each listed one whose bytes are here, under whatever name."""
         algorithms = {each.algorithm for each in listing.values()}
         known = {(way, value): name for way in algorithms for name, value in self.hashes(way).items()}
@@ -109,7 +109,7 @@ class Revision:
                 files[name.as_posix()] = Stored(place, algorithm, hashes.get(algorithm))
         return files
 
-    def listing(self, path: Path) -> Listing:
+    def listing(self, path: Path) -> StoredFiles:
         found = self.find(path).items()
         return {normal_name(name): each for name, each in found if not any(map(is_junk, name.split("/")))}
 
@@ -128,7 +128,7 @@ class Revision:
             out for out in outputs if folder.is_relative_to(out.fs_path) or folder in PurePosixPath(out.fs_path).parents
         ]
 
-    def fetch(self, listing: Listing, at_hand: LocalFiles, scratch: Path) -> dict[str, Path]:
+    def fetch(self, listing: StoredFiles, at_hand: LocalFiles, scratch: Path) -> dict[str, Path]:
         """A local file for each name. What the working tree or the cache has is not fetched."""
         here = at_hand.by_content(listing)
 

@@ -19,7 +19,7 @@ from gapguard.tracking.versions import Version
 from gapguard.training.mixture import Mixture
 
 if TYPE_CHECKING:
-    from gapguard.gate.result import CheckResult
+    from gapguard.report.results import CheckResult
 
 CANDIDATE_TAG = "gapguard.candidate_digest"
 VERDICT_TAG = "gapguard.verdict"

@@ -1,11 +1,8 @@
 """Train on RW and any added data, and score on held-out RW images."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gapguard.data.dataset import Dataset, Split, has_objects, training_samples
 from gapguard.data.findings import name_some
@@ -16,9 +13,7 @@ from gapguard.scoring.matching import Matches, Score, f1_curve, match, score
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture, short_names, warn_if_below_real_alone
 from gapguard.training.recipe import Recipe
-
-if TYPE_CHECKING:
-    from gapguard.workspace import Workspace
+from gapguard.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,14 @@
 """Where embedding and training run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from gapguard.data.dataset import Sample
 from gapguard.features.latents import Embedding, embed
 from gapguard.features.runtime import choose_device, torch_threads
 from gapguard.process import cores
-
-if TYPE_CHECKING:
-    from gapguard.workspace import Workspace
+from gapguard.workspace import Workspace
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

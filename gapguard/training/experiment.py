@@ -1,12 +1,9 @@
 """The one place that trains and scores: recipes over paired seeds, on any engine and any executor."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -18,13 +15,12 @@ from gapguard.features.views import usual_canvas
 from gapguard.params import TrainParams
 from gapguard.results import digest
 from gapguard.scoring.matching import Matches, match
+from gapguard.training.compute import executor_for
 from gapguard.training.engines import engine_for
 from gapguard.training.engines.base import Task
 from gapguard.training.executors import Executor
 from gapguard.training.recipe import Recipe
-
-if TYPE_CHECKING:
-    from gapguard.workspace import Workspace
+from gapguard.workspace import Workspace
 
 Images = Sequence[Sample]
 
@@ -60,7 +56,7 @@ class Experiment:
         self._task = Task(params or workspace.params.train, self.classes, canvas, as_deployed, sources, added_views)
         self.engine = engine_for(self._task, workspace)
         self._cache, self._held = workspace.cache, dict[str, Arrays]()
-        self._executor = Executor(workspace) if alone else workspace.executor
+        self._executor = Executor(workspace) if alone else executor_for(workspace)
         self._threads = 1 if self.engine.side_by_side and not alone else None
 
     def matches(

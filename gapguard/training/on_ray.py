@@ -3,14 +3,12 @@
 Every node needs gapguard installed, and the datasets at the same paths.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,9 +21,7 @@ from gapguard.params import Params
 from gapguard.process import OWNED
 from gapguard.progress import track
 from gapguard.training.executors import Executor, Job, Result
-
-if TYPE_CHECKING:
-    from gapguard.workspace import Workspace
+from gapguard.workspace import Workspace
 
 try:
     import ray
@@ -46,9 +42,9 @@ def _connect() -> None:
 
 
 @cache
-def _workspace_of(kind: type[Workspace], params: str) -> Workspace:
+def _workspace_of(params: str) -> Workspace:
     OWNED.set()
-    return kind(Params.model_validate_json(params))
+    return Workspace(Params.model_validate_json(params))
 
 
 def _embed_shard(batch: dict[str, Any], shards: list[Any], workspace: Callable[[], Workspace]) -> dict[str, Any]:
@@ -70,8 +66,7 @@ class OnRay(Executor):
         # A node with other weights or another kind of device fails, instead of giving other numbers.
         model = workspace.backbone.pinned_params.model_copy(update={"device": workspace.backbone.device.type})
         pinned = workspace.params.model_copy(update={"model": model})
-        kind: Any = type(workspace)  # not imported, since the workspace lies above this package
-        self._on_worker = partial(_workspace_of, kind, pinned.model_dump_json(by_alias=True))
+        self._on_worker = partial(_workspace_of, pinned.model_dump_json(by_alias=True))
 
     def embed(self, samples: Sequence[Sample]) -> Embedding:
         """Workers embed what the driver's cache lacks, and their sums are merged here."""

@@ -45,26 +45,26 @@ class Recipe:
     def after(self, phase: Phase) -> "Recipe":
         return replace(self, phases=(phase, *self.phases))
 
-    def mix(self, phase: Phase) -> "Mix":
+    def mix(self, phase: Phase) -> "Draws":
         pools = ((self.sources[name], weight) for name, weight in phase.weights.items() if weight)
-        return Mix.of([(sample, weight / len(samples)) for samples, weight in pools for sample in samples])
+        return Draws.of([(sample, weight / len(samples)) for samples, weight in pools for sample in samples])
 
 
 @dataclass(frozen=True)
-class Mix:
+class Draws:
     """One phase, image by image."""
 
     samples: tuple[Sample, ...]
     shares: np.ndarray  # of all draws, for each image
 
     @classmethod
-    def of(cls, weighted: Sequence[tuple[Sample, float]]) -> "Mix":
+    def of(cls, weighted: Sequence[tuple[Sample, float]]) -> "Draws":
         weighted = sorted(weighted, key=lambda pair: (pair[0].digest, pair[1]))
         weights = np.array([weight for _, weight in weighted])
         return cls(tuple(sample for sample, _ in weighted), weights / weights.sum())
 
     @classmethod
-    def blend(cls, phases: Sequence[tuple["Mix", int]]) -> "Mix":
+    def blend(cls, phases: Sequence[tuple["Draws", int]]) -> "Draws":
         """One mix in which each image is drawn as often as in all these mixes, each for its steps."""
         draws: dict[Sample, float] = defaultdict(float)
         for mix, steps in phases:

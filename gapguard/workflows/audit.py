@@ -1,22 +1,17 @@
 """`audit` on its own: what a dataset has that the accepted data lacks, and the mended copy."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from gapguard.audit.result import Audit
+from gapguard.audit.result import Mend
 from gapguard.data.dataset import Dataset, training_samples
 from gapguard.data.load import require_readable
 from gapguard.errors import BadDataError, RepairError, UsageError
 from gapguard.files import require_empty, require_outside
+from gapguard.report.audit_text import audit_result
+from gapguard.report.results import AuditResult
 from gapguard.workspace import Workspace
-
-_WHY_NO_COPY = {
-    "clean": "there is nothing to mend",
-    "blind": "what cannot be seen is not mended",
-    "faulty": "no image can be mended",
-}
 
 
 def audit_dataset(
@@ -26,15 +21,16 @@ def audit_dataset(
     workspace: Workspace,
     out: Path | None,
     add_boxes: bool,
-) -> Audit:
+) -> tuple[AuditResult, dict[str, Mend]]:
+    """Also the mends, by file, for a page to draw."""
     if add_boxes and not out:
         raise UsageError("Boxes are added only to a mended copy. Name a folder for it with --repair.")
     if out:
         require_outside(out, [each.root for each in (dataset, real, *accepted)])
         require_empty(out)
-    from gapguard.audit.repair import write_repair
     from gapguard.audit.run import audit_labels
-    from gapguard.audit.settling import settled
+    from gapguard.repair.copy import write_repair
+    from gapguard.repair.settling import settled
     from gapguard.training.evaluation import require_shared_classes
 
     try:
@@ -45,11 +41,7 @@ def audit_dataset(
     known = {sample.digest for each in accepted for sample in each.samples}
     judged = [sample for sample in dataset.samples if sample.digest not in known]
     judge = partial(audit_labels, real, training_samples(accepted), workspace=workspace)
-    audit = judge(judged)
-    if out is None:
-        return audit
-    params = workspace.params.data
-    if audit.mends and (repair := write_repair(dataset, settled(audit, judged, judge), out, add_boxes, params)):
-        return replace(audit, result=replace(audit.result, repair=repair))
-    reason = f"No copy was written: {_WHY_NO_COPY[audit.result.outcome]}."
-    return replace(audit, result=replace(audit.result, reasons=[*audit.result.reasons, reason]))
+    audit, repair = judge(judged), None
+    if out and audit.mends:
+        repair = write_repair(dataset, settled(audit, judged, judge), out, add_boxes, workspace.params.data)
+    return audit_result(audit.summary, repair, was_to_repair=out is not None), audit.mends

@@ -17,15 +17,17 @@ from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside
 from gapguard.gate.findings import findings_of_new_real
 from gapguard.gate.release import Release
-from gapguard.gate.result import CheckResult
 from gapguard.gate.waivers import WAIVERS_FILE, Waiver
 from gapguard.params import Params
+from gapguard.report.advice import Options
+from gapguard.report.check_text import advice_on_settings, check_result, unchanged_result
+from gapguard.report.results import CheckResult
 from gapguard.results import digest
 from gapguard.tracking import git
-from gapguard.tracking.dvc_store import Listing, LocalFiles, Revision, dvc_root, is_tracked, staleness
+from gapguard.tracking.dvc_store import LocalFiles, Revision, StoredFiles, dvc_root, is_tracked, staleness
 from gapguard.tracking.lock import folder_hash
 from gapguard.training.mixture import Mixture
-from gapguard.workflows.base_params import advice_on_settings, changed_settings, rules_of_the_base, with_new_classes
+from gapguard.workflows.base_params import changed_settings, rules_of_the_base, with_new_classes
 from gapguard.workspace import Workspace
 
 
@@ -35,7 +37,7 @@ class _Versions:
     def __init__(self, base: Revision, head: Revision, was: str, path: str, params: Params) -> None:
         self.path, self._base, self._head = Path(path), base, head
         self.at_base = base.listing(Path(was))
-        self.at_head: Listing | None = None
+        self.at_head: StoredFiles | None = None
         with suppress(GapguardError):  # never recorded or never pulled, or DVC cannot read that commit
             self.at_head = self.at_base if head is base and was == path else head.listing(self.path)
         self.tree = Tree(self.path.as_posix(), {})
@@ -75,17 +77,25 @@ class _Versions:
         return load_tree(tree, self.path, workspace.params.data, workspace.cache)
 
 
-def _contents(listing: Listing) -> dict[str, tuple[str, str | None]]:
+def _contents(listing: StoredFiles) -> dict[str, tuple[str, str | None]]:
     return {name: (each.algorithm, each.hash) for name, each in listing.items()}
 
 
 def check_against_base(
-    revision: str, params_file: Path | None, overrides: Sequence[str], with_trial: bool
+    revision: str,
+    ours: Params,
+    params_file: Path | None,
+    overrides: Sequence[str],
+    with_trial: bool,
+    settings: Sequence[str] = (),
 ) -> CheckResult:
-    """Runs in the current folder, which the paths in the parameters are relative to."""
+    """Runs in the current folder, which the paths in the parameters are relative to.
+
+    `settings` are the options for the commands that the result suggests.
+    """
     commit = git.merge_base(Path.cwd(), revision)
     root = dvc_root(Path.cwd())
-    params, ours, notes = rules_of_the_base(revision, commit, params_file, overrides)
+    params, notes = rules_of_the_base(revision, commit, ours, params_file, overrides)
     if inside(Path(params.data.synthetic), root) is None:
         raise UsageError(
             f"data.synthetic, {params.data.synthetic}, is outside the repository, so Git has no earlier version "
@@ -104,8 +114,8 @@ def check_against_base(
         if stale_pointers or synthetic.is_changed_at_head:
             raise _not_this_branchs(synthetic.path)
         if not (moved or new_real):
-            unchanged = f"{synthetic.path} is unchanged since {revision}."
-            return CheckResult("pass", [unchanged, *notes], base=commit, ignored_changes=changed_settings(params, ours))
+            result = unchanged_result(synthetic.path, revision, notes)
+            return replace(result, base=commit, ignored_changes=changed_settings(params, ours))
 
     workspace, trusted, accepted = _load_base(real, synthetic, params, ours)
     params = workspace.params
@@ -123,23 +133,25 @@ def check_against_base(
             proposed = workspace.load(real.proposed(workspace), real=True)
             findings += findings_of_new_real(trusted, proposed, release, params.contract)
 
-    from gapguard.gate.advice import Options
-    from gapguard.gate.check import check_release
+    from gapguard.gate.check import judge_release
 
-    portable = commit[:12] if "HEAD" in revision else revision  # a CI job's HEAD is not its reader's
-    options = Options(["--base", portable], ["--base", portable])
     # Its amount only warns, so a pull request may bring the recipe that cures it.
-    result = check_release(trusted, release, workspace, with_trial, options, Mixture.of(ours.train), findings)
-    reasons = result.reasons + advice_on_settings(result, revision) + notes
-    return replace(result, reasons=reasons, base=commit, ignored_changes=ignored)
+    judgement = judge_release(trusted, release, workspace, Mixture.of(ours.train) if with_trial else None, findings)
+    words = [
+        *settings,
+        "--base",
+        commit[:12] if "HEAD" in revision else revision,
+    ]  # a CI job's HEAD is not its reader's
+    result = check_result(judgement, Options(words, words), advice_on_settings(judgement, revision) + notes)
+    return replace(result, base=commit, ignored_changes=ignored)
 
 
 def accepted_at(
-    revision: str, params_file: Path | None, overrides: Sequence[str]
+    revision: str, ours: Params, params_file: Path | None, overrides: Sequence[str]
 ) -> tuple[Workspace, Dataset, Dataset]:
     """The rules, the RW data and the VW data that `check_against_base` judges by."""
     commit = git.merge_base(Path.cwd(), revision)
-    params, ours, _ = rules_of_the_base(revision, commit, params_file, overrides)
+    params, _ = rules_of_the_base(revision, commit, ours, params_file, overrides)
     base = Revision(dvc_root(Path.cwd()), commit)
     real = _Versions(base, base, params.data.real, ours.data.real, params)
     return _load_base(real, _Versions(base, base, params.data.synthetic, ours.data.synthetic, params), params, ours)
@@ -217,13 +229,13 @@ def _real_not_judged(real: _Versions) -> Finding:
     return Finding(NOT_JUDGED, "warning", message, files, ((str(real.path), content),))
 
 
-def saw_the_errors(waiver: Waiver, result: CheckResult) -> bool | None:
+def saw_the_errors(waiver: Waiver, findings: Sequence[Finding]) -> bool | None:
     """Whether the files at fault are as they were in the commit that brought the waiver. None if none did."""
     commit = git.ask(Path.cwd(), "log", "-1", "--format=%H", f"-S{waiver.digest}", "--", str(WAIVERS_FILE))
     if not commit:
         return None
     then = Revision(dvc_root(Path.cwd()), commit)
-    files = {Path(name) for finding in errors(result.findings) for name in finding.files}
+    files = {Path(name) for finding in errors(findings) for name in finding.files}
     try:
         for folder in {file.parent for file in files if file.is_file()}:
             ours = LocalFiles({file.name: file for file in files if file.parent == folder and file.is_file()})

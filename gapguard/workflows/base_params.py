@@ -1,30 +1,25 @@
 """The settings of `check --base`. They come from the base, so that a pull request cannot loosen its own gate."""
 
-import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from gapguard.data.dataset import Dataset
-from gapguard.data.findings import name_some
 from gapguard.data.tree import normal_name
 from gapguard.errors import UsageError
 from gapguard.files import absolute, inside
-from gapguard.gate.findings import faults_among
-from gapguard.gate.result import CheckResult
-from gapguard.params import PARAMS_FILE, RECIPE_KEYS, Params, flatten, has_section, load_params, parse_params
+from gapguard.params import PARAMS_FILE, RECIPE_KEYS, Params, flatten, has_section, parse_params
 from gapguard.tracking import git
 
 _FROM_THE_BASE = ("data", "contract", "model", "train", "gate")
-_WORK_AT_ONCE = ("data.classes", "data.real", "data.synthetic", "train.real_share")
 _BY_BOTH = "; the amount was judged by the new value, and the content by the old."
 _USE = {"data.synthetic": ".", **{f"train.{key}": _BY_BOTH for key in RECIPE_KEYS}}
 
 
 def rules_of_the_base(
-    revision: str, commit: str, file: Path | None, overrides: Sequence[str]
-) -> tuple[Params, Params, list[str]]:
-    """The parameters to judge by, the working tree's, and any notes."""
+    revision: str, commit: str, ours: Params, file: Path | None, overrides: Sequence[str]
+) -> tuple[Params, list[str]]:
+    """The parameters to judge by, and any notes. `ours` are the working tree's, from that file and those overrides."""
     path, top = file or PARAMS_FILE, git.top_level(Path.cwd())
     place = inside(absolute(path), top)
     content = git.read_at(top, commit, place) if place else None
@@ -34,9 +29,8 @@ def rules_of_the_base(
         raise UsageError(
             f"{path} has been deleted. Restore it:\n  git checkout {commit[:12]} -- {shlex.quote(str(path))}"
         )
-    ours = load_params(file, overrides)
     notes = [] if theirs else [f"{revision} has no gapguard parameters yet, so the working tree's are used."]
-    return ours.model_copy(update={name: getattr(theirs or ours, name) for name in _FROM_THE_BASE}), ours, notes
+    return ours.model_copy(update={name: getattr(theirs or ours, name) for name in _FROM_THE_BASE}), notes
 
 
 def with_new_classes(params: Params, ours: Params, real: Dataset, accepted: Dataset) -> Params:
@@ -53,19 +47,4 @@ def changed_settings(base: Params, ours: Params) -> list[str]:
         + _USE.get(".".join(key.split(".")[:2]), "; the base's value was used.")
         for key in sorted(before.keys() | after.keys())
         if (key in before, before.get(key)) != (key in after, after.get(key))
-    ]
-
-
-def advice_on_settings(result: CheckResult, revision: str) -> list[str]:
-    """Advice to change a setting would lead in a circle, unless it says where."""
-    advice = " ".join(
-        [*result.reasons, *result.advice, *(finding.message for finding in faults_among(result.findings))]
-    )
-    settings = flatten(Params().model_dump(by_alias=True, include=set(_FROM_THE_BASE)))
-    keys = [key for key in re.findall(r"\b\w+\.\w+", advice) if key in settings and key not in _WORK_AT_ONCE]
-    if result.verdict == "pass" or not keys:
-        return []
-    return [
-        f"This check reads {name_some(keys, 4)} from {revision}. Try a new value with --set, and merge it there "
-        "in a pull request of its own."
     ]

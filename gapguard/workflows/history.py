@@ -1,69 +1,21 @@
 """Latent BCE, F1 and the verdict over the releases in Git, and how well BCE has predicted F1."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 from scipy.stats import spearmanr
 
 from gapguard.gate.waivers import WAIVERS_FILE, read_waivers
+from gapguard.report.history_result import MIN_CHANGES, Calibration, Entry, History, Unrecorded
 from gapguard.tracking.git import Commit
 from gapguard.tracking.runs import CANDIDATE_TAG, VERDICT_TAG, checks_experiment
 from gapguard.tracking.store import Store, best_effort, has_store
 from gapguard.tracking.versions import Version
 
-MIN_CHANGES = 5
 _MIN_FALLS = 3
-
-
-@dataclass(frozen=True)
-class Entry:
-    commit: str
-    date: str
-    subject: str
-    synthetic_images: int
-    latent_bce: float | None
-    f1: float
-    verdict: str | None  # None where no check of this data is on record
-    comparable: bool  # with the release before: the same RW data, model and settings
-
-
-@dataclass(frozen=True)
-class Unrecorded:
-    """A release that was merged without the pipeline's results."""
-
-    commit: str
-    date: str
-    subject: str
-    position: int  # the number of `releases` before it
-    missing: str
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """A line from the change in BCE to the change in F1. Errors are mean absolute, leaving one release out."""
-
-    changes: int
-    spearman: float
-    slope: float
-    intercept: float
-    error: float
-    error_without_bce: float  # of always predicting the mean change
-    predicted_f1_change: float  # for the latest release, from the others
-    actual_f1_change: float
-
-
-@dataclass(frozen=True)
-class History:
-    releases: list[Entry]
-    slow_decline: list[str]
-    calibration: Calibration | None
-    unrecorded: list[Unrecorded]
-    changes_needed: ClassVar[int] = MIN_CHANGES  # for a calibration
 
 
 def recorded_verdicts(project: Path, experiment: str, versions: Sequence[Version]) -> dict[str, str]:

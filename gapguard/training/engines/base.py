@@ -1,7 +1,5 @@
 """What an engine has to do. docs/engines.md shows how to write one."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from abc import ABC, abstractmethod
@@ -10,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gapguard
 from gapguard.data.dataset import Sample
@@ -18,12 +16,10 @@ from gapguard.data.detections import Detections
 from gapguard.errors import ExportError
 from gapguard.params import RECIPE_KEYS, TrainParams
 from gapguard.results import digest
-from gapguard.training.recipe import Mix, Recipe
+from gapguard.training.recipe import Draws, Recipe
+from gapguard.workspace import Workspace
 
-if TYPE_CHECKING:
-    from gapguard.workspace import Workspace
-
-Plan = Sequence[tuple[Mix, int]]  # each phase's images and steps
+Plan = Sequence[tuple[Draws, int]]  # each phase's images and steps
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ class Engine(ABC):
         """What changes the result, beyond the parameters and the engine's own file."""
         return None
 
-    def steps(self, mix: Mix) -> int:
+    def steps(self, mix: Draws) -> int:
         return self.params.steps or self.default_steps
 
     def plan(self, recipe: Recipe) -> Plan:

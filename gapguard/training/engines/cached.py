@@ -11,7 +11,7 @@ from gapguard.cache import Arrays
 from gapguard.features.views import View
 from gapguard.training.engines.soft_labels import encode_targets, weighted_loss
 from gapguard.training.engines.yolov8 import YoloEngine
-from gapguard.training.recipe import Mix
+from gapguard.training.recipe import Draws
 
 _LEARNING_RATE = 4e-3
 _CONTINUED_RATE = 1.5e-3
@@ -22,7 +22,7 @@ _BATCH_NORM_MOMENTUM = 0.1  # Ultralytics' 0.03 lags behind in a few hundred ste
 class CachedEngine(YoloEngine):
     side_by_side = True
 
-    def train(self, mix: Mix, steps: int, seed: int, start: Arrays | None) -> torch.nn.Module:
+    def train(self, mix: Draws, steps: int, seed: int, start: Arrays | None) -> torch.nn.Module:
         model = self.model(seed, start)
         for module in model.modules():
             if isinstance(module, torch.nn.BatchNorm2d):

@@ -24,7 +24,7 @@ from gapguard.process import unwinding_when_terminated
 from gapguard.progress import in_threads, log
 from gapguard.training.engines.base import Detector, Engine
 from gapguard.training.engines.trainer_code import files_behind
-from gapguard.training.recipe import Mix, Recipe
+from gapguard.training.recipe import Draws, Recipe
 
 _REQUIRED = ("{data}", "{images}", "{predictions}")
 _LOG_LINES = 20
@@ -84,7 +84,7 @@ class _CommandDetector(Detector):
         """Copies, so that no trainer can write into a dataset. Phases become one, each weighted by its steps."""
         engine = self._engine
         plan = engine.plan(self._recipe)
-        mix, steps = Mix.blend(plan), sum(steps for _, steps in plan)
+        mix, steps = Draws.blend(plan), sum(steps for _, steps in plan)
         log.info(f"Training {self._recipe.title}: {len(mix.samples):,} images, {steps:,} steps, seed {self._seed}")
         epoch = mix.epoch(steps * engine.batch, self._seed)
         # Its val is its training set too: a trainer that picked its best epoch on RW val would be scored on it.

@@ -1,13 +1,11 @@
 """What gapguard's own engines share: weights kept phase by phase, and a training loop on cached feature maps."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import nn
@@ -20,10 +18,8 @@ from gapguard.features.runtime import training_layout
 from gapguard.features.views import View, batches_of_one_shape
 from gapguard.progress import log, track
 from gapguard.training.engines.base import Detector, Engine, Plan, Task
-from gapguard.training.recipe import Mix, Recipe
-
-if TYPE_CHECKING:
-    from gapguard.workspace import Workspace
+from gapguard.training.recipe import Draws, Recipe
+from gapguard.workspace import Workspace
 
 VIEWS_REMEMBERED = 4096  # with their targets, from one seed to the next
 
@@ -46,7 +42,7 @@ class HeadEngine(Engine):
         self.maps = workspace.maps
 
     @abstractmethod
-    def train(self, mix: Mix, steps: int, seed: int, start: Arrays | None) -> nn.Module:
+    def train(self, mix: Draws, steps: int, seed: int, start: Arrays | None) -> nn.Module:
         """One phase, from the weights that the phase before ended with."""
 
     def depends_on(self) -> Any:
@@ -68,7 +64,7 @@ class HeadEngine(Engine):
         self,
         head: nn.Module,
         loss: Callable[[Any, Sequence[View]], torch.Tensor],
-        mix: Mix,
+        mix: Draws,
         steps: int,
         seed: int,
         rate: float,

@@ -14,7 +14,7 @@ from gapguard.features.runtime import seeded, training_layout
 from gapguard.features.views import View
 from gapguard.training.engines.base import Detector
 from gapguard.training.engines.heads import VIEWS_REMEMBERED, HeadDetector, HeadEngine
-from gapguard.training.recipe import Mix, Recipe
+from gapguard.training.recipe import Draws, Recipe
 
 _STRIDE = 8
 _WIDTH = 48
@@ -130,7 +130,7 @@ class LightEngine(HeadEngine):
     def fit(self, recipe: Recipe, seed: int) -> Detector:
         return HeadDetector(self, self._head(seed, self.weights(recipe, seed)), _NMS_IOU)
 
-    def train(self, mix: Mix, steps: int, seed: int, start: Arrays | None) -> nn.Module:
+    def train(self, mix: Draws, steps: int, seed: int, start: Arrays | None) -> nn.Module:
         def loss(outputs: torch.Tensor, views: Sequence[View]) -> torch.Tensor:
             return _loss(outputs, [_targets(view, self.classes) for view in views])
 

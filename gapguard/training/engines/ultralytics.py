@@ -21,7 +21,7 @@ from gapguard.features.checkpoints import backbone_depth
 from gapguard.progress import in_threads, track
 from gapguard.training.engines.soft_labels import encode_targets, weighted_loss
 from gapguard.training.engines.yolov8 import YoloEngine
-from gapguard.training.recipe import Mix
+from gapguard.training.recipe import Draws
 
 _IMAGES_IN_A_MOSAIC = 4
 
@@ -100,10 +100,10 @@ class UltralyticsEngine(YoloEngine):
 
     default_batch = 16
 
-    def steps(self, mix: Mix) -> int:
+    def steps(self, mix: Draws) -> int:
         return self.params.steps or self.params.epochs * math.ceil(len(mix.samples) / self.batch)
 
-    def train(self, mix: Mix, steps: int, seed: int, start: Arrays | None) -> torch.nn.Module:
+    def train(self, mix: Draws, steps: int, seed: int, start: Arrays | None) -> torch.nn.Module:
         model, device, threads = self.model(seed, start, True), self.backbone.device, torch.get_num_threads()
         # Warm-up, decay and the end of mosaic follow epochs, so an epoch's length must follow from the steps alone.
         epoch_steps = math.ceil(steps / self.params.epochs)

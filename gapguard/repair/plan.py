@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gapguard.audit.mending import Mended
-from gapguard.audit.rewriting import Labels, contents_of
 from gapguard.data.findings import errors
 from gapguard.data.formats import read_tree
 from gapguard.data.formats.editing import Editor, UnwritableError
@@ -17,6 +16,7 @@ from gapguard.data.geometry import agree
 from gapguard.data.load import companions_of
 from gapguard.data.tree import MAX_INDEX_BYTES, Tree, normal_name, stem
 from gapguard.errors import RepairError
+from gapguard.repair.rewriting import Labels, contents_of
 
 _IMAGE_SET = re.compile(r"(.*/|)imagesets/.*", re.IGNORECASE)
 

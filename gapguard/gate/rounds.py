@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapguard.gate.trial_result import Comparison, Outcome, Smoothed
+from gapguard.gate.trial_result import Blind, Comparison, Smoothed, TrialOutcome, WeakBaseline
 from gapguard.measures.values import Interval
 from gapguard.params import GateParams
 from gapguard.scoring.comparison import Change, compare
@@ -14,25 +14,25 @@ from gapguard.scoring.matching import Matches
 Side = Sequence[Matches]  # one a seed
 Sides = Callable[[int], tuple[Side, Side]]  # for a number of seeds: before and after
 
-LOOKS = (4, 8)
-TAIL = 0.0304  # Pocock's level for each of two looks, so that a one-sided claim errs at most 5% of the time
+ROUNDS = (4, 8)
+TAIL = 0.0304  # Pocock's level for each of two rounds, so that a one-sided claim errs at most 5% of the time
 SMOOTHING = 0.3  # around confidence 0.5. On cars and the demo, harm then stands out 1.4 times as far from the noise
 
 _MIN_BASELINE_F1 = 0.2
 
 
 @dataclass(frozen=True)
-class Look:
+class Round:
     seeds: int
     plain: Change
     smoothed: Change
     overall: Comparison
     classes: dict[str, Comparison]
-    outcome: Outcome
-    blindness: str | None
+    outcome: TrialOutcome
+    blindness: Blind | None
 
 
-def outcome_of(delta: float, interval: Interval, max_drop: float) -> Outcome:
+def outcome_of(delta: float, interval: Interval, max_drop: float) -> TrialOutcome:
     if delta < -max_drop and interval[1] < 0:
         return "harm"
     return "clear" if interval[0] > -max_drop else "inconclusive"
@@ -44,23 +44,23 @@ class TrialRule:
     def __init__(self, val_groups: np.ndarray, classes: Sequence[str], gate: GateParams, among: int = 1) -> None:
         self._groups, self._classes, self._gate, self._tail = val_groups, classes, gate, TAIL / among
 
-    def last_look(self, sides: Sides, blindness: str | None = None, only_for_harm: bool = False) -> Look:
+    def last_round(self, sides: Sides, blindness: Blind | None = None, only_for_harm: bool = False) -> Round:
         """Asks for more seeds while the whole or a class is undecided; `only_for_harm`, if that one also falls."""
-        for seeds in LOOKS:
-            look = self._look(seeds, *sides(seeds), blindness)
-            undecided = [each for each in (look.overall, *look.classes.values()) if each.outcome == "inconclusive"]
+        for seeds in ROUNDS:
+            last = self._round(seeds, *sides(seeds), blindness)
+            undecided = [each for each in (last.overall, *last.classes.values()) if each.outcome == "inconclusive"]
             if (
-                look.blindness
-                or look.outcome == "harm"
+                last.blindness
+                or last.outcome == "harm"
                 or not any(self.falls(e) or not only_for_harm for e in undecided)
             ):
                 break
-        return look
+        return last
 
     def falls(self, comparison: Comparison) -> bool:
         return comparison.smoothed.delta < -self._gate.max_f1_drop
 
-    def _look(self, seeds: int, before: Side, after: Side, blindness: str | None) -> Look:
+    def _round(self, seeds: int, before: Side, after: Side, blindness: Blind | None) -> Round:
         counts = [[[each.counts(softness) for each in side] for side in (before, after)] for softness in (0, SMOOTHING)]
 
         def changes(label: int | None) -> list[Change]:
@@ -78,7 +78,7 @@ class TrialRule:
             outcome = "inconclusive"
         if not blindness and any(each.outcome == "harm" for each in classes.values()):
             outcome = "harm"
-        return Look(seeds, plain, smoothed, overall, classes, outcome, blindness)
+        return Round(seeds, plain, smoothed, overall, classes, outcome, blindness)
 
     def _judge(self, changes: Sequence[Change], tail: float) -> Comparison:
         plain, smoothed = changes[0], Smoothed(changes[1].delta, changes[1].interval(tail))
@@ -86,10 +86,5 @@ class TrialRule:
         return Comparison(plain.f1_before, plain.f1_after, plain.delta, plain.interval(tail), outcome, smoothed)
 
 
-def _too_weak(change: Change) -> str | None:
-    if change.f1_before >= _MIN_BASELINE_F1:
-        return None
-    return (
-        f"The trial is blind: the baseline reaches an F1 of only {change.f1_before:.2f} on RW val. "
-        "Raise gate.trial_steps or model.imgsz."
-    )
+def _too_weak(change: Change) -> WeakBaseline | None:
+    return WeakBaseline(change.f1_before) if change.f1_before < _MIN_BASELINE_F1 else None

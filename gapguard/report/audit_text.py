@@ -1,13 +1,12 @@
-"""Each fault in one sentence: the source, the share, what is wrong, and the mend."""
-
-from collections.abc import Sequence
+"""An audit in words. A fault is one sentence: the source, the share, what is wrong, and the mend."""
 
 from gapguard.audit.corrections import Move
-from gapguard.audit.counts import Count
-from gapguard.audit.result import Kind
-from gapguard.data.findings import counted
+from gapguard.audit.result import AuditSummary, Blindness, Diagnosis, Kind
+from gapguard.data.findings import counted, name_some
+from gapguard.repair.result import Repair
+from gapguard.report.results import AuditResult, Fault, SourceAudit
 
-BLINDNESS = {
+_BLINDNESS: dict[Blindness, str] = {
     "no boxes": "it has no box of an RW class that is 3 px or larger",
     "no objects": "what lies in its boxes looks no more like an object than the rest of its images",
     "no edges": "its objects' edges cannot be made out",
@@ -37,6 +36,12 @@ _IN_THE_EXPORTER: dict[Kind, str] = {
     "wrong_class": "check the order of the class names",
 }
 
+_WHY_NO_COPY = {
+    "clean": "there is nothing to mend",
+    "blind": "what cannot be seen is not mended",
+    "faulty": "no image can be mended",
+}
+
 _EXACT = {
     "flip_y": "y is flipped",
     "flip_x": "x is flipped",
@@ -53,30 +58,50 @@ _EXACT = {
 }
 
 
-def describe_fault(source: str, kind: Kind, images: int, among: int, what: str, can_mend: bool) -> str:
-    repair = "mends them" if can_mend else "sets those images aside"
-    share = f"{images / among:.0%} of the images ({images:,})"
-    return f"{source}: in {share}, {what}; {_IN_THE_EXPORTER[kind]}, or run gapguard audit --repair, which {repair}."
+def audit_result(audit: AuditSummary, repair: Repair | None = None, was_to_repair: bool = False) -> AuditResult:
+    faults, accepted = ([_worded(fault) for fault in each] for each in (audit.faults, audit.accepted_faults))
+    sources = [
+        SourceAudit(**vars(each), blindness=each.blind_because and _BLINDNESS[each.blind_because])
+        for each in audit.sources
+    ]
+    reasons = [fault.message + " The accepted data has as much of this." * fault.inherited for fault in faults]
+    for why in dict.fromkeys(filter(None, (each.blindness for each in sources))):
+        names = name_some(each.name for each in sources if each.blindness == why)
+        reasons.append(f"{names}: its labels were not judged, since {why}.")
+    if not sources:
+        reasons.append("There is nothing to audit: no image or label is new.")
+    elif audit.outcome == "clean":
+        images = counted(sum(each.images for each in sources), "image")
+        reasons.append(f"The audit finds no fault in the labels of {images}.")
+    reasons += [fault.message for fault in accepted if fault.facts.sided_with]
+    reasons += [f"No copy was written: {_WHY_NO_COPY[audit.outcome]}."] if was_to_repair and not repair else []
+    return AuditResult(audit.outcome, reasons, faults, sources, list(audit.images), accepted, repair)
 
 
-def describe_overruled(accepted: str, source: str, undone: Move) -> str:
-    return (
-        f"{accepted}: its boxes differ from those of {source}, and RW sides with {source}. Measured by those, "
-        f"{describe_move(undone)}; {_IN_THE_EXPORTER[undone.kind]}."
-    )
+def _worded(fault: Diagnosis) -> Fault:
+    what, mend = _what_is_wrong(fault), _IN_THE_EXPORTER.get(fault.kind, "check the exporter")
+    if other := fault.facts.sided_with:
+        cause = f"its boxes differ from those of {other}, and RW sides with {other}. Measured by those, {what}; {mend}"
+    else:
+        repair = "mends them" if fault.facts.can_mend else "sets those images aside"
+        share = f"{fault.share:.0%} of the images ({len(fault.files):,})"
+        cause = f"in {share}, {what}; {mend}, or run gapguard audit --repair, which {repair}"
+    return Fault(**vars(fault), message=f"{fault.source}: {cause}.")
 
 
-def describe_count(count: Count, classes: Sequence[str]) -> str:
-    kind = count.kind
-    if kind == "wrong_class":
-        return " and ".join(f"'{classes[new]}' is labelled '{classes[old]}'" for old, new in count.classes.items())
-    if kind == "class_dropped":
-        return f"objects of the class '{classes[count.commonest]}' have no box"
+def _what_is_wrong(fault: Diagnosis) -> str:
+    facts, correction = fault.facts, fault.correction
+    if facts.classes:
+        return " and ".join(f"'{new}' is labelled '{old}'" for old, new in facts.classes.items())
+    if correction:
+        return describe_move(Move(correction.name, correction.values, correction.onset))
     return {
-        "missing": f"visible objects have no box (about {count.rate:.0%} of all objects)",
-        "hidden": f"boxes lie on hidden objects, or on nothing (about {count.rate:.0%} of all boxes)",
+        "class_dropped": f"objects of the class '{facts.label}' have no box",
+        "missing": f"visible objects have no box (about {facts.rate:.0%} of all objects)",
+        "hidden": f"boxes lie on hidden objects, or on nothing (about {facts.rate:.0%} of all boxes)",
         "drifting": "boxes stray further from their objects as the run goes on",
-    }.get(kind, "boxes are shifted off their objects, in no one direction")
+        "misplaced": "boxes are shifted off their objects, in no one direction",
+    }.get(fault.kind, f"the fault is '{fault.kind.replace('_', ' ')}'")
 
 
 def describe_move(correction: Move) -> str:

@@ -10,9 +10,7 @@ from typing import Any
 
 from gapguard import results
 from gapguard.audit.mending import Mended, origin_of, relabelled
-from gapguard.audit.plan import Plan, plan_repair
-from gapguard.audit.result import Audit, Mend, Repair
-from gapguard.audit.rewriting import Labels
+from gapguard.audit.result import Audit, Mend
 from gapguard.data.dataset import Box, Dataset
 from gapguard.data.inventory import SET_ASIDE
 from gapguard.data.load import without_ignored
@@ -20,6 +18,9 @@ from gapguard.data.tree import Tree
 from gapguard.errors import RepairError
 from gapguard.files import new_folder, write_file
 from gapguard.params import DataParams
+from gapguard.repair.plan import Plan, plan_repair
+from gapguard.repair.result import Repair
+from gapguard.repair.rewriting import Labels
 
 _CHANGES_VERSION = 2
 
@@ -38,7 +39,7 @@ def write_repair(dataset: Dataset, audit: Audit, out: Path, add_boxes: bool, par
     changes = [_change(mend, aside, plan.refused.get(image)) for image, mend in sorted(mends.items())]
     listing = {
         "schema_version": _CHANGES_VERSION,
-        "faults": [{"source": f.source, "kind": f.kind, "correction": f.correction} for f in audit.result.faults],
+        "faults": [{"source": f.source, "kind": f.kind, "correction": f.correction} for f in audit.summary.faults],
         "changes": changes,
         "edited": sorted(plan.edited),
         "set_aside": {name: f"{aside}/{name}" for name in sorted({*plan.moved, *plan.saved})},

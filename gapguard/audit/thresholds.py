@@ -1,0 +1,76 @@
+"""Every threshold that the audit decides by. Unless a reason says otherwise, it was set on cars, ships and the demo."""
+
+from typing import NamedTuple
+
+# Sources
+FEWEST_ALONE = 20  # images, since half of them teach the witnesses of the other half
+FEWEST_ACCEPTED = 8  # images of an accepted source, for RW alone to judge it
+ACCEPTED_RUN = 120  # images in a row of each accepted source, so that a lag still shows
+FIRST_LOOK_IMAGES, SECOND_FIT_IMAGES = 70, 150  # enough to find a fault of many images, and then to measure it
+AS_MUCH = 0.75  # of a fault's share, for the accepted data to have it too: both are measured on samples
+
+# What is a fault, and not a few wrong labels
+FEWEST_IMAGES = 3
+LEAST_SHARE = 0.07  # of the images; the witnesses misplace about as many
+MUCH = 0.4  # of the images; strangers are not trusted with a fault of fewer
+CHANCE = 1e-4  # that the witnesses alone err as often as was counted
+
+# Corrections
+MIN_GAIN, MIN_GAIN_A_BOX = 20.0, 0.4  # nats, above what a fit to sound labels gains
+MAX_OVERLAP = 0.8  # of boxes with their correction; more is within any witness's error
+OUT_OF_REACH = 0.4  # with a lower IoU, the close-up may not find its way from a box to the object
+MIN_PRESENCE_GAIN = 0.15  # by which boxes must look more like objects after a flip or a lag
+NATS_A_PRESENCE = 8.0  # what that says about one image
+CLEARLY_NEARER = 0.03  # of a side, for RW to side with a source; about what a median over 40 images is off by
+NOTABLE_GAMMA = 1.3  # from here on, the close-up loses dark edges
+ONE_COLOUR = 6  # levels; JPEG varies a flat background by less
+
+
+class Limits(NamedTuple):
+    """The IoU between boxes and their correction, up to which the difference is a fault and not a convention."""
+
+    moved: float
+    loose: float
+    cut_off: float
+    tight: float
+
+
+# People draw looser boxes than renderers do, and an unsure close-up errs on the large side, so by RW alone sound boxes
+# can seem tight down to an IoU of 0.58.
+BY_REAL_ALONE = Limits(0.68, 0.7, 0.66, 0.45)
+BY_ACCEPTED_DATA = Limits(0.76, 0.76, 0.76, 0.66)
+BY_THE_SOURCE_ITSELF = Limits(0.78, 0.73, 0.8, 0.66)
+
+# By how much a rate must exceed that on trusted images: above what clean releases reach
+MARGINS = {"wrong_class": 0.07, "misplaced": 0.15, "hidden": 0.05, "missing": 0.08}
+PRIOR_BOXES = 30  # so that two errors in a few trusted boxes excuse nothing
+# Strangers confuse classes, but seldom both ways, or with a class that the source then lacks.
+MARGIN_OF_A_MERGE, MARGIN_OF_A_SWAP, MARGIN_ONE_WAY = 0.2, 0.45, 0.75
+
+# Counts
+UNBOXED_SHARE = 0.15  # that a found object may have in common with a label, as neighbours do
+SEEN_IOU, SEEN_CONFIDENCE = 0.3, 0.25  # for the detector to have found a label's object; its sizes are rough
+MIN_CONFIDENCE = 0.1  # below it, detections are mostly background
+STRAY_IOU = 0.5  # as for F1
+BESIDE = 0.25  # of a side; four times the detector's usual error
+MIN_DETAIL = 0.004  # a box's share of the image's side, times its sharpness; blur alone wipes out a smaller object
+CLASS_MARGIN = 0.2  # by which another class must score higher, beyond the close-up's noise
+MIN_CLASS_BOXES = 8  # so that one error in a rare class is no high rate
+DRIFT = 0.35  # the rank correlation of stray boxes with the order of the frames
+ABSENT_SHARE, ABSENT_IMAGES = 0.1, 0.15  # a class is dropped if so few of its objects have a box, in so many images
+ONE_CLASS, OTHER_CLASSES = 0.85, 0.25  # or if it has so many of the unboxed objects, and others so many of the boxes
+
+# Blindness
+MIN_SEPARATION = 0.25  # between the presence of objects and of decoys, for them to be told apart
+MOST_HIDDEN = 0.7  # of the boxes; more, and the witnesses may be blind instead
+MIN_RECALL = 0.3  # of a detector that learnt from the other half; with less, missing boxes cannot show
+MIN_SIGHT = 0.45  # of a known displacement that the close-up undoes; with less, every box seems right
+FEW_BOXES = 30  # too few for a rate
+STANDS_OUT = 0.05  # the chance that one of the small sources does by luck; also the least usual rate of doubts
+
+# Mends
+SURE = 0.9  # that an image has the fault, to change it; as sure that it has not, to keep it
+DOUBT = 0.15  # an image that a count suspects more is set aside, since losing one costs less than keeping its fault
+NEARLY_ALL = 0.8  # of the images with a class, for all of them to be renamed
+UNMOVED_IOU = 0.85  # a box that a correction moves less is right either way
+CONFIRMED_IOU = 0.75  # of a mended box that had been clipped, with what the close-up finds

@@ -1,0 +1,32 @@
+"""What the stages of a check found. It imports no model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from gapguard.audit.result import AuditSummary
+from gapguard.data.findings import NOT_JUDGED, Finding
+from gapguard.gate.trial_result import Trial
+
+if TYPE_CHECKING:
+    from gapguard.gate.trend import Trend
+
+
+@dataclass(frozen=True)
+class Stages:
+    findings: Sequence[Finding] = ()
+    audit: AuditSummary | None = None
+    trend: Trend | None = None
+    trial: Trial | None = None
+    rule: str = "trial"
+    untried: Literal["not wanted", "impossible", "blocked"] | None = None  # why there is no trial
+    left_out: Sequence[str] = ()  # of the trial: the sources that are blocked already
+
+    @property
+    def saw_everything(self) -> bool:
+        """Whether every stage that was asked for could judge all of it. What was not seen is never told to merge."""
+        blind_audit = self.audit and any(source.blind_because for source in self.audit.sources)
+        blind_trial = self.untried == "impossible" or (self.trial and self.trial.blind)
+        return not (blind_audit or blind_trial or any(each.code == NOT_JUDGED for each in self.findings))

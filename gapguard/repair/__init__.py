@@ -1,0 +1,1 @@
+"""Writing what the audit mended into a copy of the dataset."""

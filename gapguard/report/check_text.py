@@ -1,0 +1,172 @@
+"""A judgement as the result that users get: its cause in one sentence, then what else was found, then the figures."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gapguard.data.findings import NOT_JUDGED, Finding, condense, counted, errors, name_some
+from gapguard.data.inventory import Role
+from gapguard.gate import rules
+from gapguard.gate.findings import ALREADY_THERE, faults_among
+from gapguard.gate.release import Release
+from gapguard.gate.result import Differences, Judgement, Shift, SourceRuling
+from gapguard.gate.waivers import Waiver
+from gapguard.report.advice import Options, advise
+from gapguard.report.audit_text import audit_result
+from gapguard.report.results import AuditResult, CheckResult, Explanation, FileToCheck, SourceVerdict
+from gapguard.report.rule_text import describe_errors, words_for
+from gapguard.report.trial_text import figures, settings_named, trial_result
+
+_NO_TRIAL = {
+    "not wanted": "No trial was asked for, so nothing has tested what the release does to a detector.",
+    "impossible": "A trial needs a train split and a labelled val split in the RW data; about 100 val images will do.",
+    "blocked": "No trial ran, since the release is blocked already.",
+}
+_UNTRAINED: dict[Role, str] = {
+    "held_out": "in a val or test split",
+    "companion": "of masks, depth or notes",
+    "ignored": "under data.ignore",
+    "set_aside": "set aside by a repair",
+    "leftover": "left over from a stopped run",
+}
+_LESS_AND_MORE = {
+    "brightness": ("darker", "brighter"),
+    "contrast": ("flatter", "harsher"),
+    "sharpness": ("blurrier", "sharper or noisier"),
+}
+
+
+def check_result(judgement: Judgement, options: Options, notes: Sequence[str] = ()) -> CheckResult:
+    rule, stages, release = judgement.rule, judgement.stages, judgement.release
+    audit = audit_result(stages.audit) if stages.audit else None
+    trial = trial_result(stages.trial, release) if stages.trial else None
+    explanation = _explanation(judgement, judgement.differences, audit) if judgement.differences else None
+    advice, commands = advise(judgement, trial, options)
+
+    blamed = name_some(each.name for each in judgement.sources if each.rule.verdict == rule.verdict)
+    unseen = [each.message for each in stages.findings if each.code == NOT_JUDGED]
+    found = [words_for(rule, blamed or "the release", not release.changed).cause, *unseen]
+    found += [describe_errors(stages.findings), *(audit.reasons if audit else ())]
+    tabled = figures(stages.trend, stages.trial)
+    rest = [*(explanation.causes if explanation else ()), *_notes(judgement), *notes]
+    cause, *reasons = dict.fromkeys(filter(None, [*found, *tabled, *rest]))
+
+    had = (fault for fault in audit.accepted_faults) if audit else ()
+    findings = [
+        *stages.findings,
+        *(Finding("label_fault", "warning", ALREADY_THERE + each.message, tuple(each.files), (), True) for each in had),
+    ]
+    # The advice gives the errors, and the reasons what was not judged.
+    others = [each for each in findings if each.severity != "error" and each.code != NOT_JUDGED]
+    return CheckResult(
+        rule.verdict,
+        [cause, *reasons],
+        findings,
+        stages.trend,
+        trial,
+        explanation,
+        judgement.summary,
+        judgement.model,
+        audit=audit,
+        commands=commands,
+        cause=rule.cause,
+        advice=advice,
+        sources=list(map(_source_verdict, judgement.sources)),
+        further_reasons=[each for each in reasons if each not in tabled],
+        further_findings=condense(others),
+        exhibits=judgement.exhibits,
+    )
+
+
+def unchanged_result(folder: object, revision: str, notes: Sequence[str]) -> CheckResult:
+    return CheckResult("pass", [f"{folder} is unchanged since {revision}.", *notes], further_reasons=list(notes))
+
+
+def waived(result: CheckResult, waiver: Waiver) -> CheckResult:
+    note = f"The verdict was {result.verdict}; a waiver of {waiver.date} accepts this release: {waiver.reason}"
+    return replace(
+        result,
+        verdict="warn",
+        reasons=[*result.reasons, note],
+        waiver=waiver,
+        advice=[note],
+        commands=[],
+        sources=[replace(each, verdict="warn") if each.verdict == "block" else each for each in result.sources],
+        further_findings=[
+            *condense(e for e in errors(result.findings) if e.code != NOT_JUDGED),
+            *result.further_findings,
+        ],
+    )
+
+
+def without_waivers(result: CheckResult, error: Exception) -> CheckResult:
+    note = f"No waiver applies: {error}"
+    return replace(result, reasons=[*result.reasons, note], further_reasons=[*result.further_reasons, note])
+
+
+def advice_on_settings(judgement: Judgement, revision: str) -> list[str]:
+    """Advice to change a setting that comes from the base would lead in a circle, unless it says where."""
+    stages = judgement.stages
+    keys = ["gate.rule"] * isinstance(judgement.rule, rules.FlaggedByThePaper)
+    keys += [key for finding in faults_among(stages.findings) for key in finding.settings]
+    keys += [
+        "model.imgsz" for each in (stages.audit.sources if stages.audit else ()) if each.blind_because == "few found"
+    ]
+    keys += settings_named(stages.trial.doubt if stages.trial else None)
+    if judgement.rule.verdict == "pass" or not keys:
+        return []
+    return [
+        f"This check reads {name_some(keys, 4)} from {revision}. Try a new value with --set, and merge it there "
+        "in a pull request of its own."
+    ]
+
+
+def _source_verdict(ruling: SourceRuling) -> SourceVerdict:
+    why = "with the others, " * ruling.only_together + words_for(ruling.rule).why
+    return SourceVerdict(ruling.name, ruling.images, ruling.rule.verdict, ruling.rule.cause, why)
+
+
+def _notes(judgement: Judgement) -> Iterator[str]:
+    stages = judgement.stages
+    yield from _other_files(judgement.release)
+    if judgement.differences and stages.trend is None:
+        yield "There is no latent BCE trend: it needs 2 training images on each side."
+    if stages.untried:
+        yield _NO_TRIAL[stages.untried]
+    if stages.left_out:
+        yield f"The trial leaves out {name_some(stages.left_out)}."
+
+
+def _other_files(release: Release) -> list[str]:
+    """The changes that no count of training images shows."""
+    unseen = {file.shown for file in release.not_judged}
+    roles = Counter(file.role for file in release.new_files if file.shown not in unseen)
+    untrained = [f"{counted(roles.pop(role), 'file')} {what}" for role, what in _UNTRAINED.items() if roles[role]]
+    lines = [f"New or changed, but not trained on: {', '.join(untrained)}."] if untrained else []
+    if not release.is_empty:
+        return lines
+    if not (release.new_files or release.gone_files):
+        return ["The VW data is unchanged, byte for byte."]
+    counts = {"renamed or saved again": roles.total(), "gone": len(release.gone_files)}
+    rest = ", ".join(f"{counted(count, 'file')} {what}" for what, count in counts.items() if count)
+    return [f"Training would see the same images and boxes as before{f' ({rest})' if rest else ''}.", *lines]
+
+
+def _explanation(judgement: Judgement, differences: Differences, audit: AuditResult | None) -> Explanation:
+    findings, trend, faults = judgement.stages.findings, judgement.stages.trend, audit.faults if audit else []
+    files = {file: f"contract error: {finding.code}" for finding in errors(findings) for file in finding.files}
+    files |= {file: "not judged" for finding in findings if finding.code == NOT_JUDGED for file in finding.files}
+    for fault in faults:
+        files |= {file: f"label fault: {fault.kind}" for file in fault.files if file not in files}
+    if trend and trend.flagged:
+        files |= {pull.name: "pulls latent BCE down" for pull in differences.images if pull.name not in files}
+    causes = audit.reasons[: len(faults)] if audit else []
+    causes += [_describe_shift(shift) for shift in differences.shifts if shift.notable]
+    return Explanation(**vars(differences), causes=causes, files=[FileToCheck(*each) for each in files.items()])
+
+
+def _describe_shift(shift: Shift) -> str:
+    change = f"median {shift.property} goes from {shift.accepted:.3g} in the accepted data to {shift.release:.3g}."
+    if shift.property not in _LESS_AND_MORE:
+        return f"The {change}"
+    return f"The frames are {_LESS_AND_MORE[shift.property][shift.release > shift.accepted]}: the {change}"

@@ -1,0 +1,69 @@
+"""Each rule of the verdict's table in words."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gapguard.data.findings import NOT_JUDGED, Finding, errors, name_some
+from gapguard.gate import rules
+from gapguard.report.audit_text import audit_result
+from gapguard.report.trial_text import from_to, worst_change
+
+_UNTESTED = "so nothing has tested what the release does to a detector."
+
+
+class Words(NamedTuple):
+    why: str  # in a few words
+    cause: str | None  # in one sentence
+
+
+def words_for(rule: rules.Rule, blamed: str = "the release", only_removes: bool = False) -> Words:
+    """`blamed` names the sources that have the release's verdict."""
+    flagged = f"Flagged: latent BCE falls with {blamed}, which predicts a worse detector"
+    match rule:
+        case rules.BrokenContract(findings):
+            unseen = (each.message for each in findings if each.code == NOT_JUDGED)
+            return Words("breaks the data contract", next(unseen, None) or describe_errors(findings))
+        case rules.FaultyLabels(audit):
+            return Words("faulty labels", audit_result(audit).reasons[0])
+        case rules.FlaggedByThePaper():
+            return Words("latent BCE falls", f"{flagged}, and gate.rule is paper.")
+        case rules.Harm(trial):
+            what, change = worst_change(trial)
+            loss = f"{blamed} lowers {what} on RW val {from_to(change)}"
+            content = f"The content of {loss}, with RW's share held fixed."
+            return Words("lowers F1", f"Removing images from {loss}." if only_removes else content)
+        case rules.UntestedFall():
+            return Words("latent BCE falls, and no trial ran", f"{flagged}, and no trial ran to test that.")
+        case rules.Crowding(amount):
+            share = "RW's share of the training falls from {:.0%} to {:.0%}".format(*amount.real_shares)
+            return Words("crowds RW out", f"The release crowds RW out: {share}, and F1 on RW val {from_to(amount)}.")
+        case rules.UnjudgedFiles(finding):
+            return Words("files that were not judged", finding.message)
+        case rules.InheritedFault(audit):
+            return Words("a label fault that the accepted data has too", audit_result(audit).reasons[0])
+        case rules.BlindAudit(audit):
+            return Words("the audit could not see its objects", audit_result(audit).reasons[0])
+        case rules.UnsureTrial(trial):
+            what, change = worst_change(trial)
+            unsure = f"The trial can neither show nor rule out harm: {what} on RW val goes {from_to(change)}."
+            return Words("the trial cannot tell", f"The trial is blind, {_UNTESTED}" if trial.blind else unsure)
+        case rules.NoTrial():
+            return Words("no trial could run", f"No trial could run, {_UNTESTED}")
+        case rules.HarmInBulk(tested):
+            cause = f"The release is small, but more like it would lower F1 on RW val {from_to(tested)}."
+            return Words("would lower F1 in a larger amount", cause)
+        case rules.Flagged():
+            return Words("latent BCE is flagged", f"{flagged}.")
+        case rules.NoFault(stages) if stages.trial:
+            return Words("no fault found", f"The trial finds no harm: F1 on RW val goes {from_to(stages.trial)}.")
+        case rules.NoFault(stages):
+            cause = f"No fault was found in the release's files{' or labels' if stages.audit else ''}."
+            return Words("no fault found", cause if stages.trend else None)
+    raise TypeError(f"{rule} has no words")
+
+
+def describe_errors(findings: Sequence[Finding]) -> str | None:
+    broken = [finding for finding in errors(findings) if finding.code != NOT_JUDGED]
+    codes = name_some((finding.code for finding in broken), 6)
+    files = name_some((file for finding in broken for file in finding.files), 1)
+    return f"The release breaks the data contract: {codes}{f', in {files}' if files else ''}." if broken else None

@@ -1,0 +1,20 @@
+"""The executor that compute.engine names."""
+
+from collections.abc import Sequence
+
+from gapguard.data.dataset import Sample
+from gapguard.features.latents import Embedding
+from gapguard.training.executors import Executor
+from gapguard.workspace import Workspace
+
+
+def executor_for(workspace: Workspace) -> Executor:
+    if workspace.params.compute.engine == "ray":
+        from gapguard.training.on_ray import OnRay
+
+        return OnRay(workspace)
+    return Executor(workspace)
+
+
+def embed_images(samples: Sequence[Sample], workspace: Workspace) -> Embedding:
+    return executor_for(workspace).embed(samples)
