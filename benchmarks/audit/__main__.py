@@ -10,7 +10,7 @@ import typer
 from benchmarks.audit import scores
 from benchmarks.audit.families import Family
 from benchmarks.audit.trials import QUICK_FAMILIES, Trial, quick_trials, record, trials
-from benchmarks.releases.families import DEVELOPMENT, UNSEEN
+from benchmarks.releases.families import DEVELOPMENT, SCORED
 from gapguard.cli.options import command
 from gapguard.errors import UsageError
 from gapguard.progress import log
@@ -24,13 +24,13 @@ app = typer.Typer(add_completion=False, help=__doc__)
 @app.command()
 @command
 def run(
-    family: Annotated[str, typer.Argument(help=f"One of {', '.join(DEVELOPMENT + UNSEEN)}.")],
+    family: Annotated[str, typer.Argument(help=f"One of {', '.join(DEVELOPMENT + SCORED)}.")],
     out: Annotated[Path, typer.Argument(metavar="FILE", help="The records to make, or to go on with.")],
     only: Annotated[str, typer.Option(metavar="TEXT", help="Only the releases whose title holds this.")] = "",
 ) -> None:
     """Audit the releases that the records lack."""
-    if family not in DEVELOPMENT + UNSEEN:
-        raise UsageError(f"There is no family '{family}'. Choose from {', '.join(DEVELOPMENT + UNSEEN)}.")
+    if family not in DEVELOPMENT + SCORED:
+        raise UsageError(f"There is no family '{family}'. Choose from {', '.join(DEVELOPMENT + SCORED)}.")
     data = Family(family)
     _run(data, (trial for trial in trials(data) if only in trial.title), out, retrain=True)
 
@@ -59,7 +59,8 @@ def _run(data: Family, wanted: Iterable[Trial], out: Path, retrain: bool) -> Non
 def report(files: Annotated[list[Path], typer.Argument(metavar="FILE...", exists=True, dir_okay=False)]) -> None:
     """Print the tables. Needs no data, and trains nothing."""
     records = scores.read(files)
-    print(scores.target_table(records), scores.setting_table(records), scores.fault_table(records), sep="\n\n")
+    tables = scores.target_table, scores.setting_table, scores.fault_table, scores.frame_table
+    print(*(each(records) for each in tables), sep="\n\n")
 
 
 if __name__ == "__main__":

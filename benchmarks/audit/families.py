@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
+from benchmarks.audit.frames import FRAME_FAULTS, SOUND_LOOKS, rendered
 from benchmarks.harness import params
-from benchmarks.releases import faults
-from benchmarks.releases.families import GROUPED, UNSEEN, folders_of, written
+from benchmarks.releases.families import GROUPED, SCORED, folders_of, written
 from gapguard import api
 from gapguard.cache import cache_home
 from gapguard.data.dataset import Sample
@@ -28,7 +26,7 @@ class Setting:
 class Family:
     def __init__(self, name: str) -> None:
         self.name, self._scratch = name, cache_home() / "releases"
-        self.workspace = Workspace(params(*[GROUPED] * (name in UNSEEN)))
+        self.workspace = Workspace(params(*[GROUPED] * (name in SCORED)))
         real, *sources = self._folders()
         self.real = self.workspace.load(real, real=True)
         self.sources = {folder.name: self.workspace.load(folder) for folder in sources}
@@ -48,17 +46,18 @@ class Family:
     def clean_releases(self) -> Iterable[tuple[str, Setting]]:
         for number, source in enumerate(self.sources):
             yield from (("as it is", setting) for setting in self.settings(source))
-            changes = {name: partial(self._repainted, name) for name in ("dark", "blurred", "grainy")}
+            changes = {name: partial(self.repainted, name, 1) for name in ("dark", "blurred", "grainy")}
             changes |= {name: partial(self._augmented, name) for name in ("rw-on-vw", "vw-on-rw")}
             for turn, (name, change) in enumerate(changes.items()):
                 if (turn + number) % 5 < 3:  # three of the five for each source
                     yield name, self.settings(source, change)[(turn + number) % 3]
+            for turn, name in enumerate(("night", "greyscale", "randomised", "randomised")[: 3 + (number < 2)]):
+                yield name, self.settings(source, partial(self.repainted, name, 1))[(turn + turn // 3 + number) % 3]
 
-    def _repainted(self, name: str, run: Sequence[Sample]) -> Sequence[Sample]:
-        random = np.random.default_rng(0)
-        drawn = (getattr(faults, name)(sample.pixels(), list(sample.objects), random) for sample in run[:120])
-        out = self._scratch / f"{self.name}-{Path(run[0].source).name}-{name}"
-        return self.workspace.load(written(out, drawn, self.real.classes)).samples
+    def repainted(self, name: str, share: float, run: Sequence[Sample]) -> Sequence[Sample]:
+        render = SOUND_LOOKS[name] if name in SOUND_LOOKS else FRAME_FAULTS[name].render
+        out = self._scratch / f"{self.name}-{Path(run[0].source).name}-{name}{f'-{share}' * (share < 1)}"
+        return self.workspace.load(written(out, rendered(render, run[:120], share), self.real.classes)).samples
 
     def _augmented(self, method: str, run: Sequence[Sample]) -> Sequence[Sample]:
         out = self._scratch / f"{self.name}-{Path(run[0].source).name}-{method}"
@@ -69,6 +68,6 @@ class Family:
 
     def _folders(self) -> list[Path]:
         real, *sources = folders_of(self.name, self._scratch)
-        if self.name in UNSEEN:
+        if self.name in SCORED:
             return [real, *sorted(sources)]
         return [real, *{"cars": sources, "ships": sources[:2], "demo": sources[1::-1]}[self.name]]

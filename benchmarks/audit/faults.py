@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gapguard.data.dataset import Box, Sample
+from gapguard.data.dataset import Box, Sample, corners
 from gapguard.data.geometry import clipped
 
 
@@ -94,6 +94,22 @@ def _touch(first: Box, second: Box) -> bool:
     return bool((np.minimum(first.xyxyn[2:], second.xyxyn[2:]) > np.maximum(first.xyxyn[:2], second.xyxyn[:2])).all())
 
 
+def merged(frame: Frame) -> list[Box]:
+    """One box for each class."""
+    by_class = {box.label: corners([each for each in frame.boxes if each.label == box.label]) for box in frame.boxes}
+    return [Box(label, (*each[:, :2].min(axis=0), *each[:, 2:].max(axis=0))) for label, each in by_class.items()]
+
+
+def by_mesh(frame: Frame) -> list[Box]:
+    """An upper part, and two lower ones."""
+    boxes = []
+    for box in frame.boxes:
+        (x, y), (low, high) = frame.random.uniform(0.35, 0.65, 2), np.reshape(box.xyxyn, (2, 2))
+        for part in ((0.1, 0, 0.9, y + 0.05), (0, y, x + 0.05, 1), (x, y, 1, 1)):
+            boxes.append(box._replace(xyxyn=tuple((low + np.reshape(part, (2, 2)) * (high - low)).ravel())))
+    return boxes
+
+
 def dropped(rank: int) -> Relabel:
     return lambda frame: [box for box in frame.boxes if box.label != frame.classes[rank]]
 
@@ -144,6 +160,8 @@ FAULTS = {
     "commoner class dropped": Fault(dropped(0), ("class_dropped",), geometric=False, needs_classes=True),
     "classes swapped": Fault(renamed({0: 1, 1: 0}), ("wrong_class",), geometric=False, needs_classes=True),
     "classes merged": Fault(renamed({1: 0}), ("wrong_class",), geometric=False, needs_classes=True),
+    "one box for several objects": Fault(merged, ("merged",), geometric=False),
+    "a box for each mesh": Fault(by_mesh, ("split",), geometric=False),
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.audit.faults import FAULTS
+from benchmarks.audit.frames import FRAME_FAULTS
 from benchmarks.harness import table
 from gapguard.results import parse_stored
 
@@ -18,7 +19,7 @@ def read(files: Sequence[Path]) -> Records:
 
 
 def _with_share(records: Records, share: float) -> Records:
-    return [each for each in records if each["share"] == share]
+    return [each for each in records if each["share"] == share and each["name"] not in FRAME_FAULTS]
 
 
 def _faulty(records: Records) -> Records:
@@ -28,6 +29,10 @@ def _faulty(records: Records) -> Records:
 def _named(records: Records) -> Records:
     """Those whose first fault, which heads the verdict, is of the right kind."""
     return [each for each in _faulty(records) if each["faults"][0][0] in FAULTS[each["name"]].kinds]
+
+
+def _frames_named(records: Records) -> Records:
+    return [each for each in records if any(kind in FRAME_FAULTS[each["name"]].kinds for kind, *_ in each["faults"])]
 
 
 def _part(some: Records, among: Records) -> str:
@@ -50,12 +55,24 @@ def target_table(records: Records) -> str:
     f1 = np.array([each["f1"] for each in records if "f1" in each]).reshape(-1, 3)
     broken, mended = (f1[:, 1:] - f1[:, :1]).T
     changed = [each for each in clean if each["outcome"] == "clean" and each["touched"]]
+    misread = [each for each in clean if each["outcome"] != "faulty" and each["faults"]]
+    frames = [(each, FRAME_FAULTS[each["name"]]) for each in records if each["name"] in FRAME_FAULTS]
+    broken_frames, looks = ([each for each, fault in frames if fault.broken == broken] for broken in (True, False))
+    nameable = [each for each, fault in frames if fault.kinds]
     rows = [
         ["Found, with a fault on every image", _part(_faulty(whole), whole), "95%"],
         ["Found, with a fault on a quarter", _part(_faulty(quarter), quarter), "85%"],
         ["The right kind, of those found", _part(_named(found), found), "90%"],
         ["Clean releases called faulty", _part(_faulty(clean), clean), "2%"],
         ["Clean releases called blind", _part([each for each in clean if each["outcome"] == "blind"], clean), ""],
+        ["Clean releases whose look is given a fault's name", _part(misread, clean), ""],
+        [
+            "Sources with broken frames blocked",
+            _part([each for each in broken_frames if each["blocks"]], broken_frames),
+            "95%",
+        ],
+        ["Renderer faults named rightly", _part(_frames_named(nameable), nameable), "90%"],
+        ["Changes of look that are called faulty", _part(_faulty(looks), looks), ""],
         ["Releases called clean that a repair changes", str(len(changed)), "0"],
         ["IoU with the true boxes, after repair of a geometric fault", _mean(geometric, "iou"), "0.90"],
         ["Share of such faulty images that the repair keeps", _ratio(geometric, "bad_kept", "bad"), ""],
@@ -96,6 +113,16 @@ def fault_table(records: Records) -> str:
         iou = _mean(_faulty(own), "iou") if fault.geometric else ""
         rows.append([name, *counts, str(len(_named(own))), iou, _mean(own, "auroc"), _mean(own, "peer_auroc")])
     return table(["Fault", "Every image", "A quarter", "Named", "IoU", "AUROC", "ObjectLab's"], rows)
+
+
+def frame_table(records: Records) -> str:
+    rows = []
+    for name, fault in FRAME_FAULTS.items():
+        for share in fault.shares:
+            own = [each for each in records if (each["name"], each["share"]) == (name, share)]
+            blocked, named = sum(each["blocks"] for each in own), len(_frames_named(own)) if fault.kinds else ""
+            rows.append([name, f"{share:.0%}", str(len(own)), str(blocked), str(named)])
+    return table(["Frames", "Share", "Releases", "Blocked", "Named"], rows)
 
 
 def change_table(before: Records, after: Records) -> str:

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.audit.families import Family, Setting
 from benchmarks.audit.faults import FAULTS, inject
+from benchmarks.audit.frames import FRAME_FAULTS
 from gapguard.audit.result import Audit
 from gapguard.audit.run import audit_labels
 from gapguard.data.dataset import Sample, corners
@@ -26,10 +28,11 @@ RETRAINED = ("1.8 times too large", "shifted by a fifth", "50% cut off", "2/3 of
 
 QUICK_FAMILIES = ("cars", "demo")
 
-_CLEAN_APART = 3
+_CLEAN_APART, _NOT_QUICK = 3, ("night", "greyscale", "randomised")
 _CHANGED_IOU = 0.9
 _MIN_CLASS_SHARE = 0.1
 _SEEDS = 3
+_FRAME_TRIALS = [(name, share) for name, fault in FRAME_FAULTS.items() for share in fault.shares]
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,17 @@ def trials(family: Family) -> Iterator[Trial]:
         fit = [each for each in by_source if not fault.needs_classes or len(_classes(each[0].release)) > 1]
         for part, share in enumerate(SHARES if fit else ()):
             yield Trial(name, share, fit[(number // 3 + part) % len(fit)][(number + 2 * part) % 3])
+    sources = list(family.sources)
+    for turn, (name, share) in enumerate(_FRAME_TRIALS, len(family.name)):  # so that families get other settings
+        settings = family.settings(sources[turn % len(sources)], partial(family.repainted, name, share))
+        yield Trial(name, share, settings[(turn + turn // len(sources)) % 3])
 
 
 def quick_trials(family: Family) -> Iterator[Trial]:
     """Each fault once, on one of the two families, at alternating shares; and every third clean release."""
     every, names = list(trials(family)), list(FAULTS)
-    yield from [trial for trial in every if not trial.share][::_CLEAN_APART]
-    for trial in (trial for trial in every if trial.share):
+    yield from [trial for trial in every if not trial.share and trial.name not in _NOT_QUICK][::_CLEAN_APART]
+    for trial in (trial for trial in every if trial.name in FAULTS):
         number = names.index(trial.name)
         home = "demo" if FAULTS[trial.name].needs_classes else QUICK_FAMILIES[number // 2 % 2]
         if home == family.name and trial.share == SHARES[(number + number // 4) % 2]:
@@ -71,7 +78,7 @@ def _classes(samples: Sequence[Sample]) -> list[str]:
 
 def record(family: Family, trial: Trial, retrain: bool = True) -> dict[str, Any]:
     truth = release = trial.setting.release
-    if trial.share:
+    if trial.name in FAULTS:
         release = inject(FAULTS[trial.name], truth, trial.share, _classes(truth))
     started = time.process_time()
     audit = audit_labels(family.real, trial.setting.accepted, release, family.workspace)
@@ -83,10 +90,11 @@ def record(family: Family, trial: Trial, retrain: bool = True) -> dict[str, Any]
         "seconds": round(time.process_time() - started, 1),
         "outcome": result.outcome,
         "faults": [[fault.kind, round(fault.share, 3), fault.inherited] for fault in result.faults],
+        "blocks": result.brings_faults,
         "images": len(release),
         "touched": len(audit.mends),
     }
-    if not trial.share:
+    if trial.name not in FAULTS:
         return found
     bad = np.array([_differs(ours, true) for ours, true in zip(release, truth, strict=True)])
     files = {file for fault in result.faults for file in fault.files}

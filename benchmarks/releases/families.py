@@ -14,12 +14,14 @@ from gapguard.files import new_folder
 from gapguard.params import DemoParams
 
 DEVELOPMENT, UNSEEN = ("cars", "ships", "demo"), ("duckietown", "roadsigns")
+SCORED = (*UNSEEN, "lego")  # by the audit's benchmark
 GROUPED = "data.group_by='^(.+?)__'"  # the unseen families' RW files are named GROUP__frame
 
 _PUBLIC = {
     "cars": ("town3", "town2", "town5"),
     "duckietown": ("ysli-new", "ysli-old", "alvaro", "ebner"),
     "roadsigns": ("linkou", "linkou-zoom", "hafner-zoom"),
+    "lego": ("plain", "blender", "random", "pasted"),
 }
 _SHIP_CLASSES = {"container": "cargo", "tanker": "cargo", "ferry": "other", "tug": "other", "sailboat": "other"}
 

@@ -58,6 +58,12 @@ class Boxes:
     def of_some_images(self, most: int) -> "Boxes":
         return self[np.isin(self.image, spread(np.unique(self.image), most))]
 
+    def pairs(self, others: "Boxes") -> tuple[np.ndarray, np.ndarray]:
+        """The rows of each of these boxes and each of the others in its image. Both are in the order of the images."""
+        starts, ends = (np.searchsorted(others.image, self.image, side) for side in ("left", "right"))
+        theirs = np.concatenate([starts[:0], *map(np.arange, starts, ends)])
+        return np.repeat(np.arange(len(self)), ends - starts), theirs
+
     def decoys(self, samples: Sequence[Sample], count: int) -> "Boxes":
         """Boxes of one image laid on another, where it has no label: they lie where objects do, and hold none."""
         random = np.random.default_rng(0)
@@ -119,10 +125,14 @@ def displaced(xyxy: np.ndarray, by: np.ndarray) -> np.ndarray:
     return to_xyxy(np.concatenate([centres + by[..., :2] * sides, sides * np.exp(by[..., 2:])], axis=-1))
 
 
+def paired_overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The area that each box shares with its counterpart."""
+    inner = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    return inner.clip(min=0).prod(axis=-1)
+
+
 def paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Of each box with its counterpart, within the image."""
     first, second = first.clip(0, 1), second.clip(0, 1)
-    inner = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
-    shared = inner.clip(min=0).prod(axis=-1)
-    both = sum(to_xywh(each)[..., 2:].clip(min=0).prod(axis=-1) for each in (first, second))
-    return shared / np.maximum(both - shared, 1e-12)
+    shared = paired_overlap(first, second)
+    return shared / np.maximum(paired_overlap(first, first) + paired_overlap(second, second) - shared, 1e-12)

@@ -11,8 +11,18 @@ from scipy.special import bdtrc
 
 from gapguard.audit import thresholds
 from gapguard.audit.boxes import Boxes
-from gapguard.audit.mending import Remedy, origin_of, relabelled
-from gapguard.audit.result import AuditOutcome, Blindness, Diagnosis, Facts, ImageScore, JudgedSource, Mend
+from gapguard.audit.mending import Remedy, mended_like
+from gapguard.audit.result import (
+    AuditOutcome,
+    Blindness,
+    Cause,
+    Diagnosis,
+    Facts,
+    ImageScore,
+    JudgedSource,
+    Mend,
+    Nature,
+)
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample, by_source
 from gapguard.data.findings import name_some
@@ -46,6 +56,10 @@ class Case:
     def kept(self) -> list[Sample]:
         return [self.samples[row] for row in np.flatnonzero(self._kept)]
 
+    @property
+    def defects(self) -> list[Diagnosis]:
+        return [fault for fault in self.faults if not fault.may_be_meant]
+
     @cached_property
     def labels(self) -> Boxes:
         labels = Boxes.of(self.samples, self.classes)
@@ -54,7 +68,7 @@ class Case:
     def in_kept_images(self, found: Found) -> Found:
         return found[self._is_judged(found.boxes.image)]
 
-    def record(self, remedy: Remedy) -> None:
+    def record(self, remedy: Remedy, nature: Nature = "labels") -> None:
         """An image counts for the first fault that sets it aside, so a fault that has none left is none."""
         kind, changes, correction = remedy.kind, remedy.changes, remedy.correction
         if remedy.of_the_accepted_data:
@@ -63,11 +77,11 @@ class Case:
         files = [self.given[row].file for row in np.argsort(-chance, kind="stable") if chance[row] >= 0.5]
         if not files:
             return
-        self._chances = np.maximum(self._chances, chance)
+        self._chances = np.maximum(self._chances, chance * (nature != "look"))
         for row, original in enumerate(self._original.tolist()):
             if self._kept[row] and original in changes:
                 mended = changes[original]
-                after = mended and relabelled(self.samples[row], mended.boxes_as_written, origin_of(mended))
+                after = mended and mended_like(self.samples[row], mended)
                 own = remedy.at_issue[remedy.at_issue.image == original] if remedy.at_issue else None
                 pairs = zip(own.label, own.xyxyn.tolist(), strict=True) if own else ()
                 found = [(self.classes[label], xyxyn) for label, xyxyn in pairs]
@@ -75,15 +89,18 @@ class Case:
                 self.samples[row], self._kept[row] = after or self.samples[row], after is not None
         vars(self).pop("labels", None)
         facts, share = replace(remedy.facts, can_mend=any(changes.values())), len(files) / len(self.given)
-        self.faults.append(Diagnosis(kind, self.name, share, correction, files, remedy.inherited, facts))
+        cause: Cause = "labels" if nature == "labels" else "frames"
+        fault = Diagnosis(kind, self.name, share, correction, files, remedy.inherited, cause, nature == "look", facts)
+        self.faults.append(fault)
 
     def summaries(self) -> list[JudgedSource]:
         """One for each source. A small one that is far more doubted than the rest may hide among them: it is blind."""
         rows, doubted, summaries = defaultdict(list), self.doubts[self._original] >= 0.5, []
         for row, sample in enumerate(self.given):
             rows[sample.source].append(row)
-        at_fault = {file for fault in self.faults for file in fault.files}
-        at_fault |= {file for file, mend in self.mends.items() if mend.after}
+        kinds = {fault.kind for fault in self.defects}
+        at_fault = {file for fault in self.defects for file in fault.files}
+        at_fault |= {file for file, mend in self.mends.items() if mend.after and mend.why in kinds}
         for source, own in rows.items():
             faulty, hits = any(self.given[row].file in at_fault for row in own), doubted[own].sum()
             usual = max((doubted.sum() - hits) / max(len(doubted) - len(own), 1), thresholds.STANDS_OUT)

@@ -70,6 +70,10 @@ class Tally:
         """The share of labels that the detector finds."""
         return float(np.mean(self._confidence >= thresholds.SEEN_CONFIDENCE)) if len(self._labels) else 0.0
 
+    @property
+    def images_with_a_sighting(self) -> np.ndarray:
+        return self._worst(self._labels, self._confidence) >= thresholds.SEEN_CONFIDENCE
+
     @cached_property
     def counts(self) -> dict[str, Count]:
         return {each.name: each for each in (self.wrong_class, self.misplaced, self.hidden, self.missing) if each}

@@ -1,5 +1,6 @@
-"""What the witnesses saw of one source, in one of two looks. Each part is worked out once.
+"""What the witnesses saw of one source, in one of three looks. Each part is worked out once.
 
+The look at the frames needs no detector, and comes first, so that the others see the frames the right way up.
 The first look is by strangers: witnesses that know none of its labels. It finds what is wrong with most of the source.
 The second is by witnesses that have learnt from the source's other half. They see it far better, and find what is
 wrong with a part; but what is wrong everywhere, they would have learnt as right.
@@ -20,6 +21,7 @@ from gapguard.audit.fitting import Fit
 from gapguard.audit.second_opinions import Suspects, matching_gamma
 from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.data.dataset import Sample
+from gapguard.features.appearance import Appearance
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,14 @@ class Evidence:
         return self.taken or self.close_up.look(self.samples, self.labels, self.passes)
 
     @cached_property
+    def appearance(self) -> Appearance:
+        return Appearance(self.samples, self.close_up.backbone)
+
+    def presence(self, boxes: Boxes, samples: Sequence[Sample] = ()) -> np.ndarray:
+        """How much each box looks like one object's, from 0 to 1."""
+        return self.close_up.look(samples or self.samples, boxes).presence.clip(0, 1)
+
+    @cached_property
     def tally(self) -> Tally:
         return Tally(self.samples, self.labels, self.found, self.look, self.close_up)
 
@@ -89,8 +99,12 @@ class Evidence:
         return Suspects(self.samples, self.labels, self.fit) if self.fit and is_near else None
 
 
+def look_at_frames(case: Case, witnesses: Witnesses) -> Evidence:
+    return Evidence.of(case, Found(case.labels[:0], np.empty(0)), witnesses, Usual(), passes=1)
+
+
 def first_look(case: Case, witnesses: Witnesses, usual: Usual) -> Evidence:
-    found = witnesses.trusted(case.given)
+    found = witnesses.trusted(case.samples)
     strangers = placement.Strangers(case.samples, found, witnesses.close_up, usual.bias, witnesses.limits)
     fit = strangers.fault_of_many(case.labels)
     gamma = matching_gamma(case.samples, witnesses.accepted or witnesses.photographs)
@@ -109,7 +123,7 @@ def second_look(case: Case, found: Found, folds: dict[str, int], first: Evidence
 
     def adapted(without: Fit | None) -> CloseUp:
         """From faulty images it would learn a second kind of object, whose boxes are right as they are."""
-        faulty = [case.given[row].md5 for row in np.flatnonzero(without.faulty)] if without else []
+        faulty = [samples[row].md5 for row in np.flatnonzero(without.faulty)] if without else []
         return trusted.cross_fitted(lessons[~np.isin(lessons.images, faulty)], folds)
 
     fit, guess = placement.distant_fault(samples, labels, found, trusted)

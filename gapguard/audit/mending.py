@@ -15,8 +15,10 @@ from gapguard.audit.result import Correction, Facts, Kind, Mend
 from gapguard.data.dataset import Box, Sample
 from gapguard.data.formats.editing import UNTURNED, Axes
 from gapguard.data.geometry import clipped
+from gapguard.data.retouching import retouched
+from gapguard.results import digest
 
-Changes = dict[int, Sample | None]  # by the image's row; None sets it aside
+Changes = dict[int, "Mended | None"]  # by the image's row; None sets it aside
 
 _KEEP_EDGES = ("y_flipped", "x_flipped")
 
@@ -50,6 +52,10 @@ class Origin(NamedTuple):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Mended(Sample):
     origin: Origin
+    retouches: tuple[str, ...] = ()
+
+    def pixels(self) -> np.ndarray:
+        return retouched(super().pixels(), self.retouches)
 
 
 def origin_of(sample: Sample) -> Origin:
@@ -60,8 +66,17 @@ def relabelled(sample: Sample, boxes: Sequence[Box], origin: Origin | None = Non
     """Regions to ignore stay as they are: no witness has judged them."""
     origin = origin or origin_of(sample)
     written = tuple(origin.boxes[index] if box.crowd else box for index, box in enumerate(boxes))
-    same = Mended(**{each.name: getattr(sample, each.name) for each in fields(Sample)}, origin=origin)
+    same = Mended(**{each.name: getattr(sample, each.name) for each in fields(sample)} | {"origin": origin})
     return replace(same, boxes=tuple(filter(None, map(clipped, written))), boxes_as_written=written)
+
+
+def with_retouch(sample: Sample, name: str) -> Mended:
+    same = relabelled(sample, sample.boxes_as_written)
+    return replace(same, md5=digest(sample.md5, name), retouches=(*same.retouches, name))
+
+
+def mended_like(sample: Sample, copy: Mended) -> Mended:
+    return replace(relabelled(sample, copy.boxes_as_written, copy.origin), md5=copy.md5, retouches=copy.retouches)
 
 
 def with_labels_of(sample: Sample, donor: Sample) -> Mended:
@@ -71,7 +86,7 @@ def with_labels_of(sample: Sample, donor: Sample) -> Mended:
 
 def moved_to(sample: Sample, xyxyn: np.ndarray, axes: Axes) -> Mended:
     pairs = zip(sample.boxes_as_written, xyxyn.clip(0, 1).tolist(), strict=True)
-    boxes = [box._replace(xyxyn=tuple(to), outline=None) for box, to in pairs]
+    boxes = [box._replace(xyxyn=tuple(to), outline=None, mask=None) for box, to in pairs]
     return relabelled(sample, boxes, origin_of(sample).turned(axes))
 
 

@@ -11,6 +11,8 @@ from gapguard.results import NOT_IN_JSON
 AuditOutcome = Literal["clean", "faulty", "blind"]
 Blindness = Literal["no boxes", "no objects", "no edges", "few found", "too few", "nothing trusted"]
 Kind = str  # docs/audit.md lists them
+Cause = Literal["labels", "frames"]
+Nature = Literal["labels", "frames", "look"]  # a change of look lies in the frames too, but may be meant
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,13 @@ class Diagnosis:
     correction: Correction | None
     files: list[str]  # the most suspect first
     inherited: bool = False  # the accepted data has as much of it
+    cause: Cause = "labels"
+    may_be_meant: bool = False
     facts: Facts = field(default_factory=Facts, repr=False, metadata=NOT_IN_JSON)
+
+    @property
+    def blocks(self) -> bool:
+        return not (self.inherited or self.may_be_meant)
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ class AuditSummary:
 
     @property
     def brings_faults(self) -> bool:
-        return any(not fault.inherited for fault in self.faults)
+        return any(fault.blocks for fault in self.faults)
 
 
 @dataclass(frozen=True)

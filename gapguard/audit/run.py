@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 
 from gapguard.audit import placement, thresholds
 from gapguard.audit.case import Case, grouped, natural_order
-from gapguard.audit.evidence import Evidence, Usual, first_look, second_look
-from gapguard.audit.faults import FAULTS
+from gapguard.audit.counts import Count
+from gapguard.audit.evidence import Evidence, Usual, first_look, look_at_frames, second_look
+from gapguard.audit.faults import FAULTS, grouping
 from gapguard.audit.faults.geometry import move_boxes
 from gapguard.audit.fitting import Fit
-from gapguard.audit.result import Audit, AuditOutcome, AuditSummary, Blindness, Diagnosis
+from gapguard.audit.result import Audit, AuditOutcome, AuditSummary, Blindness, Diagnosis, Nature
 from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.cache import code_digest
 from gapguard.data.dataset import Dataset, Sample
@@ -26,7 +28,7 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
     """Judges each source of `judged`. Of `real`, only the train and val splits are used."""
     if not judged:
         return Audit(AuditSummary("clean"))
-    log.info(f"Auditing the labels of {counted(len(judged), 'image')}")
+    log.info(f"Auditing {counted(len(judged), 'image')}")
     groups = grouped(accepted)
     had = [fault for each in groups.items() for fault in _by_real_alone(real, *each, workspace)]
     distrusted = {fault.source for fault in had}
@@ -39,33 +41,40 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
         return _result(cases, [], had)
 
     usual, in_part = _calibrated(witnesses, workspace.backbone)
+    for case in cases:
+        _examine(case, look_at_frames(case, witnesses), "frames")
     firsts = [first_look(case, witnesses, usual) for case in cases]
     hunches = [each.fit if each.fit and each.fit.share < thresholds.MUCH else None for each in firsts]
     for case, evidence in zip(cases, firsts, strict=True):
         _examine(case, evidence, "first")
 
+    now = {sample.file: sample for case in cases for sample in case.samples}
+    judged = [now[sample.file] for sample in judged]
     folds = witnesses.folds(judged)
     lessons = [sample for case, hunch in zip(cases, hunches, strict=True) for sample in _lessons(case, hunch)]
-    found = dict(zip(judged, witnesses.cross_fitted(judged, lessons, folds), strict=True))
+    found = dict(zip((each.file for each in judged), witnesses.cross_fitted(judged, lessons, folds), strict=True))
     for case, first, hunch in zip(cases, firsts, hunches, strict=True):
-        own = Found.of(case.given, [found[sample] for sample in case.given])
+        own = Found.of(case.given, [found[sample.file] for sample in case.given])
         evidence = _examine(case, second_look(case, own, folds, first, hunch), "second")
         case.doubts = evidence.tally.doubts if evidence.shows_objects else case.doubts
         case.blindness = _blindness(case, evidence)
 
     sizes = Counter({name: len(samples) for name, samples in groups.items()})
-    faults = [_compared(fault, had, in_part, sizes) for case in cases if not case.blindness for fault in case.faults]
+    sure = [fault for case in cases for fault in case.faults if fault.may_be_meant or not case.blindness]
+    faults = [_compared(fault, had, in_part, sizes) for fault in sure]
     names = name_some(sample.source for sample in trusted)
     blamed = [replace(fault, source=names) for case in cases for fault in case.of_the_accepted_data]
-    return replace(_result(cases, faults, had + in_part + blamed), detections={s.file: found[s] for s in judged})
+    return replace(_result(cases, faults, had + in_part + blamed), detections=found)
 
 
-def _examine(case: Case, evidence: Evidence, look: str) -> Evidence:
+def _examine(case: Case, evidence: Evidence, look: str, natures: Sequence[Nature] = get_args(Nature)) -> Evidence:
     """Returns the evidence on the source as it is then."""
     for fault in FAULTS:
-        if fault.look == look and (measured := fault.measure(evidence)) and fault.counts(measured, evidence):
-            case.record(remedy := fault.undo(measured, evidence))
-            if remedy.correction and remedy.changes:
+        measured = fault.measure(evidence) if fault.look == look and fault.nature in natures else None
+        if measured is not None and fault.counts(measured, evidence):
+            case.record(remedy := fault.undo(measured, evidence), fault.nature)
+            # The second look's counts of labels are all taken from the same images, so that each keeps its true rate.
+            if remedy.changes and (remedy.correction or (look, fault.nature) != ("second", "labels")):
                 evidence = evidence.after_mending(case)
     return evidence
 
@@ -78,10 +87,10 @@ def _lessons(case: Case, hunch: Fit | None) -> list[Sample]:
 
 def _blindness(case: Case, evidence: Evidence) -> Blindness | None:
     if not len(evidence.labels):
-        return None if case.faults else "no boxes"
-    if not evidence.shows_objects:
+        return None if case.defects else "no boxes"
+    if not evidence.shows_objects and all(fault.cause == "labels" for fault in case.defects):
         return "no objects"
-    if case.faults:
+    if case.defects:
         return None
     if len(evidence.labels) < thresholds.FEW_BOXES and np.mean(case.doubts >= 0.5) >= 0.5:
         return "too few"
@@ -113,7 +122,8 @@ def _usual_errors(case: Case, witnesses: Witnesses) -> Usual:
             evidence = evidence.after_mending(case)
         bias = placement.bias_of(evidence.labels, evidence.look)
         _examine(case, evidence, "second")
-    counts = evidence.tally.counts.values() if evidence.tally.tells_objects else ()
+    measured = (fault.measure(evidence) for fault in FAULTS if fault.look == "second" or fault in grouping.FAULTS)
+    counts = [each for each in measured if isinstance(each, Count)]
     return Usual({each.name: float(each.hits / (each.among + thresholds.PRIOR_BOXES)) for each in counts}, bias)
 
 
@@ -130,6 +140,7 @@ def _by_real_alone(real: Dataset, name: str, accepted: Sequence[Sample], workspa
     witnesses = Witnesses(real, (), samples, workspace)
     case = Case(name, samples, witnesses.classes)
     if witnesses.can_learn:
+        _examine(case, look_at_frames(case, witnesses), "frames", natures=("labels", "frames"))
         _examine(case, first_look(case, witnesses, Usual()), "first")
     if not case.faults:
         workspace.cache.put(key, {"sound": np.ones(1)})
@@ -155,8 +166,9 @@ def _same(first: Diagnosis, second: Diagnosis) -> bool:
 
 def _result(cases: Sequence[Case], faults: list[Diagnosis], accepted_faults: list[Diagnosis]) -> Audit:
     sources = sorted((each for case in cases for each in case.summaries()), key=lambda each: each.name)
-    outcome: AuditOutcome = "faulty" if faults else "blind" if any(each.blind_because for each in sources) else "clean"
-    faults = sorted(faults, key=lambda fault: (fault.inherited, -len(fault.files)))
+    is_faulty, is_blind = any(not each.may_be_meant for each in faults), any(each.blind_because for each in sources)
+    outcome: AuditOutcome = "faulty" if is_faulty else "blind" if is_blind else "clean"
+    faults = sorted(faults, key=lambda fault: (fault.may_be_meant, fault.inherited, -len(fault.files)))
     images = sorted((score for case in cases for score in case.scores()), key=lambda each: (-each.score, each.file))
     mends = {file: mend for case in cases if not case.blindness for file, mend in case.mends.items()}
     return Audit(AuditSummary(outcome, faults, sources, images, accepted_faults), mends)

@@ -10,9 +10,9 @@ from gapguard.audit.close_up import CloseUp
 from gapguard.audit.fitting import Fit
 from gapguard.audit.placement import can_measure
 from gapguard.data.dataset import Sample, corners
+from gapguard.measures.pixels import fits_a_cut_out
 
 _IMAGES = 40
-_RING_PX, _EDGE_SHARE = 2, 0.05
 
 
 class Suspects:
@@ -36,11 +36,8 @@ class Suspects:
         """To a close-up, an object that is cut out seems larger than its box."""
         exact = []
         for row in np.unique(self._boxes.image):
-            sample, own = self._samples[row], self._boxes.xyxyn[self._boxes.image == row]
-            pixels = sample.pixels()
-            size = pixels.shape[1::-1] * 2
-            every, judged = ((each.clip(0, 1) * size).round().astype(int) for each in (corners(sample.boxes), own))
-            exact += [_is_exact(pixels, box, every) for box in judged]
+            pixels, every = self._samples[row].pixels(), corners(self._samples[row].boxes)
+            exact += [fits_a_cut_out(pixels, box, every) for box in self._boxes.xyxyn[self._boxes.image == row]]
         return bool(np.mean(exact) > 0.5)
 
 
@@ -52,24 +49,3 @@ def matching_gamma(samples: Sequence[Sample], trusted: Sequence[Sample]) -> floa
 
 def _log_brightness(samples: Sequence[Sample]) -> float:
     return float(np.log(np.clip(np.median([sample.facts.brightness for sample in samples]) / 255, 0.01, 0.99)))
-
-
-def _is_exact(pixels: np.ndarray, box: np.ndarray, every: np.ndarray) -> bool:
-    """Against one colour, an object's extent needs no model: nothing lies around the box, and each side touches it."""
-
-    def window(xyxy: np.ndarray, margin: int) -> tuple[slice, slice]:
-        left, top, right, bottom = (xyxy + margin * np.array([-1, -1, 1, 1])).clip(min=0)
-        return slice(top, bottom), slice(left, right)
-
-    is_around = np.zeros(pixels.shape[:2], bool)
-    is_around[window(box, 2 * _RING_PX)] = True
-    for each in every:
-        is_around[window(each, _RING_PX)] = False
-    around, inside = pixels[is_around].astype(int), pixels[window(box, 0)].astype(int)
-    if not len(around) or not inside.size or np.ptp(around, axis=0).max() > thresholds.ONE_COLOUR:
-        return False
-    is_object = np.abs(inside - around[0]).max(axis=2) > thresholds.ONE_COLOUR
-    down, across = (max(round(_EDGE_SHARE * side), 1) for side in is_object.shape)
-    return all(
-        edge.any() for edge in (is_object[:down], is_object[-down:], is_object[:, :across], is_object[:, -across:])
-    )

@@ -12,6 +12,7 @@ from gapguard.audit.close_up import CloseUp
 from gapguard.data.dataset import Dataset, Sample, in_content_order
 from gapguard.data.detections import Detections
 from gapguard.data.duplicates import find_copies, group_images
+from gapguard.features.appearance import Appearance
 from gapguard.params import TrainParams
 from gapguard.training.experiment import Experiment
 from gapguard.training.recipe import REAL, Recipe
@@ -21,7 +22,7 @@ Images = Sequence[Sample]
 
 _TRAINING = TrainParams(engine="light", steps=300, views=2)
 _REAL_ALONE_VIEWS = 6  # RW train is small
-_MOST_TRUSTED, _MOST_REFERENCE = 240, 100
+_MOST_TRUSTED, _MOST_REFERENCE, _MOST_SURVEYED = 240, 100, 48
 _LESSONS_A_SOURCE, _MOST_LESSONS = 110, 600  # images, for each fold
 _ACCEPTED_BESIDE_A_RELEASE = 60
 _HELD_OUT_GROUPS = 4  # one in so many
@@ -77,6 +78,12 @@ class Witnesses:
         if self.accepted and len(Boxes.of(self.photographs, self.classes)):
             return CloseUp(self._workspace.backbone, self.classes).taught(self.photographs, [])
         return None
+
+    @cached_property
+    def appearances(self) -> list[Appearance]:
+        """Of the accepted data and of RW, as far as there are any."""
+        pools = filter(None, (self.accepted, self.photographs))
+        return [Appearance(pool[:_MOST_SURVEYED], self._workspace.backbone) for pool in pools]
 
     def trusted(self, samples: Images) -> Found:
         """By a detector that has seen no label of the release."""

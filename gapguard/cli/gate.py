@@ -45,7 +45,7 @@ def check(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Judge a release of synthetic data: the contract, the labels, the latent BCE trend, then a trial training."""
+    """Judge a release of synthetic data: the contract, the audit, the latent BCE trend, then a trial training."""
     from gapguard.files import require_outside
     from gapguard.gate.waivers import WAIVERS_FILE
     from gapguard.report.check_text import without_waivers
@@ -103,7 +103,7 @@ def audit(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find an exporter's faults in a dataset's labels, and mend them in a copy."""
+    """Find faults in a dataset's labels and frames, and mend them in a copy."""
     from gapguard.files import require_outside, write_files
     from gapguard.report.terminal import show_audit
     from gapguard.workflows.audit import audit_dataset
@@ -122,16 +122,17 @@ def audit(
     else:
         workspace = Workspace(params)
         trusted, accepted = workspace.load(real, real=True), list(map(workspace.load, baseline or []))
-    result, mends = audit_dataset(workspace.load(dataset), trusted, accepted, workspace, repair, add_boxes)
+    judged = workspace.load(dataset)
+    result, mends = audit_dataset(judged, trusted, accepted, workspace, repair, add_boxes)
     try:
         emit(result, as_json, show_audit)
     finally:  # a closed pipe, as after `| head`, must not cost the report
         if report:
             from gapguard.report.pages import audit_files
 
-            write_files(report, audit_files(result, mends))
+            write_files(report, audit_files(result, mends, judged.samples))
     faulty = result.outcome == "faulty"
-    sys.exit(RepairError.exit_code if faulty and repair and not result.repair else int(faulty))
+    sys.exit(RepairError.exit_code if faulty and repair and not result.repair else int(faulty or bool(result.repair)))
 
 
 def _publish(result: "CheckResult", failed: bool, report: Path | None, experiment: str | None) -> None:

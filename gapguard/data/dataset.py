@@ -12,6 +12,7 @@ import numpy as np
 from gapguard.data.findings import Finding
 from gapguard.data.images import ImageFacts, read_rgb
 from gapguard.data.inventory import File
+from gapguard.data.masks import Mask
 from gapguard.results import digest
 
 Split = Literal["train", "val", "test"]
@@ -28,6 +29,7 @@ class Box(NamedTuple):
     crowd: bool = False  # a region to ignore, such as a crowd in COCO or a difficult object in VOC
     outline: np.ndarray | None = None
     line: int = 0  # in the annotation file, where the format has lines
+    mask: Mask | None = None
 
     @property
     def ignores_all(self) -> bool:
@@ -63,6 +65,12 @@ class Sample:
         named = (box for box in self.boxes if not box.ignores_all)  # converters drop the others
         boxes = [(box.label, [round(v, 5) + 0.0 for v in box.xyxyn], box.weight, box.crowd) for box in named]
         return digest(self.md5, sorted(boxes))
+
+    @cached_property
+    def extents(self) -> np.ndarray:
+        """For each box as written, the corners around its own mask: NaN if it has none, and 0 if that is empty."""
+        found = (box.mask.extent() if box.mask and not box.crowd else None for box in self.boxes_as_written)
+        return np.reshape([np.full(4, np.nan) if each is None else each for each in found], (-1, 4))
 
     def pixels(self) -> np.ndarray:
         return read_rgb(self.path)
@@ -111,6 +119,17 @@ def by_source(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
 
 def has_objects(samples: Sequence[Sample]) -> bool:
     return any(sample.objects for sample in samples)
+
+
+def median_side(samples: Sequence[Sample]) -> float:
+    """Of their boxes, as a share of the image's longer side."""
+    sides = [
+        np.sqrt((x2 - x1) * sample.facts.width * (y2 - y1) * sample.facts.height)
+        / max(sample.facts.width, sample.facts.height)
+        for sample in samples
+        for x1, y1, x2, y2 in (box.xyxyn for box in sample.objects)
+    ]
+    return float(np.median(sides or [1]))
 
 
 def in_content_order(samples: Iterable[Sample]) -> list[Sample]:

@@ -14,7 +14,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from gapguard.data.dataset import Sample
+from gapguard.data.dataset import Sample, corners
 from gapguard.data.images import THUMBNAIL_SIDE
 from gapguard.data.tree import stem
 
@@ -83,3 +83,13 @@ def group_images(samples: Sequence[Sample], group_by: str | None, tolerance: flo
     by_content = sorted(range(len(samples)), key=lambda row: samples[row].md5)
     numbers = {component: number for number, component in enumerate(dict.fromkeys(components[by_content]))}
     return np.array([numbers[component] for component in components], int)
+
+
+def repeats(samples: Sequence[Sample]) -> np.ndarray:
+    """Which show an earlier one's scene again: the same boxes, on much the same picture."""
+    firsts: dict[bytes, Sample] = {}
+    earlier = (firsts.setdefault(corners(sample.objects).round(3).tobytes(), sample) for sample in samples)
+    pairs = zip(samples, earlier, strict=True)
+    return np.array(
+        [first is not each and not each.augmented and _is_copy(first, each, _FULL_CONTRAST) for each, first in pairs]
+    )

@@ -23,6 +23,9 @@ class Finding:
     inherited: bool = False  # a warning about what the release did not touch, or that the baseline had too
     settings: tuple[str, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)  # that its message advises
 
+    def as_inherited(self) -> "Finding":
+        return replace(self, severity="warning", message=f"Already in the baseline: {self.message}", inherited=True)
+
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == "error"]

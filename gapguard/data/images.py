@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -127,8 +128,8 @@ def encode_jpeg(pixels: np.ndarray, quality: int = 92) -> bytes:
     return buffer.getvalue()
 
 
-def image_facts(content: bytes, md5: str, cache: Cache) -> ImageFacts:
-    stored = cache.fetch(digest("image facts", md5), lambda: _survey(*decode(content)))
+def image_facts(read: Callable[[], bytes], md5: str, cache: Cache) -> ImageFacts:
+    stored = cache.fetch(digest("image facts", md5), lambda: _survey(*decode(read())))
     width, height, brightness, contrast, sharpness, rescaled, *others = stored["numbers"].tolist()
     thumbnail = stored["thumbnail"]
     return ImageFacts(int(width), int(height), brightness, contrast, sharpness, thumbnail, bool(rescaled), *others)

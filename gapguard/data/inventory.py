@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from gapguard.data import findings
 from gapguard.data.findings import Finding, name_some
 from gapguard.data.images import IMAGE_SUFFIXES
 
@@ -140,4 +141,17 @@ def unread_findings(files: Iterable[File]) -> list[Finding]:
             tuple(file.shown for file in alike),
         )
         for code, alike in by_code.items()
+    ]
+
+
+def not_judged_findings(files: Sequence[File]) -> list[Finding]:
+    if not files:
+        return []
+    with_images = sum(file.holds_images for file in files)
+    among = f", {with_images:,} of them with images" if with_images else ""
+    message = f"Not judged: {findings.counted(len(files), 'new or changed file')}{among}: {describe(files)}"
+    names, faults = tuple(file.shown for file in files), tuple((file.shown, file.md5) for file in files)
+    settings = ("data.ignore",) * may_be_ignored(files)
+    return [
+        Finding(findings.NOT_JUDGED, "error" if with_images else "warning", message, names, faults, settings=settings)
     ]

@@ -1,9 +1,10 @@
 """From a folder to a Dataset: read the annotations, look at the images, apply the class mapping."""
 
+import functools
 import hashlib
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -58,7 +59,8 @@ def class_mapping(params: DataParams) -> dict[str, str | None]:
     return {normal_name(old): new and normal_name(new) for old, new in params.classes.items()}
 
 
-def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache) -> Dataset:
+def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache, md5s: Mapping[Path, str] = {}) -> Dataset:
+    """`md5s` are the hashes that are known already, by absolute path."""
     tree, ignored = without_ignored(whole, params)
     augmented = _augmented_images(tree)
     format, listing = read_tree(tree, params.format)
@@ -68,7 +70,7 @@ def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache) -> Data
     samples, unreadable = [], {}
     roles: dict[str, Role] = dict.fromkeys(ignored, "ignored")
     roles |= {name: "set_aside" for name in tree.every_file if f"/{SET_ASIDE}" in f"/{posixpath.dirname(name)}"}
-    surveys = in_threads(lambda entry: _survey(tree.files[entry.image], cache), entries)
+    surveys = in_threads(lambda entry: _survey(tree.files[entry.image].absolute(), cache, md5s), entries)
     for entry, survey in track(zip(entries, surveys, strict=True), f"Reading {tree.name}", len(entries)):
         if isinstance(survey, str):
             unreadable[tree.shown(entry.image)] = survey
@@ -101,7 +103,7 @@ def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache) -> Data
                 augmented=entry.image in augmented,
             )
         )
-    inventory = _take_inventory(tree, listing, samples, declared, roles)
+    inventory = _take_inventory(tree, listing, samples, declared, roles, md5s)
     named = (renames.get(label, label) for label in listing.classes)
     used = sorted({box.label for sample in samples for box in sample.boxes_as_written if not box.ignores_all})
     return Dataset(
@@ -119,7 +121,12 @@ def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache) -> Data
 
 
 def _take_inventory(
-    tree: Tree, listing: Listing, samples: Sequence[Sample], declared: DeclaredSplits, known: dict[str, Role]
+    tree: Tree,
+    listing: Listing,
+    samples: Sequence[Sample],
+    declared: DeclaredSplits,
+    known: dict[str, Role],
+    md5s: Mapping[Path, str],
 ) -> tuple[File, ...]:
     """Whatever no reader opened, and nothing else explains, is unread: a new reader cannot lose a file."""
     training = {file for each in samples if each.split in (None, "train") for file in (each.file, each.annotation)}
@@ -137,7 +144,7 @@ def _take_inventory(
             roles[name] = "held_out" if declared.of(name) in ("val", "test") else listing.others.get(name, "unread")
     hashes = {sample.name: sample.md5 for sample in samples}
     return tuple(
-        File(name, tree.shown(name), path.absolute(), roles[name], hashes.get(name))
+        File(name, tree.shown(name), path.absolute(), roles[name], hashes.get(name) or md5s.get(path.absolute()))
         for name, path in tree.every_file.items()
     )
 
@@ -196,13 +203,13 @@ def _one_entry_an_image(tree: Tree, entries: list[Entry]) -> list[Entry]:
     return [by_image[image] for image in sorted(by_image)]
 
 
-def _survey(path: Path, cache: Cache) -> tuple[str, ImageFacts] | str:
+def _survey(path: Path, cache: Cache, md5s: Mapping[Path, str]) -> tuple[str, ImageFacts] | str:
     """An image's hash and facts, or why it has none."""
     try:
         if path.stat().st_size > MAX_IMAGE_BYTES:
             return f"it is larger than {MAX_IMAGE_BYTES // 10**6:,} MB"
-        content = path.read_bytes()
-        md5 = hashlib.md5(content, usedforsecurity=False).hexdigest()  # the hash that DVC uses
-        return md5, image_facts(content, md5, cache)
+        read = functools.cache(path.read_bytes)  # once, or never if its hash and its facts are known
+        md5 = md5s.get(path) or hashlib.md5(read(), usedforsecurity=False).hexdigest()  # the hash that DVC uses
+        return md5, image_facts(read, md5, cache)
     except (UnreadableImageError, OSError) as error:
         return str(error)

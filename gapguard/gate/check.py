@@ -10,9 +10,10 @@ from gapguard.audit.run import audit_labels
 from gapguard.data.dataset import Dataset, Sample, has_objects
 from gapguard.data.duplicates import group_images
 from gapguard.data.findings import Finding, errors
+from gapguard.data.inventory import not_judged_findings
 from gapguard.features.latents import Embedding
 from gapguard.gate.differences import differences_of
-from gapguard.gate.findings import contract_findings, faults_among, not_judged_findings
+from gapguard.gate.findings import contract_findings, faults_among
 from gapguard.gate.release import Release
 from gapguard.gate.result import Exhibits, Judgement
 from gapguard.gate.rules import FlaggedByThePaper, decide
@@ -33,7 +34,7 @@ def judge_release(
 ) -> Judgement:
     """`proposed` is the recipe after the merge, or None for no trial. `known` was found beyond the datasets."""
     params, embed = workspace.params, partial(embed_images, workspace=workspace)
-    findings = [*not_judged_findings(release), *known, *contract_findings(real, release, params.contract)]
+    findings = [*not_judged_findings(release.not_judged), *known, *contract_findings(real, release, params.contract)]
     stages = Stages(findings, rule=params.gate.rule)
     # From here on the test split is gone, so that nothing can decide on it.
     real = real.with_samples(sample for sample in real.samples if sample.split != "test")

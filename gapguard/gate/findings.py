@@ -6,28 +6,15 @@ from dataclasses import replace
 
 from gapguard.data.contract import check_contract
 from gapguard.data.dataset import Dataset, Sample
-from gapguard.data.findings import NOT_JUDGED, Finding, counted, errors
-from gapguard.data.inventory import CODES, describe, may_be_ignored, unread_findings
+from gapguard.data.findings import NOT_JUDGED, Finding, errors
+from gapguard.data.inventory import CODES, unread_findings
 from gapguard.gate.release import Release, content_digest
 from gapguard.params import ContractParams
-
-ALREADY_THERE = "Already in the baseline: "
 
 
 def faults_among(findings: Iterable[Finding]) -> list[Finding]:
     """Those that keep a release from passing."""
     return [finding for finding in findings if finding.severity == "error" or finding.code == NOT_JUDGED]
-
-
-def not_judged_findings(release: Release) -> list[Finding]:
-    if not (files := release.not_judged):
-        return []
-    with_images = sum(file.holds_images for file in files)
-    among = f", {with_images:,} of them with images" if with_images else ""
-    message = f"Not judged: {counted(len(files), 'new or changed file')}{among}: {describe(files)}"
-    names, faults = tuple(file.shown for file in files), tuple((file.shown, file.md5) for file in files)
-    settings = ("data.ignore",) * may_be_ignored(files)
-    return [Finding(NOT_JUDGED, "error" if with_images else "warning", message, names, faults, settings=settings)]
 
 
 def contract_findings(real: Dataset, release: Release, params: ContractParams) -> list[Finding]:
@@ -82,7 +69,7 @@ def _against(
             if new:
                 finding = replace(finding, files=tuple(dict.fromkeys(file for file, _ in new)), faults=new)
             else:
-                finding = replace(finding, severity="warning", message=ALREADY_THERE + finding.message, inherited=True)
+                finding = finding.as_inherited()
         judged.append(finding)
     return judged
 

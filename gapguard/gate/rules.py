@@ -6,13 +6,13 @@ A rule's class has its verdict and its cause. `of` is its condition, and gives t
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
-from gapguard.audit.result import AuditSummary
+from gapguard.audit.result import AuditSummary, Diagnosis
 from gapguard.data.findings import NOT_JUDGED, Finding, errors
 from gapguard.gate.stages import Stages
 from gapguard.gate.trial_result import Amount, Comparison, Trial
 
 Verdict = Literal["pass", "warn", "block"]
-Cause = Literal["contract", "labels", "content", "amount"]
+Cause = Literal["contract", "labels", "frames", "content", "amount"]
 
 VERDICTS: tuple[Verdict, ...] = ("pass", "warn", "block")
 
@@ -43,12 +43,21 @@ class BrokenContract(Rule):
 
 @dataclass(frozen=True)
 class FaultyLabels(Rule):
-    verdict, cause = "block", "labels"
+    verdict = "block"
+    cause: ClassVar[Cause] = "labels"
     audit: AuditSummary
 
     @classmethod
     def of(cls, stages: Stages) -> Self | None:
         return cls(stages.audit) if stages.audit and stages.audit.brings_faults else None
+
+
+class BrokenFrames(FaultyLabels):
+    cause = "frames"
+
+    @classmethod
+    def of(cls, stages: Stages) -> Self | None:
+        return rule if (rule := super().of(stages)) and rule.audit.faults[0].cause == "frames" else None
 
 
 class FlaggedByThePaper(Rule):
@@ -61,12 +70,21 @@ class FlaggedByThePaper(Rule):
 
 @dataclass(frozen=True)
 class Harm(Rule):
-    verdict, cause = "block", "content"
+    verdict = "block"
+    cause: ClassVar[Cause] = "content"
     trial: Trial
 
     @classmethod
     def of(cls, stages: Stages) -> Self | None:
         return cls(stages.trial) if stages.trial and stages.trial.outcome == "harm" else None
+
+
+class HarmfulLook(Harm):
+    cause = "frames"
+
+    @classmethod
+    def of(cls, stages: Stages) -> Self | None:
+        return super().of(stages) if stages.changes_of_look else None
 
 
 class UntestedFall(Rule):
@@ -106,7 +124,7 @@ class InheritedFault(Rule):
 
     @classmethod
     def of(cls, stages: Stages) -> Self | None:
-        return cls(stages.audit) if stages.audit and stages.audit.faults else None
+        return cls(stages.audit) if stages.audit and stages.audit.outcome == "faulty" else None
 
 
 @dataclass(frozen=True)
@@ -117,6 +135,17 @@ class BlindAudit(Rule):
     @classmethod
     def of(cls, stages: Stages) -> Self | None:
         return cls(stages.audit) if stages.audit and stages.audit.outcome == "blind" else None
+
+
+@dataclass(frozen=True)
+class UnclearedLook(Rule):
+    verdict, cause = "warn", "frames"
+    change: Diagnosis
+
+    @classmethod
+    def of(cls, stages: Stages) -> Self | None:
+        is_cleared = stages.trial and stages.trial.outcome == "clear"
+        return cls(stages.changes_of_look[0]) if stages.changes_of_look and not is_cleared else None
 
 
 @dataclass(frozen=True)
@@ -164,8 +193,8 @@ class NoFault(Rule):
 
 
 RULES: tuple[type[Rule], ...] = (
-    *(BrokenContract, FaultyLabels, FlaggedByThePaper, Harm, UntestedFall),
-    *(Crowding, UnjudgedFiles, InheritedFault, BlindAudit, UnsureTrial, NoTrial, HarmInBulk, Flagged),
+    *(BrokenContract, BrokenFrames, FaultyLabels, FlaggedByThePaper, HarmfulLook, Harm, UntestedFall),
+    *(Crowding, UnjudgedFiles, InheritedFault, BlindAudit, UnclearedLook, UnsureTrial, NoTrial, HarmInBulk, Flagged),
 )
 
 

@@ -59,7 +59,8 @@ def _audit_of(name: str, audit: AuditSummary) -> AuditSummary:
     own = next((each for each in audit.sources if each.name == name), None)
     if own is None:
         return replace(audit, outcome="clean", faults=[], sources=[])
-    faults = [fault for fault in audit.faults if fault.source == own.judged_as and own.outcome == "faulty"]
+    shared = (fault for fault in audit.faults if fault.source == own.judged_as)
+    faults = [fault for fault in shared if fault.may_be_meant or own.outcome == "faulty"]
     return replace(audit, outcome=own.outcome, faults=faults, sources=[own])
 
 

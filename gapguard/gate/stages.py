@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from gapguard.audit.result import AuditSummary
+from gapguard.audit.result import AuditSummary, Diagnosis
 from gapguard.data.findings import NOT_JUDGED, Finding
 from gapguard.gate.trial_result import Trial
 
@@ -23,6 +23,10 @@ class Stages:
     rule: str = "trial"
     untried: Literal["not wanted", "impossible", "blocked"] | None = None  # why there is no trial
     left_out: Sequence[str] = ()  # of the trial: the sources that are blocked already
+
+    @property
+    def changes_of_look(self) -> list[Diagnosis]:
+        return [fault for fault in self.audit.faults if fault.may_be_meant] if self.audit else []
 
     @property
     def saw_everything(self) -> bool:

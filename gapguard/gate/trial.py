@@ -4,9 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.dataset import Dataset, Sample, median_side
 from gapguard.gate.amount import judge_amount
 from gapguard.gate.arena import Arena
 from gapguard.gate.release import Release
@@ -35,24 +33,13 @@ _STRESS_SHARE = 0.5  # of the VW draws
 _CHANGED = "(changed)"
 
 
-def _median_side(samples: Sequence[Sample]) -> float:
-    """Of their boxes, as a share of the image's longer side."""
-    sides = [
-        math.sqrt((x2 - x1) * sample.facts.width * (y2 - y1) * sample.facts.height)
-        / max(sample.facts.width, sample.facts.height)
-        for sample in samples
-        for x1, y1, x2, y2 in (box.xyxyn for box in sample.objects)
-    ]
-    return float(np.median(sides or [1]))
-
-
 def visible_size(samples: Sequence[Sample]) -> int:
     """The least model.imgsz at which their boxes are well above the trial's limit."""
-    return 32 * math.ceil(1.5 * _MIN_BOX_PX / _median_side(samples) / 32)
+    return 32 * math.ceil(1.5 * _MIN_BOX_PX / median_side(samples) / 32)
 
 
 def too_small_to_see(val: Sequence[Sample], imgsz: int) -> SmallBoxes | None:
-    side = imgsz * _median_side(val)
+    side = imgsz * median_side(val)
     return SmallBoxes(side, visible_size(val)) if side < _MIN_BOX_PX else None
 
 

@@ -14,6 +14,7 @@ from gapguard.audit.result import Audit, Mend
 from gapguard.data.dataset import Box, Dataset
 from gapguard.data.inventory import SET_ASIDE
 from gapguard.data.load import without_ignored
+from gapguard.data.retouching import retouched_file
 from gapguard.data.tree import Tree
 from gapguard.errors import RepairError
 from gapguard.files import new_folder, write_file
@@ -41,8 +42,8 @@ def write_repair(dataset: Dataset, audit: Audit, out: Path, add_boxes: bool, par
         "schema_version": _CHANGES_VERSION,
         "faults": [{"source": f.source, "kind": f.kind, "correction": f.correction} for f in audit.summary.faults],
         "changes": changes,
-        "edited": sorted(plan.edited),
-        "set_aside": {name: f"{aside}/{name}" for name in sorted({*plan.moved, *plan.saved})},
+        "edited": sorted({*plan.edited, *plan.retouched}),
+        "set_aside": {name: f"{aside}/{name}" for name in sorted({*plan.moved, *plan.saved, *plan.retouched})},
     }
     try:
         with new_folder(out) as folder:
@@ -75,9 +76,11 @@ def _carry_out(plan: Plan, dataset: Dataset, out: Path, aside: str) -> None:
     root = dataset.root.absolute()
     on_disk = {file.name: file.path.relative_to(root) for file in dataset.inventory}
     _copy(root, out, {root / each for path in on_disk.values() for each in (path, *path.parents)})
-    for name in plan.moved:
+    for name in (*plan.moved, *plan.retouched):
         (out / aside / on_disk[name]).parent.mkdir(parents=True, exist_ok=True)
         (out / on_disk[name]).rename(out / aside / on_disk[name])
+    for name, sample in plan.retouched.items():
+        write_file(out / on_disk[name], retouched_file(sample, sample.retouches))
     for folder, contents in ((out, plan.edited), (out / aside, plan.saved)):
         for name, content in contents.items():
             write_file(folder / on_disk.get(name, name), content)

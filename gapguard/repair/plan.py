@@ -14,6 +14,7 @@ from gapguard.data.formats.editing import Editor, UnwritableError
 from gapguard.data.formats.listing import Entry
 from gapguard.data.geometry import agree
 from gapguard.data.load import companions_of
+from gapguard.data.retouching import retouched_file
 from gapguard.data.tree import MAX_INDEX_BYTES, Tree, normal_name, stem
 from gapguard.errors import RepairError
 from gapguard.repair.rewriting import Labels, contents_of
@@ -28,11 +29,20 @@ class Plan:
     edited: dict[str, bytes] = field(default_factory=dict)
     moved: set[str] = field(default_factory=set)  # aside, whole
     saved: dict[str, bytes] = field(default_factory=dict)  # aside too: what an edited file no longer says
+    retouched: dict[str, Mended] = field(default_factory=dict)  # images, each of which also goes aside as it was
     refused: dict[str, str] = field(default_factory=dict)  # images whose mend cannot be written, and why
 
 
 def plan_repair(labels: Labels, mended: Mapping[str, Mended], unmendable: Collection[str], format: str | None) -> Plan:
     refused: dict[str, str] = {}
+    for image, sample in mended.items():
+        try:
+            if sample.retouches:
+                retouched_file(
+                    sample, sample.retouches
+                )  # and again when it is written, since all would not fit in memory
+        except UnwritableError as error:
+            refused[image] = str(error)
     while True:
         kept = {image: sample for image, sample in mended.items() if image not in refused}
         aside, editors, more = {*unmendable, *refused}, dict[str, Editor](), {}
@@ -45,7 +55,7 @@ def plan_repair(labels: Labels, mended: Mapping[str, Mended], unmendable: Collec
             plan = _with_the_rest_aside(labels, editors, aside, _overwritten(kept))
             more = _misread(labels, plan, kept, aside, format)
             if not more:
-                plan.refused = refused
+                plan.refused, plan.retouched = refused, {image: each for image, each in kept.items() if each.retouches}
                 return plan
         refused |= more  # their edits may be half done, so all begins again
 

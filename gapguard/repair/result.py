@@ -11,4 +11,4 @@ class Repair:
     mended: int
     left_out: int  # images that were set aside
     added_boxes: int
-    set_aside: str | None = None  # the folder that holds them, and any labels that were overwritten
+    set_aside: str | None = None  # the folder that holds them, and any labels or frames that were overwritten

@@ -10,6 +10,7 @@ from gapguard.data.findings import NOT_JUDGED, condense, errors, name_some
 from gapguard.gate import rules
 from gapguard.gate.release import Release
 from gapguard.gate.result import Judgement
+from gapguard.report.audit_text import can_be_repaired
 from gapguard.report.results import TrialResult
 
 _REPORT = ("--report", "gapguard-report")
@@ -44,6 +45,8 @@ def advise(judgement: Judgement, trial: TrialResult | None, options: Options) ->
 def _next_step(judgement: Judgement, options: Options) -> tuple[str, list[list[str]]]:
     rule, stages, check = judgement.rule, judgement.stages, ["gapguard", "check", *options.check]
     if isinstance(rule, rules.InheritedFault) or rules.FaultyLabels.of(stages):
+        if stages.audit and not any(map(can_be_repaired, stages.audit.faults)):
+            return "Mend the renderer, and render again. The report shows what is wrong:", [[*check, *_REPORT]]
         root = judgement.release.candidate[-1].root
         repair = ["gapguard", "audit", *options.audit, "--repair", _beside(root, f"{root.resolve().name}-repaired")]
         return f"Mend the exporter, or write a mended copy to put in the place of {root}:", [repair]
@@ -58,7 +61,7 @@ def _next_step(judgement: Judgement, options: Options) -> tuple[str, list[list[s
         return "To hold the rest back, and check again:", [*moves, check]
     if rule.cause == "contract":
         return "Check again once that is mended; the report's files.txt lists every file:", [[*check, *_REPORT]]
-    if isinstance(rule, rules.UntestedFall | rules.Flagged) and not stages.trial and stages.untried != "impossible":
+    if isinstance(rule, rules.UntestedFall | rules.Flagged | rules.UnclearedLook) and stages.untried == "not wanted":
         return "A trial will test it:", [check]
     return "The report shows how it differs from the accepted data:", [[*check, *_REPORT]]
 

@@ -34,6 +34,26 @@ _IN_THE_EXPORTER: dict[Kind, str] = {
     "hidden": "have the exporter test whether an object is visible",
     "class_dropped": "check the exporter's list of classes",
     "wrong_class": "check the order of the class names",
+    "merged": "have the exporter write a box for each instance, and not for each class",
+    "split": "have the exporter join the meshes of an object",
+    "off_mask": "have the exporter take each box from its mask",
+}
+
+# What is seen in the frames, and what to do in the renderer.
+_OF_FRAMES: dict[Kind, tuple[str, str]] = {
+    "no_objects": ("the frames do not show the objects that are labelled", "check that the assets load and render"),
+    "stuck_frame": ("one picture has several sets of labels", "have the writer wait for each new frame"),
+    "upside_down": ("the frames are flipped upside down against their labels", "write the top row first"),
+    "mirrored": ("the frames are flipped left to right against their labels", "check the camera's handedness"),
+    "red_blue_swapped": ("red and blue seem swapped", "write RGB, and not BGR"),
+    "linear_light": ("the frames are darker, as when linear light is saved as sRGB", "encode them as sRGB"),
+    "gamma_twice": ("the frames are paler, as when gamma is applied twice", "encode them as sRGB only once"),
+    "no_background": ("the background is transparent, or of one colour", "render or paste in the backgrounds"),
+    "untextured": ("objects are plain magenta or grey, as without their textures", "check the paths of the materials"),
+    "unconverged": ("the frames are noisy, as an unconverged render is", "take more samples, or turn the denoiser on"),
+    "frozen_camera": ("the view stays the same", "check that the camera moves between frames"),
+    "repeated_seed": ("scenes repeat, as with a repeated seed", "give each run and frame a seed of its own"),
+    "overlay": ("the same marks lie on every frame", "turn off the overlay or the watermark"),
 }
 
 _WHY_NO_COPY = {
@@ -44,7 +64,7 @@ _WHY_NO_COPY = {
 
 _EXACT = {
     "flip_y": "y is flipped",
-    "flip_x": "x is flipped",
+    "flip_x": "x is flipped, in the labels or by mirrored frames",
     "flip_both": "both y and x are flipped",
     "swap_xy": "x and y are swapped",
     "swap_xy_pixels": "x and y are swapped",
@@ -59,7 +79,7 @@ _EXACT = {
 
 
 def audit_result(audit: AuditSummary, repair: Repair | None = None, was_to_repair: bool = False) -> AuditResult:
-    faults, accepted = ([_worded(fault) for fault in each] for each in (audit.faults, audit.accepted_faults))
+    faults, accepted = ([worded(fault) for fault in each] for each in (audit.faults, audit.accepted_faults))
     sources = [
         SourceAudit(**vars(each), blindness=each.blind_because and _BLINDNESS[each.blind_because])
         for each in audit.sources
@@ -78,14 +98,22 @@ def audit_result(audit: AuditSummary, repair: Repair | None = None, was_to_repai
     return AuditResult(audit.outcome, reasons, faults, sources, list(audit.images), accepted, repair)
 
 
-def _worded(fault: Diagnosis) -> Fault:
-    what, mend = _what_is_wrong(fault), _IN_THE_EXPORTER.get(fault.kind, "check the exporter")
+def can_be_repaired(fault: Diagnosis) -> bool:
+    """To set every image aside would be no repair."""
+    return fault.facts.can_mend or (fault.share < 1 and not fault.may_be_meant)
+
+
+def worded(fault: Diagnosis) -> Fault:
+    of_labels = _IN_THE_EXPORTER.get(fault.kind, "check the exporter")
+    what, mend = _OF_FRAMES.get(fault.kind) or (_what_is_wrong(fault), of_labels)
     if other := fault.facts.sided_with:
         cause = f"its boxes differ from those of {other}, and RW sides with {other}. Measured by those, {what}; {mend}"
     else:
-        repair = "mends them" if fault.facts.can_mend else "sets those images aside"
-        share = f"{fault.share:.0%} of the images ({len(fault.files):,})"
-        cause = f"in {share}, {what}; {mend}, or run gapguard audit --repair, which {repair}"
+        cause = f"in {fault.share:.0%} of the images ({len(fault.files):,}), {what}; "
+        cause += "if that is not meant, " * fault.may_be_meant + mend
+        if can_be_repaired(fault):
+            repair = "mends them" if fault.facts.can_mend else "sets those images aside"
+            cause += f", or run gapguard audit --repair, which {repair}"
     return Fault(**vars(fault), message=f"{fault.source}: {cause}.")
 
 
@@ -93,12 +121,16 @@ def _what_is_wrong(fault: Diagnosis) -> str:
     facts, correction = fault.facts, fault.correction
     if facts.classes:
         return " and ".join(f"'{new}' is labelled '{old}'" for old, new in facts.classes.items())
+    if fault.kind == "off_mask":
+        return "boxes disagree with their own masks"
     if correction:
         return describe_move(Move(correction.name, correction.values, correction.onset))
     return {
         "class_dropped": f"objects of the class '{facts.label}' have no box",
         "missing": f"visible objects have no box (about {facts.rate:.0%} of all objects)",
         "hidden": f"boxes lie on hidden objects, or on nothing (about {facts.rate:.0%} of all boxes)",
+        "merged": "one box spans several objects",
+        "split": "an object has a box for each of its parts",
         "drifting": "boxes stray further from their objects as the run goes on",
         "misplaced": "boxes are shifted off their objects, in no one direction",
     }.get(fault.kind, f"the fault is '{fault.kind.replace('_', ' ')}'")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from gapguard.data.findings import NOT_JUDGED, Finding, condense, counted, errors, name_some
 from gapguard.data.inventory import Role
 from gapguard.gate import rules
-from gapguard.gate.findings import ALREADY_THERE, faults_among
+from gapguard.gate.findings import faults_among
 from gapguard.gate.release import Release
 from gapguard.gate.result import Differences, Judgement, Shift, SourceRuling
 from gapguard.gate.waivers import Waiver
@@ -54,7 +54,7 @@ def check_result(judgement: Judgement, options: Options, notes: Sequence[str] = 
     had = (fault for fault in audit.accepted_faults) if audit else ()
     findings = [
         *stages.findings,
-        *(Finding("label_fault", "warning", ALREADY_THERE + each.message, tuple(each.files), (), True) for each in had),
+        *(Finding("label_fault", "warning", each.message, tuple(each.files)).as_inherited() for each in had),
     ]
     # The advice gives the errors, and the reasons what was not judged.
     others = [each for each in findings if each.severity != "error" and each.code != NOT_JUDGED]
@@ -157,7 +157,8 @@ def _explanation(judgement: Judgement, differences: Differences, audit: AuditRes
     files = {file: f"contract error: {finding.code}" for finding in errors(findings) for file in finding.files}
     files |= {file: "not judged" for finding in findings if finding.code == NOT_JUDGED for file in finding.files}
     for fault in faults:
-        files |= {file: f"label fault: {fault.kind}" for file in fault.files if file not in files}
+        what = "change of look" if fault.may_be_meant else "frame fault" if fault.cause == "frames" else "label fault"
+        files |= {file: f"{what}: {fault.kind}" for file in fault.files if file not in files}
     if trend and trend.flagged:
         files |= {pull.name: "pulls latent BCE down" for pull in differences.images if pull.name not in files}
     causes = audit.reasons[: len(faults)] if audit else []

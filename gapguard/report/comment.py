@@ -68,10 +68,10 @@ def junit(result: CheckResult, failed: bool) -> str:
     """One case a stage. A case fails only if the command does, so that the two never disagree."""
     trend, trial = result.latent_bce, result.trial
     broken = errors(result.findings)
-    mislabelled = result.audit is not None and any(not fault.inherited for fault in result.audit.faults)
+    mislabelled = result.audit is not None and any(each.blocks for each in result.audit.faults)
     at_fault = {
         "data contract": bool(broken),
-        "label audit": bool(result.audit and result.audit.faults),
+        "label audit": bool(result.audit and result.audit.outcome == "faulty"),
         "latent BCE trend": bool(trend and trend.flagged and trial is None and not (broken or mislabelled)),
         "trial": bool(trial and (trial.outcome != "clear" or result.cause == "amount")),
         "verdict": True,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 
 from gapguard.data.drawing import before_and_after, close_up, thumbnail
@@ -17,6 +18,7 @@ from gapguard.results import to_json
 
 if TYPE_CHECKING:
     from gapguard.audit.result import Mend
+    from gapguard.data.dataset import Sample
     from gapguard.report.results import AuditResult, CheckResult
     from gapguard.search.ranking import StudyResult
     from gapguard.search.recipe_result import RecipeResult
@@ -63,7 +65,9 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
         pictures=pictures,
         galleries=_galleries(result),
         audit=result.audit,
-        crops=_crops(result.audit, result.exhibits.mends) if result.audit and result.exhibits else [],
+        crops=_crops(result.audit, result.exhibits.mends, result.exhibits.samples)
+        if result.audit and result.exhibits
+        else [],
     )
     listed = result.explanation.files if result.explanation else []
     return {
@@ -93,30 +97,33 @@ def _galleries(result: CheckResult) -> dict[str, list[tuple[str, bytes]]]:
     }
 
 
-def audit_files(result: AuditResult, mends: dict[str, Mend]) -> dict[str, bytes]:
+def audit_files(result: AuditResult, mends: dict[str, Mend], samples: Sequence[Sample]) -> dict[str, bytes]:
     files = dict.fromkeys(file for fault in result.faults for file in fault.files)
     return {
-        "report.html": _render("audit.html", audit=result, crops=_crops(result, mends)),
+        "report.html": _render(
+            "audit.html", audit=result, crops=_crops(result, mends, {each.file: each for each in samples})
+        ),
         "result.json": to_json(result).encode(),
         "files.txt": "".join(f"{text.printable(file)}\n" for file in files).encode(),
     }
 
 
-def _crops(result: AuditResult, by_file: dict[str, Mend]) -> list[list[tuple[str, bytes]]]:
+def _crops(result: AuditResult, mends: dict[str, Mend], samples: dict[str, Sample]) -> list[list[tuple[str, bytes]]]:
     """For each fault, images from all through its list, so that the plainest do not stand for the rest."""
-    galleries = []
-    for fault in result.faults:
-        mends = [by_file[file] for file in fault.files if file in by_file]
-        galleries.append(
-            [
-                (
-                    f"{mend.before.name}: {'mended' if mend.after else 'set aside'}",
-                    encode_jpeg(before_and_after(mend.before, mend.after, [xyxyn for _, xyxyn in mend.found]), 88),
-                )
-                for mend in mends[:: max(len(mends) // _CROPS_A_FAULT, 1)][:_CROPS_A_FAULT]
-            ]
-        )
-    return galleries
+
+    def shown(file: str, cause: str) -> tuple[str, bytes]:
+        before, mend = samples[file], mends.get(file)
+        if mend and cause == "labels":
+            picture = before_and_after(before, mend.after, [xyxyn for _, xyxyn in mend.found])
+        else:
+            picture = np.hstack([thumbnail(each, 260) for each in (before, mend and mend.after) if each])
+        fate = "" if mend is None else ": mended" if mend.after else ": set aside"
+        return before.name + fate, encode_jpeg(picture, 88)
+
+    return [
+        [shown(file, each.cause) for file in each.files[:: max(len(each.files) // _CROPS_A_FAULT, 1)][:_CROPS_A_FAULT]]
+        for each in result.faults
+    ]
 
 
 def recipe_files(result: RecipeResult) -> dict[str, bytes]:

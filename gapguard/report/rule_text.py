@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gapguard.data.findings import NOT_JUDGED, Finding, errors, name_some
 from gapguard.gate import rules
-from gapguard.report.audit_text import audit_result
+from gapguard.report.audit_text import audit_result, worded
 from gapguard.report.trial_text import from_to, worst_change
 
 _UNTESTED = "so nothing has tested what the release does to a detector."
@@ -23,10 +23,16 @@ def words_for(rule: rules.Rule, blamed: str = "the release", only_removes: bool 
         case rules.BrokenContract(findings):
             unseen = (each.message for each in findings if each.code == NOT_JUDGED)
             return Words("breaks the data contract", next(unseen, None) or describe_errors(findings))
+        case rules.BrokenFrames(audit):
+            return Words("frames and labels disagree", audit_result(audit).reasons[0])
         case rules.FaultyLabels(audit):
             return Words("faulty labels", audit_result(audit).reasons[0])
         case rules.FlaggedByThePaper():
             return Words("latent BCE falls", f"{flagged}, and gate.rule is paper.")
+        case rules.HarmfulLook(trial):
+            what, change = worst_change(trial)
+            loss = f"The look of {blamed} has changed, and it lowers {what} on RW val {from_to(change)}."
+            return Words("a change of look that lowers F1", loss)
         case rules.Harm(trial):
             what, change = worst_change(trial)
             loss = f"{blamed} lowers {what} on RW val {from_to(change)}"
@@ -40,9 +46,11 @@ def words_for(rule: rules.Rule, blamed: str = "the release", only_removes: bool 
         case rules.UnjudgedFiles(finding):
             return Words("files that were not judged", finding.message)
         case rules.InheritedFault(audit):
-            return Words("a label fault that the accepted data has too", audit_result(audit).reasons[0])
+            return Words("a fault that the accepted data has too", audit_result(audit).reasons[0])
         case rules.BlindAudit(audit):
             return Words("the audit could not see its objects", audit_result(audit).reasons[0])
+        case rules.UnclearedLook(change):
+            return Words("a change of look that no trial has cleared", worded(change).message)
         case rules.UnsureTrial(trial):
             what, change = worst_change(trial)
             unsure = f"The trial can neither show nor rule out harm: {what} on RW val goes {from_to(change)}."

@@ -74,7 +74,8 @@ class _Versions:
         return self._load(self.tree, workspace)
 
     def _load(self, tree: Tree, workspace: Workspace) -> Dataset:
-        return load_tree(tree, self.path, workspace.params.data, workspace.cache)
+        md5s = {self.local.files[name].absolute(): md5 for name, md5 in self.local.hashes("md5").items()}
+        return load_tree(tree, self.path, workspace.params.data, workspace.cache, md5s)
 
 
 def _contents(listing: StoredFiles) -> dict[str, tuple[str, str | None]]:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from gapguard.audit.faults import classes, coverage, geometry, strays
+from gapguard.audit.faults import classes, coverage, emptiness, geometry, grouping, masks, rendering, strays
 from gapguard.audit.faults.record import Fault
 
-FAULTS: tuple[Fault[Any], ...] = (*geometry.FAULTS, *classes.FAULTS, *strays.FAULTS, *coverage.FAULTS)
+_FILES = (emptiness, rendering, masks, grouping, geometry, classes, strays, coverage)
+
+FAULTS: tuple[Fault[Any], ...] = tuple(fault for file in _FILES for fault in file.FAULTS)

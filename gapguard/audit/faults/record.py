@@ -10,17 +10,18 @@ from gapguard.audit import thresholds
 from gapguard.audit.counts import Count
 from gapguard.audit.evidence import Evidence
 from gapguard.audit.mending import Remedy
-from gapguard.audit.result import Facts, Kind
+from gapguard.audit.result import Facts, Kind, Nature
 
 Measured = TypeVar("Measured")
 
 
 @dataclass(frozen=True)
 class Fault(Generic[Measured]):
-    look: Literal["first", "second"]
+    look: Literal["frames", "first", "second"]
     measure: Callable[[Evidence], Measured | None]
     counts: Callable[[Measured, Evidence], bool]
     undo: Callable[[Measured, Evidence], Remedy]  # which also names its kind
+    nature: Nature = "labels"
 
 
 def count_of(name: str) -> Callable[[Evidence], Count | None]:
@@ -49,6 +50,15 @@ def set_aside(kind: Kind, count: Count, evidence: Evidence) -> Remedy:
     facts = Facts(count.rate, names[count.commonest] if len(count.found) else "", classes)
     changes = dict.fromkeys(np.flatnonzero(count.suspicion > thresholds.DOUBT).tolist())
     return Remedy(kind, count.suspicion, changes, facts=facts, at_issue=count.found)
+
+
+def is_in_enough_images(rows: np.ndarray, evidence: Evidence) -> bool:
+    """For a fault that is certain in each of them."""
+    return bool(rows.sum() >= thresholds.FEWEST_IMAGES and rows.mean() >= thresholds.LEAST_SHARE)
+
+
+def set_rows_aside(kind: Kind) -> Callable[[np.ndarray, Evidence], Remedy]:
+    return lambda rows, _: Remedy(kind, rows.astype(float), dict.fromkeys(np.flatnonzero(rows).tolist()))
 
 
 def set_aside_as(kind: Callable[[Count, Evidence], Kind]) -> Callable[[Count, Evidence], Remedy]:

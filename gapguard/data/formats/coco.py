@@ -32,6 +32,7 @@ from gapguard.data.formats.listing import (
     value_of,
 )
 from gapguard.data.inventory import FORMAT_NOT_READ
+from gapguard.data.masks import RunLengths
 from gapguard.data.split_names import split_from_path, split_named
 from gapguard.data.tree import MAX_INDEX_BYTES, AnnotationError, Tree, ancestors, stem
 from gapguard.measures.boxes import iou
@@ -207,7 +208,8 @@ def _box(annotation: dict[str, Any], polygons: list[np.ndarray], categories: dic
     outline = polygons[0] if len(polygons) == 1 and np.isfinite(polygons[0]).all() else None
     crowd = value_of(annotation, "iscrowd", _or_zero, "0 or 1", optional=True)
     ignored = bool(crowd) or is_marked_to_ignore(annotation, annotation.get("attributes"))
-    return Box(categories[category], xyxy, crowd=ignored, outline=outline)
+    mask = RunLengths(runs) if isinstance(runs := annotation.get("segmentation"), dict) else None
+    return Box(categories[category], xyxy, crowd=ignored, outline=outline, mask=mask)
 
 
 def _disagreements(annotation: Any, polygons: list[np.ndarray], xyxy: Corners) -> Iterator[tuple[Severity, str]]:

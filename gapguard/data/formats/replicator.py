@@ -13,12 +13,14 @@ from gapguard.data.formats import editing
 from gapguard.data.formats.editing import JsonFile, Shift, UnwritableError
 from gapguard.data.formats.listing import Corners, Entry, Listing, class_name, limit_boxes, number, value_of
 from gapguard.data.images import IMAGE_SUFFIXES
+from gapguard.data.masks import Occluded
 from gapguard.data.split_names import split_from_path
 from gapguard.data.tree import AnnotationError, Tree
 
 _BOXES = re.compile(r"(?P<folder>.*/|)(?P<camera>[^/]*)bounding_box_2d_(?P<kind>tight|loose)_(?P<frame>[\d_]+)\.npy$")
 _FRAME = re.compile(r"(^|[/_])rgb_[\d_]+\.\w+$")
 _FIELDS = ["semanticId", "x_min", "y_min", "x_max", "y_max"]
+_HIDDEN_FROM = {"tight": 1.0, "loose": 0.95}  # occlusion; a tight box holds only what is left to see
 
 
 def recognises(tree: Tree) -> bool:
@@ -76,13 +78,15 @@ def _read_boxes(tree: Tree, image: str, match: re.Match[str]) -> list[Box]:
         return []
     boxes = []
     records = [(str(identifier), list(map(number, pixels))) for identifier, *pixels in rows[_FIELDS].tolist()]
+    occlusions = rows["occlusionRatio"] if "occlusionRatio" in (rows.dtype.names or ()) else np.zeros(len(rows))
     with tree.reading(labels_file, expected="BasicWriter's format", image=image):
         labels = tree.json(labels_file)
-        for identifier, (left, top, right, bottom) in records:
+        for (identifier, (left, top, right, bottom)), occlusion in zip(records, occlusions, strict=True):
             if identifier not in labels:
                 raise AnnotationError(f"the id `{identifier}` is missing. Add it, with its class.", "unknown_class")
             label = value_of(labels, identifier, _class_of, '{"class": NAME}')
-            boxes.append(Box(label, (left, top, right + 1, bottom + 1)))  # maxima are inclusive
+            mask = Occluded() if occlusion >= _HIDDEN_FROM[match["kind"]] else None
+            boxes.append(Box(label, (left, top, right + 1, bottom + 1), mask=mask))  # maxima are inclusive
     return boxes
 
 

@@ -20,6 +20,7 @@ from gapguard.data.formats.listing import (
     number,
     value_of,
 )
+from gapguard.data.masks import Coloured
 from gapguard.data.split_names import split_from_path
 from gapguard.data.tree import MAX_INDEX_BYTES, AnnotationError, Tree
 
@@ -56,13 +57,19 @@ def _entry(tree: Tree, name: str, capture: dict[str, Any], place: _Place) -> Ent
     if image is None or image not in tree.files:
         raise AnnotationError("`filename` is not in this folder. Add it, or correct the capture.", "missing_image")
     entry = Entry(image, name, split=split_from_path(image), place=place)
-    for annotation in value_of(capture, "annotations", _objects, "a list of objects", optional=True):
+    annotations, masks = value_of(capture, "annotations", _objects, "a list of objects", optional=True), {}
+    for annotation in annotations:
         if (side_file := tree.locate(annotation.get("filename") or "", folder)) and side_file in tree.files:
             entry.side_files.append(side_file)
-        if _holds_boxes(annotation):
-            for value in value_of(annotation, "values", _objects, "a list of objects", optional=True):
-                entry.boxes.append(_solo_box(value) if "@type" in annotation else _earlier_box(value))
-                place.label_ids[entry.boxes[-1].label] = value.get("labelId", value.get("label_id"))
+            for each in value_of(annotation, "instances", _objects, "a list of objects", optional=True):
+                if each.get("instanceId") and "color" in each:
+                    colour = value_of(each, "color", _colour, "[red, green, blue, alpha]")
+                    masks[each["instanceId"]] = Coloured(tree.files[side_file].absolute(), colour)
+    for annotation in filter(_holds_boxes, annotations):
+        for value in value_of(annotation, "values", _objects, "a list of objects", optional=True):
+            box = _solo_box(value) if "@type" in annotation else _earlier_box(value)
+            entry.boxes.append(box._replace(mask=masks.get(value.get("instanceId"))))
+            place.label_ids[box.label] = value.get("labelId", value.get("label_id"))
     limit_boxes(len(entry.boxes))
     size = value_of(capture, "dimension", lambda sides: _pair(sides or (0, 0)), "[width, height]", optional=True)
     entry.stated_size = size
@@ -82,6 +89,11 @@ def _objects(values: Any) -> list[dict[str, Any]]:
 def _pair(values: Any) -> tuple[float, float]:
     first, second = map(number, values)
     return first, second
+
+
+def _colour(values: Any) -> tuple[int, ...]:
+    red, green, blue, *_ = map(int, values)
+    return red, green, blue
 
 
 def _solo_box(value: Any) -> Box:

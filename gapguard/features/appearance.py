@@ -1,0 +1,91 @@
+"""How a set of frames looks: what a renderer decides, whatever the labels say."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from gapguard.data.dataset import Sample, corners
+from gapguard.data.images import fit, resize
+from gapguard.data.retouching import retouched
+from gapguard.features.backbone import Backbone
+from gapguard.features.views import BATCH
+from gapguard.measures import pixels as measured
+from gapguard.progress import in_threads
+
+_SIDE, _EDGE_SIZE, _GLANCE_SIDE = 256, (192, 144), 96
+_MOST_COMPARED = 32  # frames
+_CONSTANT = 0.8  # of the frames have such an edge
+_NEIGHBOURS = 3
+
+
+class Appearance:
+    def __init__(self, samples: Sequence[Sample], backbone: Backbone) -> None:
+        self.samples, self._backbone = samples, backbone
+        self.some = [
+            samples[row] for row in sorted(np.random.default_rng(0).permutation(len(samples))[:_MOST_COMPARED])
+        ]
+
+    @cached_property
+    def numbers(self) -> dict[str, np.ndarray]:
+        """For each frame. Those about its objects are NaN if none is large enough."""
+        rows = list(in_threads(_numbers, self.samples))
+        return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+    @cached_property
+    def edges(self) -> tuple[np.ndarray, float]:
+        """Outside the boxes: those that nearly all frames have, across and down; and their share of all edges."""
+        signs = np.ma.stack([_edges_outside_boxes(sample) for sample in self.some])
+        constant = (np.abs(signs.mean(axis=0)) >= _CONSTANT).filled(False) & (signs.count(axis=0) >= len(signs) / 3)
+        each = np.abs(signs.filled(0))
+        return constant, float(np.median((each * constant).sum(axis=(1, 2, 3)) / each.sum(axis=(1, 2, 3)).clip(1)))
+
+    def gains(self, other: "Appearance", retouch: str) -> np.ndarray:
+        """For some frames: how much nearer the retouch brings each to the other's frames, as a log of distances."""
+        before, after = (other._distances(self._glances(names), retouch) for names in ((), (retouch,)))
+        return np.log(before / after)
+
+    def _distances(self, glances: list[torch.Tensor], retouch: str) -> np.ndarray:
+        cells = 1 if retouch == "swap_red_blue" else 3  # colours show best over the whole frame, and turns in a grid
+        ours, theirs = (_vectors(each, cells) for each in (self._glances(()), glances))
+        return torch.cdist(theirs, ours).square().sort().values[:, :_NEIGHBOURS].mean(dim=1).numpy() + 1e-3
+
+    def _glances(self, retouches: tuple[str, ...]) -> list[torch.Tensor]:
+        if retouches not in self._glanced:
+            small = np.stack([retouched(each, retouches) for each in self._small])
+            batches = (self._backbone(small[at : at + BATCH], coarsest=False) for at in range(0, len(small), BATCH))
+            self._glanced[retouches] = [torch.cat(level).float().cpu() for level in zip(*batches, strict=True)]
+        return self._glanced[retouches]
+
+    @cached_property
+    def _glanced(self) -> dict[tuple[str, ...], list[torch.Tensor]]:
+        return {}
+
+    @cached_property
+    def _small(self) -> list[np.ndarray]:
+        return list(in_threads(lambda sample: resize(sample.pixels(), _GLANCE_SIDE, _GLANCE_SIDE), self.some))
+
+
+def _vectors(levels: Sequence[torch.Tensor], cells: int) -> torch.Tensor:
+    pooled = (torch.nn.functional.adaptive_avg_pool2d(level, cells).flatten(1) for level in levels)
+    return torch.hstack([torch.nn.functional.normalize(each.abs().sqrt().copysign(each)) for each in pooled])
+
+
+def _numbers(sample: Sample) -> dict[str, float]:
+    pixels, boxes = sample.pixels(), corners(sample.objects)
+    small, colours = fit(pixels, min(_SIDE, max(pixels.shape))), measured.object_colours(pixels, boxes)
+    magenta, grey = (colours > 0.5).mean(axis=0) if len(colours) else (np.nan, np.nan)
+    shadows, highlights = measured.shadows_and_highlights(small)
+    return {
+        "shadows": shadows,
+        "highlights": highlights,
+        "noise": measured.noise(pixels),
+        "plain": max(measured.plain_share(small, boxes), float(sample.facts.transparent > 0.5)),
+        "magenta": magenta,
+        "grey": grey * measured.has_colour(small),
+    }
+
+
+def _edges_outside_boxes(sample: Sample) -> np.ndarray:
+    return measured.edge_signs(resize(sample.pixels(), *_EDGE_SIZE), corners(sample.objects))

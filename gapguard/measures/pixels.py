@@ -1,0 +1,88 @@
+"""How one frame looks, in a few numbers that need no network. Boxes are in fractions of the frame."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+_ONE_COLOUR = 6  # levels; JPEG varies a flat background by less
+_NOISE_WINDOW = 256
+_BLIND_TO_EDGES = np.outer([1, -2, 1], [1, -2, 1]) / 6  # Immerkær's filter, which keeps the variance of white noise
+_EDGE_LEVELS = 4
+_RING_PX, _EDGE_SHARE = 2, 0.05
+
+
+def shadows_and_highlights(pixels: np.ndarray) -> list[float]:
+    """The grey levels of its darkest tenth and its brightest hundredth, from 0 to 1."""
+    counts = np.bincount(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).ravel()).cumsum()
+    return (np.searchsorted(counts, [0.1 * counts[-1], 0.99 * counts[-1]]) / 255).tolist()
+
+
+def noise(pixels: np.ndarray) -> float:
+    """Its deviation in grey levels. Scaling would average it away, so this takes the middle of the frame as it is."""
+    top, left = (max(side - _NOISE_WINDOW, 0) // 2 for side in pixels.shape[:2])
+    grey = cv2.cvtColor(pixels[top : top + _NOISE_WINDOW, left : left + _NOISE_WINDOW], cv2.COLOR_RGB2GRAY)
+    return float(1.48 * np.median(np.abs(cv2.filter2D(grey, cv2.CV_32F, _BLIND_TO_EDGES))))
+
+
+def plain_share(pixels: np.ndarray, xyxyn: np.ndarray) -> float:
+    """How much of what lies outside the boxes has one colour."""
+    around = pixels[~_covered(pixels, xyxyn, _RING_PX)][::7].astype(int)
+    return float(np.mean(np.abs(around - np.median(around, axis=0)).max(axis=1) <= _ONE_COLOUR)) if len(around) else 0.0
+
+
+def object_colours(pixels: np.ndarray, xyxyn: np.ndarray) -> np.ndarray:
+    """For the middle of each box, the shares of its pixels that are magenta, and that are one mid grey."""
+    shares = []
+    for inside in _middles(pixels, xyxyn):
+        (red, green, blue), level = inside.T, inside.mean(axis=1)
+        purple = np.minimum(red, blue)
+        magenta = (purple > 60) & (green < 0.4 * purple) & (np.abs(red - blue) < 0.25 * purple)
+        grey = (
+            (np.ptp(inside, axis=1) <= _ONE_COLOUR) & (np.abs(level / (np.median(level) + 1) - 1) < 0.2) & (level > 60)
+        )
+        shares.append((magenta.mean(), grey.mean()))
+    return np.reshape(shares, (-1, 2))
+
+
+def has_colour(pixels: np.ndarray) -> bool:
+    return bool(np.mean(np.ptp(pixels[::4, ::4], axis=2) > _ONE_COLOUR) > 0.1)
+
+
+def edge_signs(pixels: np.ndarray, xyxyn: np.ndarray) -> np.ndarray:
+    """Across and down, at each pixel: 1 where it gets brighter, −1 where darker, and else 0. The boxes are masked."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.int16)
+    steps = np.stack([grey[1:, 1:] - grey[1:, :-1], grey[1:, 1:] - grey[:-1, 1:]])
+    return np.ma.array(np.sign(steps) * (np.abs(steps) >= _EDGE_LEVELS), mask=[_covered(pixels, xyxyn, 1)[1:, 1:]] * 2)
+
+
+def fits_a_cut_out(pixels: np.ndarray, box: np.ndarray, every: np.ndarray) -> bool:
+    """Against one colour, an object's extent needs no model: nothing lies around the box, and each side touches it."""
+    around = pixels[_covered(pixels, box[None], 2 * _RING_PX) & ~_covered(pixels, every, _RING_PX)].astype(int)
+    inside = pixels[_window(pixels, box, 0)].astype(int)
+    if not len(around) or not inside.size or np.ptp(around, axis=0).max() > _ONE_COLOUR:
+        return False
+    is_object = np.abs(inside - around[0]).max(axis=2) > _ONE_COLOUR
+    down, across = (max(round(_EDGE_SHARE * side), 1) for side in is_object.shape)
+    edges = is_object[:down], is_object[-down:], is_object[:, :across], is_object[:, -across:]
+    return all(edge.any() for edge in edges)
+
+
+def _window(pixels: np.ndarray, xyxyn: np.ndarray, margin: int) -> tuple[slice, slice]:
+    xyxy = (xyxyn.clip(0, 1) * (pixels.shape[1::-1] * 2)).round().astype(int)
+    left, top, right, bottom = (xyxy + margin * np.array([-1, -1, 1, 1])).clip(min=0)
+    return slice(top, bottom), slice(left, right)
+
+
+def _covered(pixels: np.ndarray, xyxyn: np.ndarray, margin: int) -> np.ndarray:
+    covered = np.zeros(pixels.shape[:2], bool)
+    for box in xyxyn:
+        covered[_window(pixels, box, margin)] = True
+    return covered
+
+
+def _middles(pixels: np.ndarray, xyxyn: np.ndarray) -> Iterator[np.ndarray]:
+    """Those of at least 4 by 4 pixels, since JPEG smears the colour of less."""
+    for box in 0.8 * xyxyn + 0.2 * np.roll(xyxyn, 2, axis=1):
+        if min((middle := pixels[_window(pixels, box, 0)]).shape[:2]) >= 4:
+            yield cv2.resize(middle, (12, 12), interpolation=cv2.INTER_NEAREST).reshape(-1, 3).astype(int)
