@@ -78,8 +78,8 @@ def _from_one_place(run: Sequence[Sample], row: int, random: Random) -> Scene:
     return np.where(_mask(pixels, boxes, oval=False), pixels, stage), boxes
 
 
-def _with_the_frame_of(other: Callable[[int, int, Random], int]) -> Render:
-    return lambda run, row, random: (run[other(row, len(run), random)].pixels(), list(run[row].objects))
+def _with_the_frame_of(other: Callable[[int, int], int]) -> Render:
+    return lambda run, row, _: (run[other(row, len(run))].pixels(), list(run[row].objects))
 
 
 def _night(pixels: np.ndarray, _: object, random: Random) -> np.ndarray:
@@ -110,7 +110,7 @@ FRAME_FAULTS = {
     "flat": _EMPTY(painted(_flat)),
     "stripes": _EMPTY(painted(_stripes)),
     "objects never rendered": _EMPTY(of_a_release(faults.unrendered)),
-    "another scene's frame": FrameFault(_with_the_frame_of(lambda _, count, r: r.integers(count)), broken=True),
+    "another scene's frame": FrameFault(_with_the_frame_of(lambda row, count: (row + count // 2) % count), broken=True),
     "a stuck frame": FrameFault(_with_the_frame_of(lambda row, *_: row // 30 * 30), ("stuck_frame",), broken=True),
     "upside down": FrameFault(painted(lambda pixels, *_: pixels[::-1]), ("upside_down", "y_flipped"), broken=True),
     "mirrored": FrameFault(painted(lambda pixels, *_: pixels[:, ::-1]), ("mirrored", "x_flipped"), broken=True),

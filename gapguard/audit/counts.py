@@ -55,7 +55,7 @@ class Tally:
     def __init__(self, samples: Sequence[Sample], labels: Boxes, found: Found, look: Look, close_up: CloseUp) -> None:
         self._samples, self._labels, self._found, self._look, self._close_up = samples, labels, found, look, close_up
         self._presence = look.scores.sum(axis=1)
-        self._confidence = self._confidence_at_labels(found)
+        self._confidence = found.confidence_at(labels, thresholds.SEEN_IOU)
         self._unboxed = found.boxes.share_with_labels(samples) < thresholds.UNBOXED_SHARE
         likely = found.boxes[found.confidence >= 0.5]
         decoys = (labels or likely).decoys(samples, _DECOYS) if len(labels) or len(likely) else labels
@@ -69,10 +69,6 @@ class Tally:
     def recall(self) -> float:
         """The share of labels that the detector finds."""
         return float(np.mean(self._confidence >= thresholds.SEEN_CONFIDENCE)) if len(self._labels) else 0.0
-
-    @property
-    def images_with_a_sighting(self) -> np.ndarray:
-        return self._worst(self._labels, self._confidence) >= thresholds.SEEN_CONFIDENCE
 
     @cached_property
     def counts(self) -> dict[str, Count]:
@@ -112,7 +108,8 @@ class Tally:
     @cached_property
     def beside(self) -> Count:
         """Boxes whose object both witnesses find to one side. Unlike sizes, centres are no matter of convention."""
-        labels, (places, confidence) = self._labels, self._near_labels(self._found)
+        labels, found = self._labels, self._found
+        places, confidence = Sightings.of(found.boxes, found.confidence, len(self._samples)).near(labels)
         overlaps = paired_iou(labels.xyxyn[:, None], places) * (confidence >= thresholds.SEEN_CONFIDENCE)
         nearest = labels.at(places[np.arange(len(labels)), overlaps.argmax(axis=1)])
         distance = np.abs(offsets(labels.xyxyn.clip(0, 1), nearest.xyxyn)[:, :2]).max(axis=1)
@@ -147,7 +144,7 @@ class Tally:
             return None
         votes = np.zeros_like(scores)
         for label in np.unique(found.boxes.label):
-            votes[:, label] = self._confidence_at_labels(found[found.boxes.label == label])
+            votes[:, label] = found[found.boxes.label == label].confidence_at(labels, thresholds.SEEN_IOU)
         rows, both = np.arange(len(labels)), scores + votes / 2
         seen, likeliest = self._presence > self._between, both.argmax(axis=1)
         margin = both[rows, likeliest] - both[rows, labels.label]
@@ -168,13 +165,6 @@ class Tally:
         else:
             suspicion = self._worst(labels, expit(8 * lead) * (other != labels.label))
         return Count("wrong_class", confusion[worst].max(), among[worst], suspicion, labels[:0], classes)
-
-    def _near_labels(self, found: Found) -> tuple[np.ndarray, np.ndarray]:
-        return Sightings.of(found.boxes, found.confidence, len(self._samples)).near(self._labels)
-
-    def _confidence_at_labels(self, found: Found) -> np.ndarray:
-        places, confidence = self._near_labels(found)
-        return (confidence * (paired_iou(self._labels.xyxyn[:, None], places) >= thresholds.SEEN_IOU)).max(axis=1)
 
     def _worst(self, boxes: Boxes, values: np.ndarray) -> np.ndarray:
         worst = np.zeros(len(self._samples))

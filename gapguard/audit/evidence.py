@@ -40,6 +40,7 @@ class Evidence:
     close_up: CloseUp
     witnesses: Witnesses
     usual: Usual
+    appearance: Appearance
     passes: int  # of the close-up, over each box
     fit: Fit | None = None  # the correction that best brings the labels onto the objects
     gamma: float = 1.0  # that gives the images the usual brightness
@@ -47,8 +48,8 @@ class Evidence:
 
     @classmethod
     def of(cls, case: Case, found: Found, witnesses: Witnesses, usual: Usual, passes: int) -> "Evidence":
-        kept = case.in_kept_images(found)
-        return cls(tuple(case.samples), case.labels, kept, witnesses.close_up, witnesses, usual, passes)
+        kept, appearance = case.in_kept_images(found), witnesses.appearance_of(case.samples)
+        return cls(tuple(case.samples), case.labels, kept, witnesses.close_up, witnesses, usual, appearance, passes)
 
     def after_mending(self, case: Case) -> "Evidence":
         again = Evidence.of(case, self.found, self.witnesses, self.usual, self.passes)
@@ -59,8 +60,16 @@ class Evidence:
         return self.taken or self.close_up.look(self.samples, self.labels, self.passes)
 
     @cached_property
-    def appearance(self) -> Appearance:
-        return Appearance(self.samples, self.close_up.backbone)
+    def is_untextured(self) -> bool:
+        """Strangers know such objects neither by class nor by outline."""
+        ours, usual = (
+            np.nan_to_num(each.numbers["magenta"] + each.numbers["grey"]) for each in (self.appearance, self.usual_look)
+        )
+        return bool(ours.mean() >= usual.mean() + thresholds.MUCH)
+
+    @property
+    def usual_look(self) -> Appearance:
+        return self.witnesses.appearances[0]
 
     def presence(self, boxes: Boxes, samples: Sequence[Sample] = ()) -> np.ndarray:
         """How much each box looks like one object's, from 0 to 1."""

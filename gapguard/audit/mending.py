@@ -66,7 +66,8 @@ def relabelled(sample: Sample, boxes: Sequence[Box], origin: Origin | None = Non
     """Regions to ignore stay as they are: no witness has judged them."""
     origin = origin or origin_of(sample)
     written = tuple(origin.boxes[index] if box.crowd else box for index, box in enumerate(boxes))
-    same = Mended(**{each.name: getattr(sample, each.name) for each in fields(sample)} | {"origin": origin})
+    values = {each.name: getattr(sample, each.name) for each in fields(sample) if each.name != "origin"}
+    same = Mended(**values, origin=origin)
     return replace(same, boxes=tuple(filter(None, map(clipped, written))), boxes_as_written=written)
 
 

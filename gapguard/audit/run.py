@@ -11,7 +11,7 @@ from gapguard.audit import placement, thresholds
 from gapguard.audit.case import Case, grouped, natural_order
 from gapguard.audit.counts import Count
 from gapguard.audit.evidence import Evidence, Usual, first_look, look_at_frames, second_look
-from gapguard.audit.faults import FAULTS, grouping
+from gapguard.audit.faults import FAULTS
 from gapguard.audit.faults.geometry import move_boxes
 from gapguard.audit.fitting import Fit
 from gapguard.audit.result import Audit, AuditOutcome, AuditSummary, Blindness, Diagnosis, Nature
@@ -60,7 +60,9 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
         case.blindness = _blindness(case, evidence)
 
     sizes = Counter({name: len(samples) for name, samples in groups.items()})
-    sure = [fault for case in cases for fault in case.faults if fault.may_be_meant or not case.blindness]
+    sure = [
+        fault for case in cases for fault in case.faults if (case.kept if fault.may_be_meant else not case.blindness)
+    ]
     faults = [_compared(fault, had, in_part, sizes) for fault in sure]
     names = name_some(sample.source for sample in trusted)
     blamed = [replace(fault, source=names) for case in cases for fault in case.of_the_accepted_data]
@@ -73,8 +75,8 @@ def _examine(case: Case, evidence: Evidence, look: str, natures: Sequence[Nature
         measured = fault.measure(evidence) if fault.look == look and fault.nature in natures else None
         if measured is not None and fault.counts(measured, evidence):
             case.record(remedy := fault.undo(measured, evidence), fault.nature)
-            # The second look's counts of labels are all taken from the same images, so that each keeps its true rate.
-            if remedy.changes and (remedy.correction or (look, fault.nature) != ("second", "labels")):
+            # The second look's counts are all taken from the same images, so that each keeps its true rate.
+            if remedy.changes and (remedy.correction or look != "second" or remedy.chance.all()):
                 evidence = evidence.after_mending(case)
     return evidence
 
@@ -122,7 +124,7 @@ def _usual_errors(case: Case, witnesses: Witnesses) -> Usual:
             evidence = evidence.after_mending(case)
         bias = placement.bias_of(evidence.labels, evidence.look)
         _examine(case, evidence, "second")
-    measured = (fault.measure(evidence) for fault in FAULTS if fault.look == "second" or fault in grouping.FAULTS)
+    measured = (fault.measure(evidence) for fault in FAULTS if fault.look == "second")
     counts = [each for each in measured if isinstance(each, Count)]
     return Usual({each.name: float(each.hits / (each.among + thresholds.PRIOR_BOXES)) for each in counts}, bias)
 

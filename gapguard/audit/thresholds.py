@@ -41,7 +41,7 @@ BY_ACCEPTED_DATA = Limits(0.76, 0.76, 0.76, 0.66)
 BY_THE_SOURCE_ITSELF = Limits(0.78, 0.73, 0.8, 0.66)
 
 # By how much a rate must exceed that on trusted images: above what clean releases reach
-MARGINS = {"wrong_class": 0.07, "misplaced": 0.15, "hidden": 0.05, "missing": 0.08, "merged": 0.1, "split": 0.2}
+MARGINS = {"wrong_class": 0.07, "misplaced": 0.15, "hidden": 0.05, "missing": 0.08, "merged": 0.05, "split": 0.1}
 PRIOR_BOXES = 30  # so that two errors in a few trusted boxes excuse nothing
 # Strangers confuse classes, but seldom both ways, or with a class that the source then lacks.
 MARGIN_OF_A_MERGE, MARGIN_OF_A_SWAP, MARGIN_ONE_WAY = 0.2, 0.45, 0.75
@@ -59,18 +59,21 @@ DRIFT = 0.35  # the rank correlation of stray boxes with the order of the frames
 ABSENT_SHARE, ABSENT_IMAGES = 0.1, 0.15  # a class is dropped if so few of its objects have a box, in so many images
 ONE_CLASS, OTHER_CLASSES = 0.85, 0.25  # or if it has so many of the unboxed objects, and others so many of the boxes
 
-PART_SHARE, PART_INSIDE = 0.4, 0.8  # of a box, at most, for one of several objects in it; and of that object, at least
-CLEARLY_MORE_PRESENT = 0.25  # for a whole against its parts, and a box against its mask; beyond the close-up's noise
-TOUCHING = 0.004  # of the image; about a pixel
+MOSTLY = 0.55  # of a part lies in its whole, and it covers no more of it
+GROUPED_BY_STRANGERS = 0.15  # of the boxes; strangers see 4% of sound ones as several objects, and 7% of loose ones
+CLEARLY_MORE_PRESENT = 0.25  # for a box against its mask; beyond the close-up's noise
 MASK_PX, MASK_IOU = 2, 0.75  # exporters round by a pixel, and a mask may lack thin parts
 
 # Frames
 UNLEARNT = 0.12  # of its objects are found, beyond chance, in frames that show nothing
 LEARNT = 0.25  # and of the trusted images' at least, for the test to be fair
 MIN_BOX_PX = 10  # as the network sees it; smaller objects can be sound, and not be learnt
-ODD_FRAME = 2.0  # times the distance at which nine in ten frames with visible objects have a neighbour
+SURE_SIGHTING, SOUND_PART = 0.4, 0.2  # a confidence that backgrounds seldom get, in so many frames, to compare with
+SMEAR, FEATURELESS = 0.8, 1.4  # distinctness: blurred objects keep 1, and stripes reach 1.3
+FAINT, SAME_DETAIL = 0.4, 1.5  # of the usual distinctness, on a background within this factor of the usual
+ODD_FRAME = 2.0  # times the distance at which three in four frames with objects have a neighbour
 MOST_FRAMES, NEARER = 0.85, 0.05  # must get nearer to the trusted ones by a retouch, the median by so much in the log
-WRONG_GAMMA = 1.6  # between a dull day's 1.3 and sRGB's 2.2
+WRONG_GAMMA = 1.45  # by mean brightness, sRGB's 2.2 shows as 1.6 to 2.1; two sound sources differ by up to 1.3
 NIGHT_HIGHLIGHTS, FADED_SHADOWS = (
     0.3,
     0.25,

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gapguard.audit import thresholds
-from gapguard.audit.boxes import MOST_AN_IMAGE, Boxes
+from gapguard.audit.boxes import MOST_AN_IMAGE, Boxes, paired_iou
 from gapguard.audit.close_up import CloseUp
 from gapguard.data.dataset import Dataset, Sample, in_content_order
 from gapguard.data.detections import Detections
@@ -50,6 +50,13 @@ class Found:
     def __getitem__(self, rows: np.ndarray) -> "Found":
         return Found(self.boxes[rows], self.confidence[rows])
 
+    def confidence_at(self, boxes: Boxes, min_iou: float) -> np.ndarray:
+        (ours, theirs), best = boxes.pairs(self.boxes), np.zeros(len(boxes))
+        np.maximum.at(
+            best, ours, self.confidence[theirs] * (paired_iou(boxes.xyxyn[ours], self.boxes.xyxyn[theirs]) >= min_iou)
+        )
+        return best
+
 
 class Witnesses:
     """They learn from RW train and most of the accepted VW data, less any copies of the `judged` images.
@@ -66,6 +73,7 @@ class Witnesses:
         self.held_out = [accepted[row] for row in np.flatnonzero(held_out)[:_MOST_REFERENCE]]
         self.reference = self.held_out or in_content_order(real.split("val"))[:_MOST_REFERENCE]
         self.limits = thresholds.BY_ACCEPTED_DATA if self.accepted else thresholds.BY_REAL_ALONE
+        self._appearances: dict[Images, Appearance] = {}
         self.can_learn = bool(len(Boxes.of([*self.photographs, *self.accepted], self.classes)))
 
     @cached_property
@@ -82,8 +90,13 @@ class Witnesses:
     @cached_property
     def appearances(self) -> list[Appearance]:
         """Of the accepted data and of RW, as far as there are any."""
-        pools = filter(None, (self.accepted, self.photographs))
-        return [Appearance(pool[:_MOST_SURVEYED], self._workspace.backbone) for pool in pools]
+        return [self.appearance_of(pool[:_MOST_SURVEYED]) for pool in (self.accepted, self.photographs) if pool]
+
+    def appearance_of(self, samples: Images) -> Appearance:
+        """Anew whenever a frame or a box has been mended."""
+        if (key := tuple(samples)) not in self._appearances:
+            self._appearances[key] = Appearance(key, self._workspace.backbone)
+        return self._appearances[key]
 
     def trusted(self, samples: Images) -> Found:
         """By a detector that has seen no label of the release."""

@@ -86,10 +86,10 @@ def group_images(samples: Sequence[Sample], group_by: str | None, tolerance: flo
 
 
 def repeats(samples: Sequence[Sample]) -> np.ndarray:
-    """Which show an earlier one's scene again: the same boxes, on much the same picture."""
-    firsts: dict[bytes, Sample] = {}
-    earlier = (firsts.setdefault(corners(sample.objects).round(3).tobytes(), sample) for sample in samples)
-    pairs = zip(samples, earlier, strict=True)
-    return np.array(
-        [first is not each and not each.augmented and _is_copy(first, each, _FULL_CONTRAST) for each, first in pairs]
-    )
+    """Which show a scene that is there more than once: the same boxes, on much the same picture."""
+    firsts, repeated = dict[bytes, int](), np.zeros(len(samples), bool)
+    for row, sample in enumerate(samples):
+        first = firsts.setdefault(corners(sample.objects).round(3).tobytes(), row)
+        if first != row and not sample.augmented and _is_copy(samples[first], sample, _FULL_CONTRAST):
+            repeated[[first, row]] = True
+    return repeated

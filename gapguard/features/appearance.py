@@ -6,16 +6,17 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from gapguard.data.dataset import Sample, corners
+from gapguard.data.dataset import Sample, corners, in_content_order
 from gapguard.data.images import fit, resize
 from gapguard.data.retouching import retouched
 from gapguard.features.backbone import Backbone
 from gapguard.features.views import BATCH
 from gapguard.measures import pixels as measured
+from gapguard.measures.boxes import areas
 from gapguard.progress import in_threads
 
 _SIDE, _EDGE_SIZE, _GLANCE_SIDE = 256, (192, 144), 96
-_MOST_COMPARED = 32  # frames
+_MOST_COMPARED, _MOST_BOXES = 24, 8  # frames, and boxes of each
 _CONSTANT = 0.8  # of the frames have such an edge
 _NEIGHBOURS = 3
 
@@ -23,9 +24,8 @@ _NEIGHBOURS = 3
 class Appearance:
     def __init__(self, samples: Sequence[Sample], backbone: Backbone) -> None:
         self.samples, self._backbone = samples, backbone
-        self.some = [
-            samples[row] for row in sorted(np.random.default_rng(0).permutation(len(samples))[:_MOST_COMPARED])
-        ]
+        self.some = in_content_order({sample.md5: sample for sample in samples}.values())[:_MOST_COMPARED]
+        self._glanced: dict[tuple[str, ...], list[torch.Tensor]] = {}
 
     @cached_property
     def numbers(self) -> dict[str, np.ndarray]:
@@ -59,10 +59,6 @@ class Appearance:
         return self._glanced[retouches]
 
     @cached_property
-    def _glanced(self) -> dict[tuple[str, ...], list[torch.Tensor]]:
-        return {}
-
-    @cached_property
     def _small(self) -> list[np.ndarray]:
         return list(in_threads(lambda sample: resize(sample.pixels(), _GLANCE_SIDE, _GLANCE_SIDE), self.some))
 
@@ -74,12 +70,15 @@ def _vectors(levels: Sequence[torch.Tensor], cells: int) -> torch.Tensor:
 
 def _numbers(sample: Sample) -> dict[str, float]:
     pixels, boxes = sample.pixels(), corners(sample.objects)
-    small, colours = fit(pixels, min(_SIDE, max(pixels.shape))), measured.object_colours(pixels, boxes)
+    largest = boxes[np.argsort(-areas(boxes))[:_MOST_BOXES]]
+    small, colours = fit(pixels, min(_SIDE, max(pixels.shape))), measured.object_colours(pixels, largest)
     magenta, grey = (colours > 0.5).mean(axis=0) if len(colours) else (np.nan, np.nan)
     shadows, highlights = measured.shadows_and_highlights(small)
     return {
         "shadows": shadows,
         "highlights": highlights,
+        "detail": measured.background_detail(small, boxes),
+        "distinctness": np.fmax.reduce([np.nan, *(measured.distinctness(pixels, box) for box in largest)]),
         "noise": measured.noise(pixels),
         "plain": max(measured.plain_share(small, boxes), float(sample.facts.transparent > 0.5)),
         "magenta": magenta,

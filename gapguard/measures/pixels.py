@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-_ONE_COLOUR = 6  # levels; JPEG varies a flat background by less
+_ONE_COLOUR, _RINGING = 6, 15  # levels by which JPEG varies a flat background, and one beside an edge
 _NOISE_WINDOW = 256
 _BLIND_TO_EDGES = np.outer([1, -2, 1], [1, -2, 1]) / 6  # Immerkær's filter, which keeps the variance of white noise
-_EDGE_LEVELS = 4
+_EDGE_LEVELS = 10
+_BOX_PX = 20  # at which an outline counts for more than grain or texture
 _RING_PX, _EDGE_SHARE = 2, 0.05
 
 
@@ -45,6 +46,22 @@ def object_colours(pixels: np.ndarray, xyxyn: np.ndarray) -> np.ndarray:
     return np.reshape(shares, (-1, 2))
 
 
+def background_detail(pixels: np.ndarray, xyxyn: np.ndarray) -> float:
+    return _mean_detail(_detail(pixels), ~_covered(pixels, xyxyn, _RING_PX))
+
+
+def distinctness(pixels: np.ndarray, box: np.ndarray) -> float:
+    """The detail in a box over that around it: about 2 for an object, 1 for nothing, and less for a smear."""
+    size = np.array(pixels.shape[1::-1])
+    around = (1.5 * box - 0.5 * np.roll(box, 2)).clip(0, 1)
+    if not (crop := pixels[_window(pixels, around, 0)]).size or ((box[2:] - box[:2]) * size).min() < 4:
+        return np.nan
+    scale = np.minimum(_BOX_PX / ((box[2:] - box[:2]) * size), 1)
+    crop = cv2.resize(crop, (crop.shape[1::-1] * scale).round().astype(int).clip(2), interpolation=cv2.INTER_AREA)
+    inside = _covered(crop, ((box - np.tile(around[:2], 2)) / np.tile(around[2:] - around[:2], 2))[None], 0)
+    return _mean_detail(detail := _detail(crop), inside) / _mean_detail(detail, ~inside)
+
+
 def has_colour(pixels: np.ndarray) -> bool:
     return bool(np.mean(np.ptp(pixels[::4, ::4], axis=2) > _ONE_COLOUR) > 0.1)
 
@@ -60,12 +77,23 @@ def fits_a_cut_out(pixels: np.ndarray, box: np.ndarray, every: np.ndarray) -> bo
     """Against one colour, an object's extent needs no model: nothing lies around the box, and each side touches it."""
     around = pixels[_covered(pixels, box[None], 2 * _RING_PX) & ~_covered(pixels, every, _RING_PX)].astype(int)
     inside = pixels[_window(pixels, box, 0)].astype(int)
-    if not len(around) or not inside.size or np.ptp(around, axis=0).max() > _ONE_COLOUR:
+    if not len(around) or not inside.size:
         return False
-    is_object = np.abs(inside - around[0]).max(axis=2) > _ONE_COLOUR
+    colour = np.median(around, axis=0)
+    is_object, strays = (np.abs(each - colour).max(axis=-1) > _RINGING for each in (inside, around))
     down, across = (max(round(_EDGE_SHARE * side), 1) for side in is_object.shape)
     edges = is_object[:down], is_object[-down:], is_object[:, :across], is_object[:, -across:]
-    return all(edge.any() for edge in edges)
+    return strays.mean() < _EDGE_SHARE and all(edge.any() for edge in edges)
+
+
+def _detail(pixels: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(np.abs(cv2.Laplacian(pixels, cv2.CV_16S, borderType=cv2.BORDER_REPLICATE)))
+    return np.maximum(np.maximum(red, green), blue)
+
+
+def _mean_detail(detail: np.ndarray, where: np.ndarray) -> float:
+    """One level more, so that two flat regions are alike."""
+    return float(detail[where].mean()) + 1 if where.any() else np.nan
 
 
 def _window(pixels: np.ndarray, xyxyn: np.ndarray, margin: int) -> tuple[slice, slice]:

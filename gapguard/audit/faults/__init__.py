@@ -5,6 +5,6 @@ from typing import Any
 from gapguard.audit.faults import classes, coverage, emptiness, geometry, grouping, masks, rendering, strays
 from gapguard.audit.faults.record import Fault
 
-_FILES = (emptiness, rendering, masks, grouping, geometry, classes, strays, coverage)
+_FILES = (rendering, masks, grouping, geometry, emptiness, classes, strays, coverage)
 
 FAULTS: tuple[Fault[Any], ...] = tuple(fault for file in _FILES for fault in file.FAULTS)

@@ -30,7 +30,7 @@ def _unlearnt(evidence: Evidence) -> Count | None:
     """Labels that the surest detections miss. A hit that another frame's detections would score too is none."""
     labels, images = evidence.labels.of_some_images(thresholds.SECOND_FIT_IMAGES), len(evidence.samples)
     found = evidence.found[np.isin(evidence.found.boxes.image, labels.image)]
-    if len(labels) < thresholds.FEW_BOXES:
+    if not len(labels):
         return None
     surest = found.boxes[np.argsort(-found.confidence)[: len(labels)]]
     hits = paired_iou(labels.xyxyn[:, None], surest.xyxyn) >= thresholds.OUT_OF_REACH
@@ -40,24 +40,34 @@ def _unlearnt(evidence: Evidence) -> Count | None:
 
 
 def _should_have_been_learnt(unlearnt: Count, evidence: Evidence) -> bool:
-    is_fair = 1 - evidence.usual.rates.get("unlearnt", 1) >= thresholds.LEARNT
-    is_fair &= median_side(evidence.samples) * evidence.close_up.backbone.imgsz >= thresholds.MIN_BOX_PX
+    """It is a fair test only if there are enough objects, no smaller than those that could be learnt."""
+    learnable = min(thresholds.MIN_BOX_PX / evidence.close_up.backbone.imgsz, median_side(evidence.witnesses.reference))
+    is_fair = unlearnt.among >= thresholds.FEW_BOXES and median_side(evidence.samples) >= thresholds.AS_MUCH * learnable
+    is_fair &= 1 - evidence.usual.rates.get("unlearnt", 1) >= thresholds.LEARNT
     return is_fair and 1 - unlearnt.rate < thresholds.UNLEARNT
 
 
-def _odd_frames_without_objects(evidence: Evidence) -> np.ndarray | None:
-    """Unlike every frame in which an object was found."""
-    seen = evidence.tally.images_with_a_sighting
-    if seen.sum() < thresholds.FEWEST_ACCEPTED:
-        return None
-    vectors = embed(evidence.samples, evidence.close_up.backbone).vectors
-    nearest = np.sort(np.nan_to_num(cdist(vectors, vectors[seen][: thresholds.ACCEPTED_RUN], "cosine"), nan=1), axis=1)
-    is_odd = nearest[:, 0] > thresholds.ODD_FRAME * np.quantile(nearest[seen, 1], 0.9)
-    return is_odd & ~seen & np.isin(np.arange(len(seen)), evidence.labels.image)
+def _frames_without_objects(evidence: Evidence) -> np.ndarray:
+    """No object is found in them, and their boxes hold a smear; or they hold nothing, in a frame like no other."""
+    found, own, count = evidence.found, evidence.appearance.numbers, len(evidence.samples)
+    seen = np.isin(np.arange(count), found.boxes.image[found.confidence >= thresholds.SURE_SIGHTING])
+    has_sound_part = seen.sum() >= max(thresholds.FEWEST_ACCEPTED, thresholds.SOUND_PART * count)
+    sound = {name: each[seen] for name, each in own.items()} if has_sound_part else evidence.usual_look.numbers
+    distinctness, detail = (np.ma.median(np.ma.masked_invalid(sound[name])) for name in ("distinctness", "detail"))
+    is_alike = np.abs(np.log(own["detail"] / detail)) < np.log(thresholds.SAME_DETAIL)  # and not blurred, or dark
+    limit = (is_alike & ~evidence.is_untextured) * float(thresholds.FAINT * distinctness)
+    if has_sound_part:
+        vectors = embed(evidence.samples, evidence.close_up.backbone).vectors + 1e-6
+        nearest = np.sort(cdist(vectors, vectors[seen][: thresholds.ACCEPTED_RUN], "cosine"), axis=1)[:, 2]
+        limit[nearest > thresholds.ODD_FRAME * np.quantile(nearest[seen], 0.75)] = thresholds.FEATURELESS
+    labels, is_smear = evidence.labels, own["distinctness"] < thresholds.SMEAR
+    is_smear[labels.image[found.confidence_at(labels, thresholds.STRAY_IOU) >= thresholds.SURE_SIGHTING]] = False
+    is_empty = (is_smear | (own["distinctness"] < limit) & ~seen) & np.isin(np.arange(count), labels.image)
+    return is_empty & ~evidence.fit.faulty if evidence.fit else is_empty
 
 
 FAULTS = (
     Fault("frames", _frames_with_several_sets_of_labels, is_in_enough_images, set_rows_aside("stuck_frame"), "frames"),
+    Fault("first", _frames_without_objects, is_in_enough_images, set_rows_aside("no_objects"), "frames"),
     Fault("second", _unlearnt, _should_have_been_learnt, lambda *found: set_aside("no_objects", *found), "frames"),
-    Fault("second", _odd_frames_without_objects, is_in_enough_images, set_rows_aside("no_objects"), "frames"),
 )

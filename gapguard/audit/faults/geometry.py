@@ -16,7 +16,8 @@ def _best_fit(evidence: Evidence) -> Fit | None:
 
 
 def _is_in_many(fit: Fit, evidence: Evidence) -> bool:
-    return fit.share >= thresholds.MUCH and not evidence.boxes_are_exact
+    may_be_right = evidence.boxes_are_exact or (fit.correction.resizes and evidence.is_untextured)
+    return fit.share >= thresholds.MUCH and not may_be_right
 
 
 def _is_the_sources(fit: Fit, evidence: Evidence) -> bool:

@@ -1,54 +1,65 @@
 """One box around several objects, and several boxes for the parts of one."""
 
-from collections.abc import Callable
-
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from gapguard.audit import thresholds
-from gapguard.audit.boxes import Boxes, paired_overlap
+from gapguard.audit.boxes import Boxes, paired_iou, paired_overlap
 from gapguard.audit.counts import Count
 from gapguard.audit.evidence import Evidence
-from gapguard.audit.faults.record import Fault, is_frequent, set_aside_as
+from gapguard.audit.faults.record import Fault, above_the_usual, is_frequent, set_aside_as
 from gapguard.measures.boxes import areas
 
 
-def _merged(labels: Boxes, evidence: Evidence) -> Count:
-    """Boxes that hold two objects or more, each more like an object than the whole."""
-    found = evidence.found[evidence.found.confidence >= thresholds.MIN_CONFIDENCE].boxes
-    wholes, parts = labels.pairs(found)
-    outer, inner = labels.xyxyn[wholes], found.xyxyn[parts]
-    holds = paired_overlap(outer, inner) >= thresholds.PART_INSIDE * areas(inner)
-    holds &= areas(inner) <= thresholds.PART_SHARE * areas(outer)
-    gain = evidence.presence(found[parts[holds]]) - evidence.presence(labels[wholes[holds]])
-    held = np.bincount(wholes[holds], gain > thresholds.CLEARLY_MORE_PRESENT, len(labels))
-    suspicion = np.bincount(labels.image, held, len(evidence.samples)).clip(max=1)
-    return Count("merged", (held >= 2).sum(), len(labels), suspicion, found[parts[holds][gain > 0]])
+def _parts(wholes: Boxes, parts: Boxes) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each pair in which one is a part of the other."""
+    outer, inner = wholes.pairs(parts)
+    sizes, shared = areas(parts.xyxyn[inner]), paired_overlap(wholes.xyxyn[outer], parts.xyxyn[inner])
+    holds = (shared >= thresholds.MOSTLY * sizes) & (sizes <= thresholds.MOSTLY * areas(wholes.xyxyn[outer]))
+    return outer[holds], inner[holds]
 
 
-def _split(labels: Boxes, evidence: Evidence) -> Count:
-    """Boxes that touch others of their class, and are less like an object than the box around them all."""
-    (first, second), grown = labels.pairs(labels), labels.xyxyn + thresholds.TOUCHING * np.array([-1, -1, 1, 1])
-    touch = (paired_overlap(grown[first], grown[second]) > 0) & (labels.label[first] == labels.label[second])
-    clusters = connected_components(coo_array((touch[touch], (first[touch], second[touch])), [len(labels)] * 2))[1]
-    parts = labels[in_company := np.bincount(clusters)[clusters] > 1]
-    _, firsts, whole = np.unique(clusters[in_company], return_index=True, return_inverse=True)
-    wholes = parts[firsts]
-    np.minimum.at(wholes.xyxyn[:, :2], whole, parts.xyxyn[:, :2])
-    np.maximum.at(wholes.xyxyn[:, 2:], whole, parts.xyxyn[:, 2:])
-    is_part = evidence.presence(wholes)[whole] - evidence.presence(parts) > thresholds.CLEARLY_MORE_PRESENT
-    suspicion = np.bincount(parts.image, np.where(is_part, 1, 0.2), len(evidence.samples)).clip(max=1)
-    return Count("split", is_part.sum(), len(labels), suspicion, wholes[np.unique(whole[is_part])])
+def _are_made_of(wholes: Boxes, rows: np.ndarray, parts: Boxes) -> np.ndarray:
+    """Whether two parts or more span each whole. `rows` has the whole of each part."""
+    spans = np.tile([1.0, 1, 0, 0], (len(wholes), 1))
+    np.minimum.at(spans[:, :2], rows, parts.xyxyn[:, :2])
+    np.maximum.at(spans[:, 2:], rows, parts.xyxyn[:, 2:])
+    return (np.bincount(rows, minlength=len(wholes)) >= 2) & (paired_iou(spans, wholes.xyxyn) > thresholds.STRAY_IOU)
 
 
-def _found_by(count: Callable[[Boxes, Evidence], Count]) -> Fault[Count]:
-    def in_some_images(evidence: Evidence) -> Count | None:
-        some = evidence.labels.of_some_images(thresholds.SECOND_FIT_IMAGES)
-        return count(some, evidence) if len(some) else None
-
-    undo = set_aside_as(lambda some, _: some.name)
-    return Fault("first", in_some_images, is_frequent, lambda _, each: undo(count(each.labels, each), each))
+def _is_a_part(parts: Boxes, wholes: Boxes, evidence: Evidence) -> np.ndarray:
+    """By the close-up, since the detector may take a row of objects for one, or a large object for several."""
+    return evidence.presence(wholes) - evidence.presence(parts) > thresholds.MIN_PRESENCE_GAIN
 
 
-FAULTS = (_found_by(_merged), _found_by(_split))
+def _merged(evidence: Evidence) -> Count:
+    labels, found = evidence.labels, evidence.found[evidence.found.confidence >= thresholds.SEEN_CONFIDENCE]
+    rows, inner = _parts(labels, found.boxes)
+    is_surer = found.confidence[inner] > found.confidence_at(labels, thresholds.STRAY_IOU)[rows]
+    rows, objects = rows[is_surer], found.boxes[inner[is_surer]]
+    is_whole = ~_is_a_part(objects, labels[rows], evidence)
+    rows, objects = rows[is_whole], objects[is_whole]
+    suspicion = np.isin(np.arange(len(evidence.samples)), objects.image).astype(float)
+    return Count("merged", _are_made_of(labels, rows, objects).sum(), len(labels), suspicion, objects)
+
+
+def _split(evidence: Evidence) -> Count:
+    labels, found = evidence.labels, evidence.found[evidence.found.confidence >= thresholds.SEEN_CONFIDENCE]
+    rows, inner = _parts(found.boxes, labels)
+    suspect = _are_made_of(found.boxes, rows, labels[inner])[rows]
+    suspect &= found.confidence[rows] > found.confidence_at(labels, thresholds.STRAY_IOU)[inner]
+    wholes, inner = found.boxes[rows[suspect]], inner[suspect]
+    is_part = _is_a_part(labels[inner], wholes, evidence)
+    suspicion = np.isin(np.arange(len(evidence.samples)), wholes.image).astype(float)
+    return Count("split", len(set(inner[is_part])), len(labels), suspicion, wholes)
+
+
+def _is_in_much(count: Count, evidence: Evidence) -> bool:
+    return above_the_usual(count, evidence) and count.rate >= thresholds.GROUPED_BY_STRANGERS
+
+
+_SET_ASIDE = set_aside_as(lambda count, _: count.name)
+
+FAULTS = (
+    *(Fault("first", count, _is_in_much, _SET_ASIDE) for count in (_merged, _split)),
+    *(Fault("second", count, is_frequent, _SET_ASIDE) for count in (_merged, _split)),
+)

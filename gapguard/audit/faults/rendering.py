@@ -45,7 +45,7 @@ def _symptom(kind: Kind, of: Callable[[Appearance], np.ndarray], margin: float =
     """`of` gives how much of it each frame has, from 0 to 1. Nothing undoes it."""
 
     def counts(own: np.ndarray, evidence: Evidence) -> bool:
-        usual, rate = (np.ma.masked_invalid(each).mean() for each in (of(evidence.witnesses.appearances[0]), own))
+        usual, rate = (np.ma.masked_invalid(each).mean() for each in (of(evidence.usual_look), own))
         return len(own) >= thresholds.FEWEST_ACCEPTED and bool(rate >= (usual or 0) + margin)
 
     def name(own: np.ndarray, _: Evidence) -> Remedy:
@@ -59,14 +59,14 @@ def _in_all(holds: Callable[[Evidence], bool], kind: Kind) -> Fault[bool]:
         return Remedy(kind, np.ones(len(evidence.samples)), {})
 
     return Fault(
-        "frames", holds, lambda held, each: held and len(each.samples) >= thresholds.FEWEST_ALONE, name, "look"
+        "frames", holds, lambda held, each: held and len(each.appearance.some) >= thresholds.FEWEST_ALONE, name, "look"
     )
 
 
 def _gamma(evidence: Evidence) -> float:
     """Brightness says nothing where there is no background."""
     is_plain = np.median(evidence.appearance.numbers["plain"]) > thresholds.PLAIN
-    return 1.0 if is_plain else matching_gamma(evidence.samples, evidence.witnesses.appearances[0].samples)
+    return 1.0 if is_plain else matching_gamma(evidence.samples, evidence.usual_look.samples)
 
 
 def _is_linear(evidence: Evidence) -> bool:
@@ -80,11 +80,11 @@ def _is_faded(evidence: Evidence) -> bool:
 
 
 def _stands_still(frames: Appearance) -> np.ndarray:
-    return np.full(len(frames.samples), len(frames.samples) >= thresholds.FEWEST_ALONE and frames.edges[1] >= 0.5)
+    return np.full(len(frames.samples), len(frames.some) >= thresholds.FEWEST_ALONE and frames.edges[1] >= 0.5)
 
 
 def _has_an_overlay(evidence: Evidence) -> bool:
-    usual = evidence.witnesses.appearances[0].edges[0].any(axis=0)
+    usual = evidence.usual_look.edges[0].any(axis=0)
     new = evidence.appearance.edges[0] & (cv2.dilate(usual.astype(np.uint8), np.ones((5, 5))) == 0)
     return new.sum(axis=(1, 2)).min() >= thresholds.OVERLAY_PX and not _stands_still(evidence.appearance).any()
 
