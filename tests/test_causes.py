@@ -11,7 +11,7 @@ from conftest import commit, dvc, gapguard, quick, run, set_param
 from toy import put, scenes, write_yolo
 
 from gapguard import api
-from gapguard.gate.release import Release
+from gapguard.data.release import Release
 from gapguard.gate.trial import too_small_to_see
 from gapguard.report.trial_text import describe_doubt
 

@@ -12,8 +12,8 @@ from toy import codes, put, scenes, write_yolo
 
 from gapguard import api
 from gapguard.data import dataset as dataset_module
+from gapguard.data.release import Release
 from gapguard.features.latents import embed
-from gapguard.gate.release import Release
 from gapguard.measures.bce import leave_one_out
 
 HOSTILE = "<img src=x onerror=document.title='owned'> [a](b) @all"

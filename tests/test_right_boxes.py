@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import toy
 from conftest import gapguard, quick
-from toy import codes, put, scenes, write_yolo
+from toy import put, scenes, write_yolo
 
 from gapguard import api
 from gapguard.audit.case import Case
@@ -52,7 +52,7 @@ def cut_out(pixels, boxes):
 
 
 @pytest.mark.parametrize(
-    ("repaint", "found", "said"), [(linear_light, set(), "darker"), (cut_out, {"transparent_frame"}, "transparent")]
+    ("repaint", "found", "said"), [(linear_light, "linear_light", "darker"), (cut_out, "no_background", "transparent")]
 )
 def test_a_fault_of_the_frames_is_not_put_down_to_their_boxes(public_data, repaint, found, said):
     real, accepted, town = (
@@ -64,14 +64,15 @@ def test_a_fault_of_the_frames_is_not_put_down_to_their_boxes(public_data, repai
         Path(f"release/images/{number:04}.jpg").unlink()
         put(f"release/images/{number:04}.png", repaint(sample.pixels(), sample.boxes))
     result = api.check(real, "release", ON_CARS, baseline=[accepted.with_samples(accepted.samples[::2])], trial=False)
-    assert (result.audit.faults, result.audit.accepted_faults) == ([], [])
-    assert codes(result.findings) & {"transparent_frame"} == found
+    assert ([each.kind for each in result.audit.faults], result.audit.accepted_faults) == ([found], [])
+    assert result.cause != "labels" and result.audit.outcome != "faulty"
     assert said in " ".join([*result.reasons, *(each.message for each in result.findings)])
 
 
 def noise(count, seed):
+    """With too few boxes to be sure that the frames are empty."""
     random = np.random.default_rng(seed)
-    return {n: (random.integers(120, 130, p.shape, np.uint8), boxes) for n, (p, boxes) in scenes(count, seed).items()}
+    return {n: (random.integers(120, 130, p.shape, np.uint8), b[:1]) for n, (p, b) in scenes(count, seed).items()}
 
 
 def check(real, synthetic, *options):

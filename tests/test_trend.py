@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gapguard.features.latents import Embedding
-from gapguard.gate.trend import bce_trend
+from gapguard.gap.trend import bce_trend
 from gapguard.measures.bce import BceSums
 from gapguard.measures.catalogue import PAIRWISE
 

@@ -181,7 +181,7 @@ def test_only_the_frame_that_blenderproc_was_saving_may_be_unlisted(trusted):
     "folder", ["roboflow-yolo", "cvat-yolo", "cvat-coco", "blenderproc", "carla-voc", "unity-solo", "replicator"]
 )
 def test_real_exports_are_accounted_for(public_data, folder):
-    from gapguard.gate.release import Release
+    from gapguard.data.release import Release
 
     dataset = api.load_dataset(public_data / "exports" / folder)
     assert {file.name for file in dataset.inventory} == set(toy.snapshot(dataset.root))

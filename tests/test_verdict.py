@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from gapguard.audit.result import AuditSummary
+from gapguard.audit.result import AuditSummary, Diagnosis
 from gapguard.data.findings import Finding
 from gapguard.gate.rounds import ROUNDS, TAIL, TrialRule, outcome_of
 from gapguard.gate.rules import RULES, decide
@@ -61,7 +61,7 @@ def test_the_verdict_table(finding, rule, flagged, excess_below, outcome, stress
     ],
 )
 def test_the_audits_part_in_the_verdict(audited, inherited, outcome, verdict):
-    audit = AuditSummary(audited, [SimpleNamespace(inherited=each) for each in inherited])
+    audit = AuditSummary(audited, [Diagnosis("loose", "new", 1, None, [], each) for each in inherited])
     assert decide(Stages(audit=audit, trial=tried(outcome))).verdict == verdict
 
 
@@ -80,9 +80,25 @@ def test_the_audits_part_in_the_verdict(audited, inherited, outcome, verdict):
     ],
 )
 def test_each_cause(code, mislabelled, outcome, amount, expected):
-    audit = AuditSummary("faulty", [SimpleNamespace(inherited=False)]) if mislabelled else None
+    audit = AuditSummary("faulty", [Diagnosis("loose", "new", 1, None, [])]) if mislabelled else None
     findings = [Finding(code, "error", "", ())] if code else []
     rule = decide(Stages(findings, audit, trial=tried(outcome, amount=amount)))
+    assert (rule.verdict, rule.cause) == expected
+
+
+@pytest.mark.parametrize(
+    ("may_be_meant", "outcome", "expected"),
+    [
+        (False, "clear", ("block", "frames")),
+        (True, "harm", ("block", "frames")),
+        (True, "inconclusive", ("warn", "frames")),
+        (True, None, ("warn", "frames")),
+        (True, "clear", ("pass", None)),
+    ],
+)
+def test_the_trial_decides_on_a_change_of_look_and_not_on_broken_frames(may_be_meant, outcome, expected):
+    fault = Diagnosis("kind", "new", 1, None, [], cause="frames", may_be_meant=may_be_meant)
+    rule = decide(Stages(audit=AuditSummary("clean" if may_be_meant else "faulty", [fault]), trial=tried(outcome)))
     assert (rule.verdict, rule.cause) == expected
 
 

@@ -10,10 +10,10 @@ from benchmarks.releases import faults
 from gapguard import api
 from gapguard.data.dataset import SPLITS, Dataset, Sample, has_objects
 from gapguard.data.load import require_readable
+from gapguard.data.release import Release
 from gapguard.data.write import YoloWriter
 from gapguard.errors import UsageError
 from gapguard.files import new_folder
-from gapguard.gate.release import Release
 from gapguard.gate.trial import too_small_to_see
 from gapguard.params import Method, Params
 from gapguard.report.trial_text import describe_doubt

@@ -12,8 +12,8 @@ from benchmarks.releases.truth import REAL_SHARE
 from gapguard import api
 from gapguard.audit.result import AuditSummary, Diagnosis
 from gapguard.data.findings import Finding
+from gapguard.gap.trend import Trend
 from gapguard.gate.stages import Stages
-from gapguard.gate.trend import Trend
 from gapguard.gate.trial import run_trial
 from gapguard.gate.trial_result import Trial
 from gapguard.training.mixture import Mixture

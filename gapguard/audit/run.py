@@ -42,11 +42,11 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
 
     usual, in_part = _calibrated(witnesses, workspace.backbone)
     for case in cases:
-        _examine(case, look_at_frames(case, witnesses), "frames")
+        examine(case, look_at_frames(case, witnesses), "frames")
     firsts = [first_look(case, witnesses, usual) for case in cases]
     hunches = [each.fit if each.fit and each.fit.share < thresholds.MUCH else None for each in firsts]
     for case, evidence in zip(cases, firsts, strict=True):
-        _examine(case, evidence, "first")
+        examine(case, evidence, "first")
 
     now = {sample.file: sample for case in cases for sample in case.samples}
     judged = [now[sample.file] for sample in judged]
@@ -55,7 +55,7 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
     found = dict(zip((each.file for each in judged), witnesses.cross_fitted(judged, lessons, folds), strict=True))
     for case, first, hunch in zip(cases, firsts, hunches, strict=True):
         own = Found.of(case.given, [found[sample.file] for sample in case.given])
-        evidence = _examine(case, second_look(case, own, folds, first, hunch), "second")
+        evidence = examine(case, second_look(case, own, folds, first, hunch), "second")
         case.doubts = evidence.tally.doubts if evidence.shows_objects else case.doubts
         case.blindness = _blindness(case, evidence)
 
@@ -69,7 +69,7 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
     return replace(_result(cases, faults, had + in_part + blamed), detections=found)
 
 
-def _examine(case: Case, evidence: Evidence, look: str, natures: Sequence[Nature] = get_args(Nature)) -> Evidence:
+def examine(case: Case, evidence: Evidence, look: str, natures: Sequence[Nature] = get_args(Nature)) -> Evidence:
     """Returns the evidence on the source as it is then."""
     for fault in FAULTS:
         measured = fault.measure(evidence) if fault.look == look and fault.nature in natures else None
@@ -123,7 +123,7 @@ def _usual_errors(case: Case, witnesses: Witnesses) -> Usual:
             case.record(move_boxes(fit, evidence))
             evidence = evidence.after_mending(case)
         bias = placement.bias_of(evidence.labels, evidence.look)
-        _examine(case, evidence, "second")
+        examine(case, evidence, "second")
     measured = (fault.measure(evidence) for fault in FAULTS if fault.look == "second")
     counts = [each for each in measured if isinstance(each, Count)]
     return Usual({each.name: float(each.hits / (each.among + thresholds.PRIOR_BOXES)) for each in counts}, bias)
@@ -142,8 +142,8 @@ def _by_real_alone(real: Dataset, name: str, accepted: Sequence[Sample], workspa
     witnesses = Witnesses(real, (), samples, workspace)
     case = Case(name, samples, witnesses.classes)
     if witnesses.can_learn:
-        _examine(case, look_at_frames(case, witnesses), "frames", natures=("labels", "frames"))
-        _examine(case, first_look(case, witnesses, Usual()), "first")
+        examine(case, look_at_frames(case, witnesses), "frames", natures=("labels", "frames"))
+        examine(case, first_look(case, witnesses, Usual()), "first")
     if not case.faults:
         workspace.cache.put(key, {"sound": np.ones(1)})
     return case.faults

@@ -1,1 +1,1 @@
-"""The gap measures of a dataset."""
+"""The gap measures of a dataset, and how a release changes them."""

@@ -1,1 +1,1 @@
-"""The pre-merge gate: trend, trial, verdict and explanation."""
+"""The pre-merge gate: a check's stages, the trial, and the verdict."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gapguard.data.dataset import Sample
+from gapguard.data.release import Release
 from gapguard.gate.arena import Arena
-from gapguard.gate.release import Release
 from gapguard.gate.trial_result import SHARES, Amount, Cure
 from gapguard.training.mixture import Mixture
 from gapguard.training.recipe import Recipe

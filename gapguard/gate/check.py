@@ -11,15 +11,15 @@ from gapguard.data.dataset import Dataset, Sample, has_objects
 from gapguard.data.duplicates import group_images
 from gapguard.data.findings import Finding, errors
 from gapguard.data.inventory import not_judged_findings
+from gapguard.data.release import Release
 from gapguard.features.latents import Embedding
-from gapguard.gate.differences import differences_of
+from gapguard.gap.differences import differences_of
+from gapguard.gap.trend import Trend, bce_trend
 from gapguard.gate.findings import contract_findings, faults_among
-from gapguard.gate.release import Release
 from gapguard.gate.result import Exhibits, Judgement
 from gapguard.gate.rules import FlaggedByThePaper, decide
 from gapguard.gate.sources import blocked_before_the_trial, rulings
 from gapguard.gate.stages import Stages
-from gapguard.gate.trend import Trend, bce_trend
 from gapguard.gate.trial import run_trial
 from gapguard.params import Params
 from gapguard.training.compute import embed_images

@@ -8,7 +8,7 @@ from gapguard.data.contract import check_contract
 from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.findings import NOT_JUDGED, Finding, errors
 from gapguard.data.inventory import CODES, unread_findings
-from gapguard.gate.release import Release, content_digest
+from gapguard.data.release import Release, content_digest
 from gapguard.params import ContractParams
 
 

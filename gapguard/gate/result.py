@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from gapguard.audit.result import Mend
 from gapguard.data.dataset import Sample
-from gapguard.gate.release import Release, ReleaseSummary
+from gapguard.data.release import Release, ReleaseSummary
+from gapguard.gap.result import Differences
 from gapguard.gate.rules import Rule
 from gapguard.gate.stages import Stages
 
@@ -16,38 +17,6 @@ if TYPE_CHECKING:
     import numpy as np
 
     from gapguard.features.backbone import ModelIdentity
-
-
-@dataclass(frozen=True)
-class Pull:
-    """What an image, or the images of a folder or class one by one, add to the candidate's mean BCE."""
-
-    name: str
-    images: int
-    effect: float
-
-
-@dataclass(frozen=True)
-class Shift:
-    """Medians. `drift` is the Kolmogorov-Smirnov distance from the accepted data to the release."""
-
-    property: str
-    real: float | None
-    accepted: float
-    release: float
-    drift: float
-    notable: bool
-
-
-@dataclass(frozen=True)
-class Differences:
-    """How a release differs from RW and from the accepted data."""
-
-    images: list[Pull]
-    folders: list[Pull]
-    classes: list[Pull]
-    uncovered_real: list[str]  # the least resembled first
-    shifts: list[Shift]
 
 
 @dataclass(frozen=True)

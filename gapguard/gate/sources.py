@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 
 from gapguard.audit.result import AuditSummary
 from gapguard.data.findings import Finding
+from gapguard.data.release import Release
+from gapguard.gap.trend import Trend
 from gapguard.gate.findings import faults_among
-from gapguard.gate.release import Release
 from gapguard.gate.result import SourceRuling
 from gapguard.gate.rules import VERDICTS, BrokenContract, FaultyLabels, Rule, decide
 from gapguard.gate.stages import Stages
-from gapguard.gate.trend import Trend
 
 
 def blocked_before_the_trial(release: Release, stages: Stages) -> list[str]:

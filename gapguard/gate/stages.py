@@ -11,7 +11,7 @@ from gapguard.data.findings import NOT_JUDGED, Finding
 from gapguard.gate.trial_result import Trial
 
 if TYPE_CHECKING:
-    from gapguard.gate.trend import Trend
+    from gapguard.gap.trend import Trend
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gapguard.data.dataset import Dataset, Sample, median_side
+from gapguard.data.release import Release
 from gapguard.gate.amount import judge_amount
 from gapguard.gate.arena import Arena
-from gapguard.gate.release import Release
 from gapguard.gate.rounds import TAIL, Round
 from gapguard.gate.trial_result import (
     SHARES,

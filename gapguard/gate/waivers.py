@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gapguard import results
 from gapguard.data.findings import Finding, errors
+from gapguard.data.release import ReleaseSummary
 from gapguard.errors import UsageError
-from gapguard.gate.release import ReleaseSummary
 from gapguard.progress import log
 
 WAIVERS_FILE = Path("gapguard-waivers.json")

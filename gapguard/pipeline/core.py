@@ -52,8 +52,8 @@ def validate(params: Params) -> None:
 
 def measure(params: Params, part: str = "features") -> None:
     """Within RW train + VW, as the paper does, and across VW and RW train. `predictions` needs a detector."""
+    from gapguard.data.release import content_digest
     from gapguard.gap.gauge import measure_gap, measured_images
-    from gapguard.gate.release import content_digest
     from gapguard.tracking.runs import gap_metrics
 
     workspace = Workspace(params)

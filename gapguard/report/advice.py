@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 
 from gapguard.data.findings import NOT_JUDGED, condense, errors, name_some
+from gapguard.data.release import Release
 from gapguard.gate import rules
-from gapguard.gate.release import Release
 from gapguard.gate.result import Judgement
 from gapguard.report.audit_text import can_be_repaired
 from gapguard.report.results import TrialResult

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from gapguard.data.findings import NOT_JUDGED, Finding, condense, counted, errors, name_some
 from gapguard.data.inventory import Role
+from gapguard.data.release import Release
+from gapguard.gap.result import Differences, Shift
 from gapguard.gate import rules
 from gapguard.gate.findings import faults_among
-from gapguard.gate.release import Release
-from gapguard.gate.result import Differences, Judgement, Shift, SourceRuling
+from gapguard.gate.result import Judgement, SourceRuling
 from gapguard.gate.waivers import Waiver
 from gapguard.report.advice import Options, advise
 from gapguard.report.audit_text import audit_result

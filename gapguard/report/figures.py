@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 if TYPE_CHECKING:
-    from gapguard.gate.trend import Trend
+    from gapguard.gap.trend import Trend
     from gapguard.gate.trial_result import Trial
     from gapguard.report.history_result import History
     from gapguard.search.ranking import Row, StudyResult

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Literal
 
 from gapguard.audit.result import AuditOutcome, Diagnosis, ImageScore, JudgedSource
 from gapguard.data.findings import Finding
-from gapguard.gate.release import ReleaseSummary
-from gapguard.gate.result import Differences, Exhibits
+from gapguard.data.release import ReleaseSummary
+from gapguard.gap.result import Differences
+from gapguard.gate.result import Exhibits
 from gapguard.gate.rules import Cause, Verdict
 from gapguard.gate.trial_result import Trial
 from gapguard.gate.waivers import Waiver
@@ -17,7 +18,7 @@ from gapguard.results import NOT_IN_JSON
 
 if TYPE_CHECKING:
     from gapguard.features.backbone import ModelIdentity
-    from gapguard.gate.trend import Trend
+    from gapguard.gap.trend import Trend
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,8 @@ from gapguard.data.findings import Finding, counted
 from gapguard.report.trial_text import further_comparisons
 
 if TYPE_CHECKING:
+    from gapguard.data.release import ReleaseSummary
     from gapguard.features.backbone import ModelIdentity
-    from gapguard.gate.release import ReleaseSummary
     from gapguard.gate.trial_result import Trial
     from gapguard.repair.result import Repair
     from gapguard.report.history_result import History

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gapguard.data.findings import counted
+from gapguard.data.release import Release
 from gapguard.gate import trial_result as found
-from gapguard.gate.release import Release
 from gapguard.gate.trial_result import SHARES, Comparison, Doubt, Trial
 from gapguard.report.results import Control, TrialResult
 
 if TYPE_CHECKING:
-    from gapguard.gate.trend import Trend
+    from gapguard.gap.trend import Trend
 
 _OUTCOMES = {"harm": "finds harm", "clear": "is clear", "inconclusive": "is inconclusive"}
 

@@ -12,11 +12,11 @@ from pathlib import Path
 from gapguard.data.dataset import Dataset
 from gapguard.data.findings import NOT_JUDGED, Finding, counted, errors, name_some
 from gapguard.data.load import PULL, load_tree
+from gapguard.data.release import Release
 from gapguard.data.tree import Tree
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside
 from gapguard.gate.findings import findings_of_new_real
-from gapguard.gate.release import Release
 from gapguard.gate.waivers import WAIVERS_FILE, Waiver
 from gapguard.params import Params
 from gapguard.report.advice import Options

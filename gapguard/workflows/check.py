@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gapguard.data.dataset import Dataset
 from gapguard.data.load import load_folder
-from gapguard.gate.release import Release
+from gapguard.data.release import Release
 from gapguard.gate.waivers import WAIVERS_FILE, Waiver, find_waiver, read_waivers, record_waiver
 from gapguard.params import Params
 from gapguard.progress import log

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from gapguard.data.dataset import Sample
+from gapguard.data.release import Release
 from gapguard.features.latents import Embedding
 from gapguard.gap.gauge import box_geometry
-from gapguard.gate.release import Release
-from gapguard.gate.result import Differences, Pull, Shift
-from gapguard.gate.trend import ADDED, KEPT, REAL
+from gapguard.gap.result import Differences, Pull, Shift
+from gapguard.gap.trend import ADDED, KEPT, REAL
 from gapguard.measures import bce, neighbours
 from gapguard.measures.boxes import drift
 
