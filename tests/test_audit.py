@@ -146,7 +146,7 @@ def test_classes_that_are_mixed_up_or_dropped(params, names, kind, renames):
 def test_what_cannot_be_seen_is_blind_and_is_neither_blocked_nor_mended(real, synthetic, params):
     random = np.random.default_rng(0)
     few = list(DRAWN.items())[:24]  # so that it is no fair test that nothing can be learnt from them
-    write_yolo(Path("release"), {n: (random.integers(120, 130, p.shape, np.uint8), b[:1]) for n, (p, b) in few})
+    write_yolo(Path("release"), {n: (random.integers(112, 136, p.shape, np.uint8), b[:1]) for n, (p, b) in few})
     result = audit(real, "--baseline", synthetic, "--repair", "out")
     assert (result.exit_code, result.json["outcome"], result.json["faults"]) == (0, "blind", [])
     assert not Path("out").exists() and "not judged" in result.json["reasons"][0]

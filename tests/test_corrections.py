@@ -8,9 +8,9 @@ import torch
 from sklearn.linear_model import Ridge
 
 from gapguard.audit import close_up
-from gapguard.audit.boxes import Boxes, displaced, offsets, paired_iou
+from gapguard.audit.boxes import Boxes
 from gapguard.audit.fitting import Noise, Sightings, best_fit
-from gapguard.measures.boxes import iou
+from gapguard.measures.boxes import displaced, iou, offsets, paired_iou
 from gapguard.report.audit_text import describe_move
 
 IMAGES, ASPECT = 200, 16 / 9

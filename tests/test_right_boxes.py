@@ -72,7 +72,7 @@ def test_a_fault_of_the_frames_is_not_put_down_to_their_boxes(public_data, repai
 def noise(count, seed):
     """With too few boxes to be sure that the frames are empty."""
     random = np.random.default_rng(seed)
-    return {n: (random.integers(120, 130, p.shape, np.uint8), b[:1]) for n, (p, b) in scenes(count, seed).items()}
+    return {n: (random.integers(112, 136, p.shape, np.uint8), b[:1]) for n, (p, b) in scenes(count, seed).items()}
 
 
 def check(real, synthetic, *options):

@@ -123,7 +123,7 @@ FRAME_FAULTS = {
     "unconverged": FrameFault(painted(_unconverged), ("unconverged",)),
     "a frozen camera": FrameFault(_from_one_place, ("frozen_camera",)),
     "a repeated seed": FrameFault(
-        lambda run, row, _: (run[row % 8 * 11].pixels(), list(run[row % 8 * 11].objects)), ("repeated_seed",)
+        lambda run, row, _: (run[row % 8 * 3].pixels(), list(run[row % 8 * 3].objects)), ("repeated_seed",)
     ),
     "a watermark": FrameFault(painted(_watermarked), ("overlay",)),
 }

@@ -88,6 +88,9 @@ class Case:
                 self.mends[self.given[row].file] = Mend(self.given[row], self.samples[row], after, kind, found)
                 self.samples[row], self._kept[row] = after or self.samples[row], after is not None
         vars(self).pop("labels", None)
+        for earlier in [each for each in self.faults if each.kind == kind and not (correction or each.correction)]:
+            self.faults.remove(earlier)
+            files = list(dict.fromkeys(earlier.files + files))
         facts, share = replace(remedy.facts, can_mend=any(changes.values())), len(files) / len(self.given)
         cause: Cause = "labels" if nature == "labels" else "frames"
         fault = Diagnosis(kind, self.name, share, correction, files, remedy.inherited, cause, nature == "look", facts)

@@ -13,11 +13,12 @@ import numpy as np
 import torch
 
 from gapguard.audit import thresholds
-from gapguard.audit.boxes import Boxes, displaced, offsets, spread, to_xywh
+from gapguard.audit.boxes import Boxes, spread
 from gapguard.cache import Arrays, code_digest
 from gapguard.data.dataset import Sample
 from gapguard.features.backbone import Backbone
 from gapguard.features.views import PADDING
+from gapguard.measures.boxes import displaced, offsets, to_xywh
 from gapguard.progress import in_threads
 
 _SIDE = 64

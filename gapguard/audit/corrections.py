@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gapguard.audit.boxes import Boxes, to_xywh, to_xyxy
+from gapguard.audit.boxes import Boxes
 from gapguard.audit.result import Kind
 from gapguard.data.formats.editing import UNTURNED, Axes
+from gapguard.measures.boxes import to_xywh, to_xyxy
 
 # Each takes the centres and sizes, as fractions of the image, and the image's aspect.
 Formula = Callable[..., Any]

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import bdtrc, expit
 
 from gapguard.audit import thresholds
-from gapguard.audit.boxes import Boxes, offsets, paired_iou
+from gapguard.audit.boxes import Boxes
 from gapguard.audit.close_up import CloseUp, Look
 from gapguard.audit.fitting import Sightings
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
-from gapguard.measures.boxes import areas
+from gapguard.measures.boxes import areas, offsets, paired_iou
 
 _DECOYS = 64
 

@@ -91,9 +91,18 @@ class Evidence:
         return bool(len(self.labels)) and not self.tally.is_on_nothing
 
     @cached_property
-    def boxes_are_exact(self) -> bool:
+    def boxes_may_be_right(self) -> bool:
         """Those that `fit` would move."""
-        return self._suspects is not None and self._suspects.are_exact()
+        if self._suspects is None:
+            return False
+        sees_nothing = np.mean(self.surest >= thresholds.SEEN_CONFIDENCE) < thresholds.SOUND_PART
+        return self._suspects.are_exact() or (bool(sees_nothing) and self._suspects.would_hold_nothing())
+
+    @cached_property
+    def surest(self) -> np.ndarray:
+        """The detector's highest confidence in each image."""
+        np.maximum.at(surest := np.zeros(len(self.samples)), self.found.boxes.image, self.found.confidence)
+        return surest
 
     @cached_property
     def real_sides_with_the_source(self) -> bool:

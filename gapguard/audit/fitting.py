@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import entr, expit, logit
 
-from gapguard.audit.boxes import Boxes, offsets, paired_iou, spread, to_xywh
+from gapguard.audit.boxes import Boxes, spread
 from gapguard.audit.corrections import FITTED, KNOWN, UNFITTED, Move
+from gapguard.measures.boxes import offsets, paired_iou, to_xywh
 
 _DEGREES = 4  # of freedom, in Student's law
 _ODDS = 3000.0  # of a label right on a found object, against one that lies anywhere

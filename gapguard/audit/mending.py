@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from gapguard.audit import thresholds
-from gapguard.audit.boxes import Boxes, paired_iou
+from gapguard.audit.boxes import Boxes
 from gapguard.audit.close_up import CloseUp
 from gapguard.audit.fitting import Fit
 from gapguard.audit.result import Correction, Facts, Kind, Mend
@@ -16,6 +16,7 @@ from gapguard.data.dataset import Box, Sample
 from gapguard.data.formats.editing import UNTURNED, Axes
 from gapguard.data.geometry import clipped
 from gapguard.data.retouching import retouched
+from gapguard.measures.boxes import paired_iou
 from gapguard.results import digest
 
 Changes = dict[int, "Mended | None"]  # by the image's row; None sets it aside

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.special import expit
 
 from gapguard.audit import thresholds
-from gapguard.audit.boxes import Boxes, displaced, offsets, paired_iou
+from gapguard.audit.boxes import Boxes
 from gapguard.audit.close_up import CloseUp, Look
 from gapguard.audit.corrections import LAGS, Move
 from gapguard.audit.fitting import Fit, Noise, Sightings, best_fit
 from gapguard.audit.thresholds import Limits
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
+from gapguard.measures.boxes import displaced, offsets, paired_iou
 
 # The witnesses' usual errors on cars, ships and the demo, in centre and in size.
 _DETECTOR_NOISE, _CLOSE_UP_NOISE = Noise(0.06, 0.16, grain=0.05), Noise(0.045, 0.1, grain=0.01)

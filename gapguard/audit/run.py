@@ -170,7 +170,7 @@ def _result(cases: Sequence[Case], faults: list[Diagnosis], accepted_faults: lis
     sources = sorted((each for case in cases for each in case.summaries()), key=lambda each: each.name)
     is_faulty, is_blind = any(not each.may_be_meant for each in faults), any(each.blind_because for each in sources)
     outcome: AuditOutcome = "faulty" if is_faulty else "blind" if is_blind else "clean"
-    faults = sorted(faults, key=lambda fault: (fault.may_be_meant, fault.inherited, -len(fault.files)))
+    faults = sorted(faults, key=lambda fault: (fault.may_be_meant, fault.inherited, -len(fault.files), fault.cause))
     images = sorted((score for case in cases for score in case.scores()), key=lambda each: (-each.score, each.file))
     mends = {file: mend for case in cases if not case.blindness for file, mend in case.mends.items()}
     return Audit(AuditSummary(outcome, faults, sources, images, accepted_faults), mends)

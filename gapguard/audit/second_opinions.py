@@ -1,16 +1,17 @@
 """Before boxes are called a little off, whatever else could make right ones seem so is ruled out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from gapguard.audit import thresholds
-from gapguard.audit.boxes import Boxes, offsets
+from gapguard.audit.boxes import Boxes
 from gapguard.audit.close_up import CloseUp
 from gapguard.audit.fitting import Fit
 from gapguard.audit.placement import can_measure
 from gapguard.data.dataset import Sample, corners
-from gapguard.measures.pixels import fits_a_cut_out
+from gapguard.measures.boxes import offsets
+from gapguard.measures.pixels import distinctness, fits_a_cut_out
 
 _IMAGES = 40
 
@@ -34,11 +35,17 @@ class Suspects:
 
     def are_exact(self) -> bool:
         """To a close-up, an object that is cut out seems larger than its box."""
-        exact = []
-        for row in np.unique(self._boxes.image):
+        return bool(np.mean([fits_a_cut_out(*each) for each in self._with_pixels(self._boxes)]) > 0.5)
+
+    def would_hold_nothing(self) -> bool:
+        """On an empty frame, too, the close-up moves every box alike."""
+        values = [distinctness(pixels, box.clip(0, 1)) for pixels, box, _ in self._with_pixels(self._mended)]
+        return bool(np.mean(np.greater(values, thresholds.FEATURELESS)) < thresholds.SOUND_PART)
+
+    def _with_pixels(self, boxes: Boxes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        for row in np.unique(boxes.image):
             pixels, every = self._samples[row].pixels(), corners(self._samples[row].boxes)
-            exact += [fits_a_cut_out(pixels, box, every) for box in self._boxes.xyxyn[self._boxes.image == row]]
-        return bool(np.mean(exact) > 0.5)
+            yield from ((pixels, box, every) for box in boxes.xyxyn[boxes.image == row])
 
 
 def matching_gamma(samples: Sequence[Sample], trusted: Sequence[Sample]) -> float:

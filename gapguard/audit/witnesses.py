@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from gapguard.audit import thresholds
-from gapguard.audit.boxes import MOST_AN_IMAGE, Boxes, paired_iou
+from gapguard.audit.boxes import MOST_AN_IMAGE, Boxes
 from gapguard.audit.close_up import CloseUp
 from gapguard.data.dataset import Dataset, Sample, in_content_order
 from gapguard.data.detections import Detections
 from gapguard.data.duplicates import find_copies, group_images
 from gapguard.features.appearance import Appearance
+from gapguard.measures.boxes import paired_iou
 from gapguard.params import TrainParams
 from gapguard.training.experiment import Experiment
 from gapguard.training.recipe import REAL, Recipe

@@ -26,6 +26,43 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12)
 
 
+def to_xywh(xyxy: np.ndarray) -> np.ndarray:
+    return np.concatenate([(xyxy[..., :2] + xyxy[..., 2:]) / 2, xyxy[..., 2:] - xyxy[..., :2]], axis=-1)
+
+
+def to_xyxy(xywh: np.ndarray) -> np.ndarray:
+    return np.concatenate([xywh[..., :2] - xywh[..., 2:] / 2, xywh[..., :2] + xywh[..., 2:] / 2], axis=-1)
+
+
+def offsets(xyxy: np.ndarray, reference: np.ndarray, grain: float = 0.0) -> np.ndarray:
+    """How each box differs from its reference: its centre, in the reference's sides, and the log of its size.
+
+    `grain` is added to every side, so that a pixel or two is no large error of a small box.
+    """
+    ours, theirs = to_xywh(xyxy), to_xywh(reference)
+    sides, their_sides = (each[..., 2:].clip(min=1e-4) + grain for each in (ours, theirs))
+    return np.concatenate([(ours[..., :2] - theirs[..., :2]) / their_sides, np.log(sides / their_sides)], axis=-1)
+
+
+def displaced(xyxy: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """The boxes whose `offsets` from these are `by`."""
+    centres, sides = np.split(to_xywh(xyxy), 2, axis=-1)
+    return to_xyxy(np.concatenate([centres + by[..., :2] * sides, sides * np.exp(by[..., 2:])], axis=-1))
+
+
+def paired_overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The area that each box shares with its counterpart."""
+    inner = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    return inner.clip(min=0).prod(axis=-1)
+
+
+def paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of each box with its counterpart, within the image."""
+    first, second = first.clip(0, 1), second.clip(0, 1)
+    shared = paired_overlap(first, second)
+    return shared / np.maximum(paired_overlap(first, first) + paired_overlap(second, second) - shared, 1e-12)
+
+
 def geometry(xyxyn: np.ndarray, image_aspects: np.ndarray) -> dict[str, np.ndarray]:
     """For each box: its side as a share of the image's, its width over its height in pixels, its centre."""
     widths, heights = (xyxyn[:, 2:] - xyxyn[:, :2]).T

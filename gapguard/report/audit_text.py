@@ -84,10 +84,12 @@ def audit_result(audit: AuditSummary, repair: Repair | None = None, was_to_repai
         SourceAudit(**vars(each), blindness=each.blind_because and _BLINDNESS[each.blind_because])
         for each in audit.sources
     ]
-    reasons = [fault.message + " The accepted data has as much of this." * fault.inherited for fault in faults]
+    defects = (fault for fault in faults if not fault.may_be_meant)
+    reasons = [fault.message + " The accepted data has as much of this." * fault.inherited for fault in defects]
     for why in dict.fromkeys(filter(None, (each.blindness for each in sources))):
         names = name_some(each.name for each in sources if each.blindness == why)
         reasons.append(f"{names}: its labels were not judged, since {why}.")
+    reasons += [fault.message for fault in faults if fault.may_be_meant]
     if not sources:
         reasons.append("There is nothing to audit: no image or label is new.")
     elif audit.outcome == "clean":

@@ -162,7 +162,7 @@ def _explanation(judgement: Judgement, differences: Differences, audit: AuditRes
         files |= {file: f"{what}: {fault.kind}" for file in fault.files if file not in files}
     if trend and trend.flagged:
         files |= {pull.name: "pulls latent BCE down" for pull in differences.images if pull.name not in files}
-    causes = audit.reasons[: len(faults)] if audit else []
+    causes = [each for each in audit.reasons if each.startswith(tuple(f.message for f in faults))] if audit else []
     causes += [_describe_shift(shift) for shift in differences.shifts if shift.notable]
     return Explanation(**vars(differences), causes=causes, files=[FileToCheck(*each) for each in files.items()])
 

@@ -6,13 +6,12 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from gapguard.audit import thresholds
-from gapguard.audit.boxes import paired_iou
 from gapguard.audit.counts import Count
 from gapguard.audit.evidence import Evidence
 from gapguard.audit.faults.record import Fault, is_in_enough_images, set_aside, set_rows_aside
 from gapguard.data.dataset import corners, median_side
 from gapguard.features.latents import embed
-from gapguard.measures.boxes import iou
+from gapguard.measures.boxes import iou, paired_iou
 
 
 def _frames_with_several_sets_of_labels(evidence: Evidence) -> np.ndarray:
@@ -21,8 +20,8 @@ def _frames_with_several_sets_of_labels(evidence: Evidence) -> np.ndarray:
         alike[sample.facts.brightness, sample.facts.sharpness, sample.facts.thumbnail.tobytes()].append(row)
     for rows in alike.values():
         first, *others = (corners(evidence.samples[row].objects) for row in rows)
-        moved = [(iou(each, first).max(axis=1, initial=0) < thresholds.UNMOVED_IOU).any() for each in others]
-        stuck[rows] = any(moved)
+        matches = (iou(each, first) >= thresholds.UNMOVED_IOU for each in others)
+        stuck[rows] = any(not (each.any(axis=0).all() or each.any(axis=1).all()) for each in matches)
     return stuck
 
 
@@ -47,15 +46,22 @@ def _should_have_been_learnt(unlearnt: Count, evidence: Evidence) -> bool:
     return is_fair and 1 - unlearnt.rate < thresholds.UNLEARNT
 
 
+def _median(values: np.ndarray) -> float:
+    return float(np.nanmedian(values)) if np.isfinite(values).any() else 1.0
+
+
 def _frames_without_objects(evidence: Evidence) -> np.ndarray:
     """No object is found in them, and their boxes hold a smear; or they hold nothing, in a frame like no other."""
     found, own, count = evidence.found, evidence.appearance.numbers, len(evidence.samples)
-    seen = np.isin(np.arange(count), found.boxes.image[found.confidence >= thresholds.SURE_SIGHTING])
+    seen = evidence.surest >= thresholds.SURE_SIGHTING
     has_sound_part = seen.sum() >= max(thresholds.FEWEST_ACCEPTED, thresholds.SOUND_PART * count)
     sound = {name: each[seen] for name, each in own.items()} if has_sound_part else evidence.usual_look.numbers
-    distinctness, detail = (np.ma.median(np.ma.masked_invalid(sound[name])) for name in ("distinctness", "detail"))
-    is_alike = np.abs(np.log(own["detail"] / detail)) < np.log(thresholds.SAME_DETAIL)  # and not blurred, or dark
-    limit = (is_alike & ~evidence.is_untextured) * float(thresholds.FAINT * distinctness)
+    distinctness, detail = (_median(sound[name]) for name in ("distinctness", "detail"))
+    is_alike = np.abs(np.log(own["detail"] / detail)) < np.log(thresholds.SAME_DETAIL)
+    is_alike &= _median(own["detail"]) >= thresholds.AS_MUCH * detail and not evidence.is_untextured  # nor blurred
+    is_clear_cut = min(seen.mean(), 1 - seen.mean()) < thresholds.SOUND_PART and distinctness > thresholds.FEATURELESS
+    is_void = is_clear_cut & (evidence.surest < thresholds.MIN_CONFIDENCE) & (has_sound_part or not seen.any())
+    limit = is_alike * np.where(is_void, thresholds.FAINT_IF_VOID, thresholds.FAINT) * distinctness
     if has_sound_part:
         vectors = embed(evidence.samples, evidence.close_up.backbone).vectors + 1e-6
         nearest = np.sort(cdist(vectors, vectors[seen][: thresholds.ACCEPTED_RUN], "cosine"), axis=1)[:, 2]

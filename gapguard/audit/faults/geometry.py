@@ -16,7 +16,7 @@ def _best_fit(evidence: Evidence) -> Fit | None:
 
 
 def _is_in_many(fit: Fit, evidence: Evidence) -> bool:
-    may_be_right = evidence.boxes_are_exact or (fit.correction.resizes and evidence.is_untextured)
+    may_be_right = evidence.boxes_may_be_right or (fit.correction.resizes and evidence.is_untextured)
     return fit.share >= thresholds.MUCH and not may_be_right
 
 
@@ -30,7 +30,7 @@ def _is_the_accepted_datas(fit: Fit, evidence: Evidence) -> bool:
 
 def _cannot_have_been_learnt(fit: Fit, evidence: Evidence) -> bool:
     is_uneven = fit.share < 1 or fit.correction.is_distant or fit.correction.onset is not None
-    return is_uneven and not evidence.boxes_are_exact
+    return is_uneven and not evidence.boxes_may_be_right
 
 
 def _correction(move: Move) -> Correction:

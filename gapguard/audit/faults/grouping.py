@@ -3,11 +3,11 @@
 import numpy as np
 
 from gapguard.audit import thresholds
-from gapguard.audit.boxes import Boxes, paired_iou, paired_overlap
+from gapguard.audit.boxes import Boxes
 from gapguard.audit.counts import Count
 from gapguard.audit.evidence import Evidence
 from gapguard.audit.faults.record import Fault, above_the_usual, is_frequent, set_aside_as
-from gapguard.measures.boxes import areas
+from gapguard.measures.boxes import areas, paired_iou, paired_overlap
 
 
 def _parts(wholes: Boxes, parts: Boxes) -> tuple[np.ndarray, np.ndarray]:
@@ -28,7 +28,9 @@ def _are_made_of(wholes: Boxes, rows: np.ndarray, parts: Boxes) -> np.ndarray:
 
 def _is_a_part(parts: Boxes, wholes: Boxes, evidence: Evidence) -> np.ndarray:
     """By the close-up, since the detector may take a row of objects for one, or a large object for several."""
-    return evidence.presence(wholes) - evidence.presence(parts) > thresholds.MIN_PRESENCE_GAIN
+    look = evidence.close_up.look(evidence.samples, parts, passes=2)
+    growth = paired_iou(look.found.xyxyn, wholes.xyxyn) - paired_iou(parts.xyxyn, wholes.xyxyn)
+    return np.maximum(growth, evidence.presence(wholes) - look.scores.sum(axis=1)) > thresholds.MIN_PRESENCE_GAIN
 
 
 def _merged(evidence: Evidence) -> Count:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gapguard.audit import thresholds
-from gapguard.audit.boxes import Boxes, paired_iou, spread
+from gapguard.audit.boxes import Boxes, spread
 from gapguard.audit.evidence import Evidence
 from gapguard.audit.faults.record import Fault, is_in_enough_images, set_rows_aside
 from gapguard.audit.mending import Changes, Remedy, moved_to
 from gapguard.audit.result import Correction, Facts
 from gapguard.data.formats.editing import UNTURNED
+from gapguard.measures.boxes import paired_iou
 
 
 class _Strays(NamedTuple):
