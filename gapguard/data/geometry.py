@@ -22,7 +22,7 @@ def units_of(entry: Entry, facts: ImageFacts) -> tuple[float, float]:
 def normalised_boxes(tree: Tree, entry: Entry, facts: ImageFacts) -> list[Box]:
     if entry.normalised or entry.annotation is None:
         return entry.boxes
-    values = corners(entry.boxes)
+    values = corners([box for box in entry.boxes if not box.crowd])
     if values.size and values.max() <= LARGEST_FRACTION and (values % 1).any():
         problem = (
             f"for the image '{entry.image}', the boxes look like fractions of the image, where this format has pixels. "

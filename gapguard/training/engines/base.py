@@ -73,8 +73,12 @@ class Engine(ABC):
         return self.params.steps or self.default_steps
 
     def plan(self, recipe: Recipe) -> Plan:
-        mixes = ((recipe.mix(phase), phase.length) for phase in recipe.phases)
-        return [(mix, math.ceil(length * self.steps(mix))) for mix, length in mixes]
+        plan, start = [], 0.0
+        for phase in recipe.phases:  # rounded at their ends, so that their steps add up
+            steps, end = self.steps(mix := recipe.mix(phase)), start + phase.length
+            plan.append((mix, max(math.ceil(round(end * steps, 6)) - math.ceil(round(start * steps, 6)), 1)))
+            start = end
+        return plan
 
     def key(self, plan: Plan, seed: int, threads: int) -> str:
         """Names one training. The number of threads decides how gradients are rounded."""
