@@ -104,7 +104,7 @@ def test_the_records_give_the_verdict_that_the_gate_gives(records, family, real,
     checked = api.check(real, release.candidate[-1], PARAMS, baseline=release.baseline)
     results = scores.Results.of(records)
 
-    assert results.decisions[row][:2] == (checked.verdict, checked.cause)
+    assert (results.decisions[row].verdict, results.decisions[row].cause) == (checked.verdict, checked.cause)
     assert results.predictors[scores.GATE].blocks[row] == results.broken[row] == (name == BROKEN)
     assert results.predictors["BCE trend"].value[row] == pytest.approx(checked.latent_bce.delta, abs=1e-7)
 

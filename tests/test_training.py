@@ -71,7 +71,9 @@ def test_both_engines_are_seeded_and_run_the_steps_asked_for(real, yolov8n, monk
 def test_weight_one_is_the_stock_loss(params, synthetic):
     backbone, samples = backbone_of(params), api.load_dataset(synthetic).samples[:4]
     model = experiment_on(replace(api.load_dataset(synthetic), classes=("bus", "car")), params)[0].engine.model(0, None)
-    outputs = Head(model).train()([level.float() for level in backbone(np.stack([s.pixels() for s in samples]))])
+    outputs = Head(model, (1, 2, 3)).train()(
+        [level.float() for level in backbone(np.stack([s.pixels() for s in samples]))]
+    )
 
     def batch(weight):
         rows = [

@@ -39,7 +39,7 @@ def check_repaired(family: Family, job: Job, workspace: Workspace) -> dict[str, 
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "repaired")
         audit = api.audit(release.candidate[-1], family.real, family.params, baseline=release.baseline, repair=out)
-        if not (audit.faults and audit.repair):
+        if not audit.repair:
             return {"stages": None}
         return {"stages": _without_names(api.check(family.real, out, family.params, baseline=release.baseline))}
 
@@ -48,7 +48,10 @@ def _without_names(result: api.CheckResult) -> dict[str, Any]:
     """Records hold nothing of the data, nor of where it lay."""
     audit = result.audit and AuditSummary(
         result.audit.outcome,
-        [Diagnosis(each.kind, "", each.share, each.correction, [], each.inherited) for each in result.audit.faults],
+        [
+            Diagnosis(each.kind, "", each.share, each.correction, [], each.inherited, each.cause, each.may_be_meant)
+            for each in result.audit.faults
+        ],
     )
     findings = [Finding(each.code, each.severity, "", ()) for each in result.findings]
     return {"findings": findings, "audit": audit, "trend": result.latent_bce, "trial": result.trial}

@@ -63,6 +63,7 @@ class File:
     path: Path
     role: Role
     known_md5: str | None = None
+    beside_unread_labels: bool = False
 
     @cached_property
     def md5(self) -> str:
@@ -117,8 +118,8 @@ def _members(archive: Path) -> Iterable[str]:
 
 
 def may_be_ignored(files: Iterable[File]) -> bool:
-    """To ignore labels would turn their images into backgrounds."""
-    return not any(file.may_hold_labels for file in files)
+    """To ignore labels would turn their images into backgrounds, and to ignore those images would lose them."""
+    return not any(file.may_hold_labels or file.beside_unread_labels for file in files)
 
 
 def describe(files: Sequence[File]) -> str:

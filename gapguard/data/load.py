@@ -142,9 +142,17 @@ def _take_inventory(
             roles[name] = "companion"
         else:
             roles[name] = "held_out" if declared.of(name) in ("val", "test") else listing.others.get(name, "unread")
+    is_unread = any(each.code == "bad_annotation" for each in tree.findings)
     hashes = {sample.name: sample.md5 for sample in samples}
     return tuple(
-        File(name, tree.shown(name), path.absolute(), roles[name], hashes.get(name) or md5s.get(path.absolute()))
+        File(
+            name,
+            tree.shown(name),
+            path.absolute(),
+            roles[name],
+            hashes.get(name) or md5s.get(path.absolute()),
+            is_unread,
+        )
         for name, path in tree.every_file.items()
     )
 
