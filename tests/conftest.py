@@ -122,8 +122,10 @@ def backbone_of(params):
 def trial_of(real, release, params):
     """The trial alone, also of a release that the audit would block first."""
     from gapguard.gate.trial import run_trial
+    from gapguard.report.trial_text import trial_result
 
-    return run_trial(api.load_dataset(real, params, real=True), release, Workspace(params), Mixture.of(params.train))
+    real = api.load_dataset(real, params, real=True)
+    return trial_result(run_trial(real, release, Workspace(params), Mixture.of(params.train)), release)
 
 
 def set_options(settings=toy.QUICK):

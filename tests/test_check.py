@@ -62,7 +62,7 @@ def added(accepted, release):
 
 @pytest.mark.parametrize(
     ("relabel", "cause", "errors"),
-    [(toy.shifted, "shifted", set()), (loose, "loose", set()), (lambda _: [], "missing", {"labels_missing"})],
+    [(toy.shifted, "misplaced", set()), (loose, "loose", set()), (lambda _: [], "missing", {"labels_missing"})],
 )
 def test_broken_labels_are_blocked_and_named_before_any_trial(real, synthetic, params, relabel, cause, errors):
     result = api.check(real, write_yolo(Path("release"), scenes(90, 3), relabel=relabel), params, baseline=[synthetic])

@@ -53,7 +53,7 @@ _MEMBERS_TO_SNIFF = 50_000
 SET_ASIDE = ".gapguard-set-aside"  # the folder, in a repaired copy; trainers and readers pass over hidden ones
 _FORMATS = "YOLO, COCO, VOC, KITTI, LabelMe, Unity, Replicator, Kubric, Ultralytics' NDJSON or a metadata.jsonl"
 FORMAT_NOT_READ = f"that format is not read. Convert it to {_FORMATS}."
-_IGNORE = "If they are no training data, list them in data.ignore."
+_IGNORE = "If they are no training data, list them in data.ignore or .dvcignore."
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from gapguard.audit.corrections import Move
 from gapguard.audit.result import AuditSummary, Blindness, Diagnosis, Kind
 from gapguard.data.findings import counted, name_some
 from gapguard.repair.result import Repair
-from gapguard.report.results import AuditResult, Fault, SourceAudit
+from gapguard.report.results import AuditResult, ReportedFault, SourceAudit
 
 _BLINDNESS: dict[Blindness, str] = {
     "no boxes": "it has no box of an RW class that is 3 px or larger",
@@ -105,7 +105,7 @@ def can_be_repaired(fault: Diagnosis) -> bool:
     return fault.facts.can_mend or (fault.share < 1 and not fault.may_be_meant)
 
 
-def worded(fault: Diagnosis) -> Fault:
+def worded(fault: Diagnosis) -> ReportedFault:
     of_labels = _IN_THE_EXPORTER.get(fault.kind, "check the exporter")
     what, mend = _OF_FRAMES.get(fault.kind) or (_what_is_wrong(fault), of_labels)
     if other := fault.facts.sided_with:
@@ -116,7 +116,7 @@ def worded(fault: Diagnosis) -> Fault:
         if can_be_repaired(fault):
             repair = "mends them" if fault.facts.can_mend else "sets those images aside"
             cause += f", or run gapguard audit --repair, which {repair}"
-    return Fault(**vars(fault), message=f"{fault.source}: {cause}.")
+    return ReportedFault(**vars(fault), message=f"{fault.source}: {cause}.")
 
 
 def _what_is_wrong(fault: Diagnosis) -> str:

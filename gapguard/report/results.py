@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fault(Diagnosis):
+class ReportedFault(Diagnosis):
     message: str
 
 
@@ -35,10 +35,10 @@ class SourceAudit(JudgedSource):
 class AuditResult:
     outcome: AuditOutcome
     reasons: list[str]
-    faults: list[Fault]
+    faults: list[ReportedFault]
     sources: list[SourceAudit]
     images: list[ImageScore]
-    accepted_faults: list[Fault]
+    accepted_faults: list[ReportedFault]
     repair: Repair | None
 
 
