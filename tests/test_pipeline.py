@@ -89,7 +89,7 @@ def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, sy
         ("min_contrast: 1.0", "min_contrast: 2.0", {"validate"}),
         ("image_size: 24", "image_size: 32", {"measure"}),
         ("timeout_s: 21600.0", "timeout_s: 60.0", set()),
-        ("real_share: null", "real_share: 0.5", {"train"}),
+        ("real_share: auto", "real_share: 0.5", {"train"}),
         ("weights: {}", "weights: {synthetic: 2}", {"train"}),
         ("    seeds: 2", "    seeds: 4", {"recipe"}),
     ],

@@ -50,21 +50,24 @@ def taps_of(weights: Weights) -> list[int]:
     """The layers that give feature maps: one at stride 8, one at 16, any other that the neck reads, and the last."""
     model = load_checkpoint(weights)
     depth, outputs = backbone_depth(model), dict[int, Any]()
-    sources = (layer.f if isinstance(layer.f, list) else [layer.f] for layer in model.model[depth:])
-    read = {index for indices in sources for index in indices if 0 <= index < depth - 1}
+    read = {index for layer in model.model[depth:] for index in _inputs_of(layer) if index < depth - 1}
     run_layers(model.model[:depth], torch.zeros(1, 3, _PROBE_PX, _PROBE_PX), outputs)
-    maps = {index: each for index, each in outputs.items() if index >= 0 and isinstance(each, torch.Tensor)}
+    maps = {index: each for index, each in outputs.items() if isinstance(each, torch.Tensor)}
     by_stride = {_PROBE_PX // maps[index].shape[-1]: index for index in (*maps, *sorted(read))}
     if not by_stride.keys() >= {8, 16}:
         raise UsageError(f"{weights.name} has no feature maps at strides 8 and 16. Name another checkpoint.")
     return [*dict.fromkeys([by_stride[8], by_stride[16], *sorted(read)]), depth - 1]
 
 
+def _inputs_of(layer: Any) -> list[int]:
+    """A negative index counts back from the layer."""
+    return [index if index >= 0 else layer.i + index for index in (layer.f if isinstance(layer.f, list) else [layer.f])]
+
+
 def run_layers(layers: Any, value: Any, outputs: dict[int, Any]) -> Any:
     for layer in layers:
-        outputs[-1] = value
-        value = layer([outputs[index] for index in layer.f] if isinstance(layer.f, list) else outputs[layer.f])
-        outputs[layer.i] = value
+        inputs = [value if index == layer.i - 1 else outputs[index] for index in _inputs_of(layer)]
+        value = outputs[layer.i] = layer(inputs if isinstance(layer.f, list) else inputs[0])
     return value
 
 

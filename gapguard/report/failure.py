@@ -37,7 +37,8 @@ def _is_a_full_disk(error: BaseException | None) -> bool:
     """Libraries wrap it in errors of their own. torch, SQLite and safetensors keep only some words."""
     if error is None:
         return False
-    words = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full", "PytorchStreamWriter failed")
+    of_torch = "PytorchStreamWriter failed", "unexpected pos"
+    words = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full", *of_torch)
     return any(each in str(error) for each in words) or _is_a_full_disk(error.__cause__ or error.__context__)
 
 

@@ -72,7 +72,8 @@ for file in (*Path("mlartifacts").rglob("*"), *Path("results").rglob("*.pt")):
 kept = {md5 for folder in ("data", "results") for md5 in toy.snapshot(folder).values()}
 for file in Path(".dvc/cache/files/md5").glob("*/*"):
     content = file.read_bytes()
-    is_data = content.startswith((b"<annotation", b"0 ")) or content[16:24] == bytes([0, 0, 0, 96, 0, 0, 0, 64])
+    is_label = content.startswith((b"<annotation", b"0 ", b"DontCare ", b"P0: ", b"Not judged"))
+    is_data = is_label or content[16:24] == bytes([0, 0, 0, 96, 0, 0, 0, 64])
     if not (is_data or file.suffix == ".dir" or file.parent.name + file.name in kept):
         file.unlink()
 with tarfile.open(sys.argv[1], "w:xz") as archive:
