@@ -132,6 +132,7 @@ def json_surface(real, synthetic):
         "init": ["init", *both],
     }.items():
         paths = key_paths(f"json {name}: ", command(*arguments, "--json", settings=settings).json)
+        paths = (path for path in paths if name != "init" or ".sources." not in path)  # the folders' own names
         # The explanation's lists are full or empty by the chance of a training.
         yield from (path for path in paths if ": .explanation." not in path or "[]" not in path)
 

@@ -150,7 +150,7 @@ def test_what_cannot_be_seen_is_blind_and_is_neither_blocked_nor_mended(real, sy
     result = audit(real, "--baseline", synthetic, "--repair", "out")
     assert (result.exit_code, result.json["outcome"], result.json["faults"]) == (0, "blind", [])
     assert not Path("out").exists() and "not judged" in result.json["reasons"][0]
-    assert api.check(real, "release", params, trial=False).verdict == "warn"
+    assert api.check(real, "release", params, baseline=[synthetic], trial=False).verdict == "warn"
 
 
 def test_a_new_fault_is_one_record(real, synthetic, params, monkeypatch):
