@@ -86,6 +86,7 @@ def test_a_repair_turns_frames_back_and_keeps_the_old_ones(harbour, spoil, kind,
     options = ["--real", real.root, "--baseline", accepted.root, "--set", "model.imgsz=128", "--json"]
     checked = gapguard("check", "--release", "release", "--no-trial", "--no-track", "--report", "page", *options).json
     assert (checked["verdict"], checked["cause"], checked["audit"]["faults"][0]["kind"]) == (verdict, "frames", kind)
+    assert "can merge" not in " ".join(checked["advice"])
     assert Path("page/report.html").read_text().count('alt="Before and after"') == 6
 
     assert gapguard("audit", "release", "--repair", "out", *options).exit_code == 1

@@ -32,7 +32,10 @@ def advise(judgement: Judgement, trial: TrialResult | None, options: Options) ->
         return [], []
     lines = [each.message for each in condense(errors(stages.findings)) if each.code != NOT_JUDGED]
     if rule.verdict == "warn":
-        lines += ["The release can merge." if stages.saw_everything else _UNSEEN]
+        may_merge = (
+            "Merge it only if that is meant." if isinstance(rule, rules.UnclearedLook) else "The release can merge."
+        )
+        lines += [may_merge if stages.saw_everything else _UNSEEN]
         lines += [trial.advice] if trial and trial.advice else []
     elif can_merge := name_some(each.name for each in judgement.sources if each.can_merge):
         lines += [f"{can_merge} can merge without the rest."]

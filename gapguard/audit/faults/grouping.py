@@ -34,14 +34,14 @@ def _is_a_part(parts: Boxes, wholes: Boxes, evidence: Evidence) -> np.ndarray:
 
 
 def _merged(evidence: Evidence) -> Count:
-    labels, found = evidence.labels, evidence.found[evidence.found.confidence >= thresholds.SEEN_CONFIDENCE]
+    labels, found = evidence.labels, evidence.found[evidence.found.confidence >= thresholds.MIN_CONFIDENCE]
     rows, inner = _parts(labels, found.boxes)
     is_surer = found.confidence[inner] > found.confidence_at(labels, thresholds.STRAY_IOU)[rows]
-    rows, objects = rows[is_surer], found.boxes[inner[is_surer]]
-    is_whole = ~_is_a_part(objects, labels[rows], evidence)
-    rows, objects = rows[is_whole], objects[is_whole]
-    suspicion = np.isin(np.arange(len(evidence.samples)), objects.image).astype(float)
-    return Count("merged", _are_made_of(labels, rows, objects).sum(), len(labels), suspicion, objects)
+    suspicion = np.isin(np.arange(len(evidence.samples)), labels.image[rows[is_surer]]).astype(float)
+    is_sure = is_surer & (found.confidence[inner] >= thresholds.SEEN_CONFIDENCE)
+    is_sure[is_sure] = ~_is_a_part(found.boxes[inner[is_sure]], labels[rows[is_sure]], evidence)
+    objects = found.boxes[inner[is_sure]]
+    return Count("merged", _are_made_of(labels, rows[is_sure], objects).sum(), len(labels), suspicion, objects)
 
 
 def _split(evidence: Evidence) -> Count:
