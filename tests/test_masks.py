@@ -80,8 +80,12 @@ def test_boxes_beside_their_masks_are_moved_onto_them(real, params):
 
 @pytest.mark.parametrize(
     "remask",
-    [toy.flipped, lambda boxes: [(c, x1, y1, x2 - 10 * (x1 < 12), y2) for c, x1, y1, x2, y2 in boxes]],
-    ids=["the masks are off", "some objects are partly hidden"],
+    [
+        toy.flipped,
+        lambda boxes: [(c, x1, y1, x2 - 10 * (x1 < 12), y2) for c, x1, y1, x2, y2 in boxes],
+        lambda boxes: [("car", 0, 0, 0, 0)] * len(boxes),
+    ],
+    ids=["the masks are off", "some objects are partly hidden", "all masks are empty"],
 )
 def test_right_boxes_are_not_moved_onto_their_masks(real, params, remask):
     coco(remask=remask)

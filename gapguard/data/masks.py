@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from gapguard.data.images import read_rgb
+from gapguard.errors import BadDataError
 
 NOWHERE = np.zeros(4)
 
@@ -32,8 +33,11 @@ class Coloured(Mask):
     picture: Path
     colour: tuple[int, ...]
 
-    def extent(self) -> np.ndarray:
-        pixels, colour = _last_picture(self.picture, self.picture.stat().st_mtime_ns), np.array(self.colour)
+    def extent(self) -> np.ndarray | None:
+        try:
+            pixels, colour = _last_picture(self.picture, self.picture.stat().st_mtime_ns), np.array(self.colour)
+        except BadDataError:  # no trainer reads it
+            return None
         left, top, width, height = cv2.boundingRect(cv2.inRange(pixels, colour, colour))
         return np.divide([left, top, left + width, top + height], pixels.shape[1::-1] * 2)
 

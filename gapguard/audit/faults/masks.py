@@ -21,8 +21,16 @@ class _Strays(NamedTuple):
     is_off: np.ndarray
 
 
-def _images_with_a_hidden_object(evidence: Evidence) -> np.ndarray:
-    return np.array([(sample.extents == 0).all(axis=1).any() for sample in evidence.samples])
+def _hidden_share(evidence: Evidence) -> float:
+    extents = np.vstack([sample.extents for sample in evidence.samples])
+    return (extents[:, 2] == 0).sum() / max(len(extents), 1)
+
+
+def _images_with_a_hidden_object(evidence: Evidence) -> np.ndarray | None:
+    """If nearly all masks are empty, it is they that failed, as when their colours were converted."""
+    if _hidden_share(evidence) > thresholds.MOST_HIDDEN:
+        return None
+    return np.array([(sample.extents[:, 2] == 0).any() for sample in evidence.samples])
 
 
 def _off_their_masks(evidence: Evidence) -> _Strays | None:
@@ -58,8 +66,7 @@ def _fit_to_masks(strays: _Strays, evidence: Evidence) -> Remedy:
 
 
 def _set_aside_as_hidden(rows: np.ndarray, evidence: Evidence) -> Remedy:
-    rate = (np.vstack([sample.extents for sample in evidence.samples]) == 0).all(axis=1).mean()
-    return replace(set_rows_aside("hidden")(rows, evidence), facts=Facts(rate))
+    return replace(set_rows_aside("hidden")(rows, evidence), facts=Facts(_hidden_share(evidence)))
 
 
 FAULTS = (
