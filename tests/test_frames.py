@@ -42,11 +42,15 @@ def repainted(harbour, render):
     return api.load_dataset(written(Path("release"), rendered(render, harbour[2].samples), ["ship"]))
 
 
-def kinds_in_frames(real, accepted, release):
+def examined(real, accepted, release):
     witnesses = Witnesses(real, accepted.samples, release.samples, Workspace(quick("model.imgsz=128")))
     case = Case("release", release.samples, witnesses.classes)
     examine(case, look_at_frames(case, witnesses), "frames")
-    return [(fault.kind, fault.blocks) for fault in case.faults]
+    return case
+
+
+def kinds_in_frames(*datasets):
+    return [(fault.kind, fault.blocks) for fault in examined(*datasets).faults]
 
 
 @pytest.mark.parametrize("name", [name for name, fault in FRAME_FAULTS.items() if fault.kinds and name != "mirrored"])
@@ -63,6 +67,12 @@ def test_a_sound_change_of_look_is_no_fault(harbour, name):
 def test_right_colours_are_not_swapped_to_suit_wrong_accepted_data(harbour):
     swapped = repainted(harbour, FRAME_FAULTS["red and blue swapped"].render)
     assert kinds_in_frames(harbour[0], swapped, harbour[1]) == []
+
+
+def test_rw_alone_may_name_swapped_colours_but_changes_none(harbour):
+    swapped = repainted(harbour, FRAME_FAULTS["red and blue swapped"].render)
+    case = examined(harbour[0], harbour[1].with_samples(()), swapped)
+    assert ([each.kind for each in case.faults], case.mends) == (["red_blue_swapped"], {})
 
 
 def test_frames_that_are_upside_down_with_their_labels_are_not_turned(harbour):

@@ -35,6 +35,8 @@ def _undone_by(retouch: str, kind: Kind, labels_move: str | None = None) -> Faul
         return (as_they_are - turned).sum() > thresholds.MIN_PRESENCE_GAIN * len(labels)
 
     def undo(_: object, evidence: Evidence) -> Remedy:
+        if not (labels_move or evidence.witnesses.accepted):  # RW's light alone can make right colours seem swapped
+            return Remedy(kind, np.ones(len(evidence.samples)), {})
         changes: Changes = {row: with_retouch(sample, retouch) for row, sample in enumerate(evidence.samples)}
         return Remedy(kind, np.ones(len(changes)), changes, Correction(retouch))
 
