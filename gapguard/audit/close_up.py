@@ -18,7 +18,7 @@ from gapguard.cache import Arrays, code_digest
 from gapguard.data.dataset import Sample
 from gapguard.features.backbone import Backbone
 from gapguard.features.views import PADDING
-from gapguard.measures.boxes import displaced, offsets, to_xywh
+from gapguard.measures.boxes import displaced, offsets, paired_iou, to_xywh
 from gapguard.progress import in_threads
 
 _SIDE = 64
@@ -113,15 +113,18 @@ class CloseUp:
         return Lessons(torch.cat(features), moves, kinds, np.array([samples[row].md5 for row in image[order]]))
 
     def look(self, samples: Sequence[Sample], boxes: Boxes, passes: int = 1) -> Look:
-        """One pass goes most of the way to the object; each further one starts where the last ended."""
+        """One pass goes most of the way to the object. A box that it moved far gets another, from where it ended."""
         xyxyn, scores = boxes.xyxyn.clip(0, 1), np.zeros((passes, len(boxes), len(self.classes)))
-        for rows, pixels in _chunks(samples, boxes.image, self.gamma):
-            folds = [self.folds.get(samples[image].md5, 0) for image in boxes.image[rows]]
+        folds = np.array([self.folds.get(samples[image].md5, 0) for image in boxes.image], int)
+        for rows, frames in _chunks(samples, boxes.image, self.gamma):
+            pixels = dict(zip(rows, frames, strict=True))
             for turn in range(passes):
-                features = self._features([even_crop(each, xyxyn[row]) for row, each in zip(rows, pixels, strict=True)])
+                features, before = self._features([even_crop(pixels[row], xyxyn[row]) for row in rows]), xyxyn[rows]
                 outputs = np.stack([(features @ each[:-1] + each[-1]).numpy() for each in self.weights])
-                outputs = outputs[folds, np.arange(len(rows))]
-                xyxyn[rows], scores[turn, rows] = displaced(xyxyn[rows], outputs[:, :4]).clip(0, 1), outputs[:, 4:]
+                outputs = outputs[folds[rows], np.arange(len(rows))]
+                xyxyn[rows], scores[turn:, rows] = displaced(before, outputs[:, :4]).clip(0, 1), outputs[:, 4:]
+                if not len(rows := rows[paired_iou(before, xyxyn[rows]) < thresholds.UNMOVED_IOU]):
+                    break
         return Look(boxes.at(xyxyn), scores[0], scores[-1].sum(axis=1))
 
     def sight(self, samples: Sequence[Sample], boxes: Boxes) -> float:

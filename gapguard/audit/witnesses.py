@@ -16,7 +16,7 @@ from gapguard.features.appearance import Appearance
 from gapguard.measures.boxes import paired_iou
 from gapguard.params import TrainParams
 from gapguard.training.experiment import Experiment
-from gapguard.training.recipe import REAL, Recipe
+from gapguard.training.recipe import REAL, Phase, Recipe
 from gapguard.workspace import Workspace
 
 Images = Sequence[Sample]
@@ -24,8 +24,9 @@ Images = Sequence[Sample]
 _TRAINING = TrainParams(engine="light", steps=300, views=2)
 _REAL_ALONE_VIEWS = 6  # RW train is small
 _MOST_TRUSTED, _MOST_REFERENCE, _MOST_SURVEYED = 240, 100, 48
-_LESSONS_A_SOURCE, _MOST_LESSONS = 110, 600  # images, for each fold
-_ACCEPTED_BESIDE_A_RELEASE = 60
+_LESSONS_A_SOURCE, _MOST_LESSONS = 150, 600  # images, for each fold
+_FURTHER = 0.6  # of a training; on cars, ships and the demo, within 0.04 mAP50 of a whole one from nothing
+_ACCEPTED, _RELEASE = "(accepted)", "(release)"
 _HELD_OUT_GROUPS = 4  # one in so many
 _SPARE_PLACES = 4  # detections kept for each image, beyond its labels
 _MIN_CONFIDENCE = 0.005
@@ -101,9 +102,7 @@ class Witnesses:
 
     def trusted(self, samples: Images) -> Found:
         """By a detector that has seen no label of the release."""
-        recipe = _recipe("the witness", {REAL: (self.photographs, 0.4), "accepted": (self.accepted, 0.6)})
-        params = _TRAINING if self.accepted else _TRAINING.model_copy(update={"views": _REAL_ALONE_VIEWS})
-        [detections] = self._experiment(self.accepted or self.photographs, params).detections(recipe, samples)
+        [detections] = self._experiment.detections(self._recipe, samples)
         return Found.of(samples, detections)
 
     def folds(self, samples: Images) -> dict[str, int]:
@@ -111,17 +110,18 @@ class Witnesses:
         return {sample.md5: group % 2 for sample, group in zip(samples, self._groups(samples).tolist(), strict=True)}
 
     def cross_fitted(self, samples: Images, lessons: Images, folds: dict[str, int]) -> list[Detections]:
-        """Each fold's objects, by a detector that also learnt from the other fold's `lessons`."""
-        trusted = {REAL: (self.photographs, 0.15), "accepted": (self.accepted[:_ACCEPTED_BESIDE_A_RELEASE], 0.15)}
+        """Each fold's objects, by the same detector once it has gone on to learn from the other fold's `lessons`."""
         halves = [[sample for sample in samples if folds[sample.md5] == fold] for fold in (0, 1)]
         most, trainings = min(_LESSONS_A_SOURCE * len({sample.source for sample in samples}), _MOST_LESSONS), []
         for fold, half in enumerate(halves):
             others = in_content_order(sample for sample in lessons if folds[sample.md5] != fold)[:most]
-            share = min(0.7, len(others) / 100)  # a handful of images must not take most of the draws
-            trainings.append(
-                (_recipe(f"the witness of half {fold + 1}", trusted | {"release": (others, share)}), [half])
-            )
-        results = self._experiment(samples, _TRAINING).detections_of_each(trainings)
+            # Under a name of their own, they get only the view that the first look has computed already.
+            sources = {**self._recipe.sources, _RELEASE: [replace(each, source=_RELEASE) for each in others]}
+            shares = {REAL: 0.15, _ACCEPTED: 0.15, _RELEASE: min(0.7, len(others) / 100)}  # a handful must not swamp
+            further = Phase({name: shares[name] for name in sources if sources[name]}, _FURTHER)
+            recipe = Recipe(f"the witness of half {fold + 1}", sources, (*self._recipe.phases, further))
+            trainings.append((recipe, [half]))
+        results = self._experiment.detections_of_each(trainings)
         found = {
             s: each
             for half, [result] in zip(halves, results, strict=True)
@@ -129,10 +129,17 @@ class Witnesses:
         }
         return [found[sample] for sample in samples]
 
-    def _experiment(self, shaped_like: Images, params: TrainParams) -> Experiment:
-        """On the canvas of the images that matter, so that their whole views serve for training too."""
-        shapes = self._real.with_samples(replace(sample, split=None) for sample in shaped_like)
-        return Experiment(self._workspace, shapes, params)
+    @cached_property
+    def _recipe(self) -> Recipe:
+        pools = {REAL: (self.photographs, 0.4), _ACCEPTED: (self.accepted, 0.6)}
+        return Recipe.weighted("the witness", {name: pool for name, pool in pools.items() if pool[0]})
+
+    @cached_property
+    def _experiment(self) -> Experiment:
+        """On the accepted data's canvas, which is most likely the release's too."""
+        trusted = self._real.with_samples([*self.photographs, *self.accepted])
+        params = _TRAINING if self.accepted else _TRAINING.model_copy(update={"views": _REAL_ALONE_VIEWS})
+        return Experiment(self._workspace, trusted, params, added_views=1, shaped_like=self.accepted)
 
     def _groups(self, samples: Images) -> np.ndarray:
         params = self._workspace.params
@@ -145,7 +152,3 @@ class Witnesses:
         hashes = {sample.md5 for sample in judged}
         copies = set(find_copies(samples, judged, self._workspace.params.contract.duplicate_tolerance)[:, 0].tolist())
         return [sample for row, sample in enumerate(samples) if row not in copies and sample.md5 not in hashes]
-
-
-def _recipe(title: str, pools: dict[str, tuple[Images, float]]) -> Recipe:
-    return Recipe.weighted(title, {name: pool for name, pool in pools.items() if pool[0]})

@@ -49,9 +49,10 @@ class Experiment:
         alone: bool = False,
         as_deployed: bool = False,
         added_views: int | None = None,
+        shaped_like: Images = (),
     ) -> None:
         # The detector learns RW's classes, in an order that no file's numbering can change, at RW's shape.
-        canvas = usual_canvas(real.split("train") or real.samples, workspace.params.model.imgsz)
+        canvas = usual_canvas(shaped_like or real.split("train") or real.samples, workspace.params.model.imgsz)
         self.classes, sources = tuple(sorted(real.classes)), frozenset(sample.source for sample in real.samples)
         self._task = Task(params or workspace.params.train, self.classes, canvas, as_deployed, sources, added_views)
         self.engine = engine_for(self._task, workspace)
