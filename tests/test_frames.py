@@ -134,10 +134,8 @@ def test_a_jpeg_is_retouched_unless_exif_turns_it():
         retouched_file(rotated, ["flip_frames"])
 
 
-@pytest.mark.parametrize(
-    ("name", "share"),
-    [("noise", 0.1), ("flat", 1), ("flat", 0.1), ("stripes", 1), ("stripes", 0.1), ("objects never rendered", 1)],
-)
+@pytest.mark.parametrize("share", [1, 0.1])
+@pytest.mark.parametrize("name", ["noise", "flat", "stripes", "objects never rendered"])
 def test_frames_that_do_not_show_their_objects_block(real, synthetic, params, name, share):
     sound = api.load_dataset(write_yolo(Path("sound"), DRAWN)).samples
     written(Path("release"), rendered(FRAME_FAULTS[name].render, sound, share), ["car"])
@@ -156,14 +154,38 @@ def test_empty_frames_are_not_put_down_to_the_labels_nor_given_a_repair(real, sy
     assert "--repair" not in " ".join(result["reasons"] + result["commands"])
 
 
-def test_objects_too_small_to_learn_are_unseen_and_not_called_absent(real, synthetic, params):
+def centred(give):
+    """One large block in the middle of each frame, with so many pixels of play."""
+    random, drawn = np.random.default_rng(0), {}
+    for name, (pixels, _) in DRAWN.items():
+        left, top, right, bottom = (random.integers(-give, give + 1, 4) + (26, 12, 70, 52)).tolist()
+        frame = pixels[..., 1:2].repeat(3, axis=2).clip(90)
+        frame[top:bottom, left:right] = toy.COLOURS["car"]
+        drawn[name] = frame, [("car", left, top, right, bottom)]
+    return api.load_dataset(write_yolo(Path("centred"), drawn))
+
+
+@pytest.mark.parametrize("name", ["noise", "flat"])
+def test_guessing_where_objects_always_lie_is_not_learning(real, synthetic, params, name):
+    written(Path("release"), rendered(FRAME_FAULTS[name].render, centred(6).samples), ["car"])
+    result = api.audit("release", real, params, baseline=[synthetic])
+    assert [(each.kind, each.share, each.correction) for each in result.faults] == [("no_objects", 1, None)]
+
+
+@pytest.mark.parametrize("give", [0, 6])
+def test_objects_that_hardly_move_are_not_called_absent(real, synthetic, params, give):
+    assert api.audit(centred(give), real, params, baseline=[synthetic]).outcome == "clean"
+
+
+@pytest.mark.parametrize("share", [1, 0.25])
+def test_objects_too_small_to_learn_are_unseen_and_not_called_absent(real, synthetic, params, share):
     specks = {}
-    for name, (pixels, boxes) in DRAWN.items():
+    for name, (pixels, boxes) in list(DRAWN.items())[: round(share * len(DRAWN))]:
         frame = cv2.resize(pixels.min(axis=2), None, fx=8, fy=8)[..., None].repeat(3, axis=2) // 4 + 100
         for _, left, top, *_ in boxes:
             frame[8 * top : 8 * top + 5, 8 * left : 8 * left + 5] = 255
         specks[name] = frame, [("car", left, top, left + 5 / 8, top + 5 / 8) for _, left, top, *_ in boxes]
-    result = api.audit(write_yolo(Path("release"), specks), real, params, baseline=[synthetic])
+    result = api.audit(write_yolo(Path("release"), DRAWN | specks), real, params, baseline=[synthetic])
     assert "no_objects" not in [each.kind for each in result.faults]
 
 

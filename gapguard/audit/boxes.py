@@ -1,12 +1,13 @@
 """The boxes of many images as flat arrays, which is how the audit works on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from gapguard.data.dataset import Box, Sample, corners
 from gapguard.measures.boxes import areas, intersections, to_xywh
+from gapguard.progress import in_threads
 
 MOST_AN_IMAGE = 20  # the largest; a crowded frame would otherwise cost minutes, and outvote all the others
 
@@ -55,6 +56,15 @@ class Boxes:
     def at(self, xyxyn: np.ndarray) -> "Boxes":
         return replace(self, xyxyn=xyxyn)
 
+    def in_images(self, count: int) -> np.ndarray:
+        """Whether each of so many images has one of them."""
+        return np.bincount(self.image, minlength=count) > 0
+
+    def highest(self, values: np.ndarray, count: int, least: float = 0.0) -> np.ndarray:
+        """For each of so many images, the highest of its boxes' values."""
+        np.maximum.at(highest := np.full(count, float(least)), self.image, values)
+        return highest
+
     def of_some_images(self, most: int) -> "Boxes":
         return self[np.isin(self.image, spread(np.unique(self.image), most))]
 
@@ -63,6 +73,17 @@ class Boxes:
         starts, ends = (np.searchsorted(others.image, self.image, side) for side in ("left", "right"))
         theirs = np.concatenate([starts[:0], *map(np.arange, starts, ends)])
         return np.repeat(np.arange(len(self)), ends - starts), theirs
+
+    def measured(
+        self, samples: Sequence[Sample], measure: Callable[[np.ndarray, np.ndarray, Sample], float]
+    ) -> np.ndarray:
+        """`measure` gets an image's pixels, one of its boxes and the image. Each image is decoded once."""
+
+        def of_image(row: int) -> list[float]:
+            pixels = samples[row].pixels()
+            return [measure(pixels, box, samples[row]) for box in self.xyxyn[self.image == row]]
+
+        return np.concatenate([[], *in_threads(of_image, np.unique(self.image))])
 
     def decoys(self, samples: Sequence[Sample], count: int) -> "Boxes":
         """Boxes of one image laid on another, where it has no label: they lie where objects do, and hold none."""

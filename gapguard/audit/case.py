@@ -73,6 +73,8 @@ class Case:
         kind, changes, correction = remedy.kind, remedy.changes, remedy.correction
         if remedy.of_the_accepted_data:
             self.of_the_accepted_data.append(Diagnosis(kind, "", 1, correction, [], facts=Facts(sided_with=self.name)))
+        if remedy.overrules:
+            self.samples, self.faults, self._kept[:] = list(self.given), [], True
         chance = remedy.chance[self._original] * self._kept
         files = [self.given[row].file for row in np.argsort(-chance, kind="stable") if chance[row] >= 0.5]
         if not files:

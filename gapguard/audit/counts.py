@@ -54,7 +54,7 @@ class Tally:
 
     def __init__(self, samples: Sequence[Sample], labels: Boxes, found: Found, look: Look, close_up: CloseUp) -> None:
         self._samples, self._labels, self._found, self._look, self._close_up = samples, labels, found, look, close_up
-        self._presence = look.scores.sum(axis=1)
+        self._presence, self._images = look.scores.sum(axis=1), len(samples)
         self._confidence = found.confidence_at(labels, thresholds.SEEN_IOU)
         self._unboxed = found.boxes.share_with_labels(samples) < thresholds.UNBOXED_SHARE
         likely = found.boxes[found.confidence >= 0.5]
@@ -64,6 +64,7 @@ class Tally:
         something = float(np.quantile(self._presence, 0.8)) if len(labels) else 0.0
         self.tells_objects = something - self._nothing >= thresholds.MIN_SEPARATION
         self._between = (self._nothing + (something if self.tells_objects else 1.0)) / 2
+        self.presence = (self._presence - self._nothing) / max(something - self._nothing, thresholds.MIN_SEPARATION)
 
     @property
     def recall(self) -> float:
@@ -95,21 +96,21 @@ class Tally:
         empty = legible & (self._confidence < thresholds.SEEN_CONFIDENCE) & (self._presence < self._nothing)
         suspicion = expit(10 * (self._between - self._presence) - 5 * self._confidence - 1) * legible
         hits = min(empty.sum() / 0.75, legible.sum())
-        return Count("hidden", hits, legible.sum(), self._worst(self._labels, suspicion), self._labels[:0])
+        return Count("hidden", hits, legible.sum(), self._labels.highest(suspicion, self._images), self._labels[:0])
 
     @cached_property
     def misplaced(self) -> Count:
         """Boxes near an object, but not on it."""
         overlap, seen = paired_iou(self._labels.xyxyn, self._look.found.xyxyn), self._look.presence > self._between
         stray = seen & (overlap < thresholds.STRAY_IOU) & (self._confidence + self._presence > self._between)
-        suspicion = self._worst(self._labels, expit(15 * (thresholds.STRAY_IOU + 0.05 - overlap)) * seen)
+        suspicion = self._labels.highest(expit(15 * (thresholds.STRAY_IOU + 0.05 - overlap)) * seen, self._images)
         return Count("misplaced", stray.sum(), seen.sum(), suspicion, self._look.found[stray])
 
     @cached_property
     def beside(self) -> Count:
         """Boxes whose object both witnesses find to one side. Unlike sizes, centres are no matter of convention."""
         labels, found = self._labels, self._found
-        places, confidence = Sightings.of(found.boxes, found.confidence, len(self._samples)).near(labels)
+        places, confidence = Sightings.of(found.boxes, found.confidence, self._images).near(labels)
         overlaps = paired_iou(labels.xyxyn[:, None], places) * (confidence >= thresholds.SEEN_CONFIDENCE)
         nearest = labels.at(places[np.arange(len(labels)), overlaps.argmax(axis=1)])
         distance = np.abs(offsets(labels.xyxyn.clip(0, 1), nearest.xyxyn)[:, :2]).max(axis=1)
@@ -118,7 +119,7 @@ class Tally:
         )
         stray = apart.copy()
         stray[apart] = self._close_up.look(self._samples, nearest[apart]).presence > self._presence[apart] + 0.15
-        suspicion = self._worst(labels, np.where(stray, 1.0, 0.4 * apart))
+        suspicion = labels.highest(np.where(stray, 1.0, 0.4 * apart), self._images)
         return Count("misplaced", stray.sum(), len(stray), suspicion, nearest[stray])
 
     @cached_property
@@ -132,7 +133,7 @@ class Tally:
         hits = (suspects.confidence >= sure) & (presence > self._between)
         boxed = (~self._unboxed & (found.confidence >= sure)).sum()
         suspicion = expit(12 * (presence - self._between).clip(max=0.3) + 3 * np.log(suspects.confidence / sure))
-        worst = self._worst(suspects.boxes, suspicion)
+        worst = suspects.boxes.highest(suspicion, self._images)
         objects = replace(look.found, label=look.scores.argmax(axis=1))
         return Count("missing", hits.sum(), boxed + hits.sum(), worst, objects[suspicion >= 0.5])
 
@@ -161,12 +162,7 @@ class Tally:
         other = np.array([classes.get(label, label) for label in labels.label])
         lead = (both[rows, other] - both[rows, labels.label]) * seen
         if set(classes) == set(classes.values()):  # then every box of a faulty image is wrong
-            suspicion = expit(6 * (np.bincount(labels.image, lead, len(self._samples)) - 0.1))
+            suspicion = expit(6 * (np.bincount(labels.image, lead, self._images) - 0.1))
         else:
-            suspicion = self._worst(labels, expit(8 * lead) * (other != labels.label))
+            suspicion = labels.highest(expit(8 * lead) * (other != labels.label), self._images)
         return Count("wrong_class", confusion[worst].max(), among[worst], suspicion, labels[:0], classes)
-
-    def _worst(self, boxes: Boxes, values: np.ndarray) -> np.ndarray:
-        worst = np.zeros(len(self._samples))
-        np.maximum.at(worst, boxes.image, values)
-        return worst

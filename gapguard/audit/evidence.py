@@ -18,7 +18,7 @@ from gapguard.audit.case import Case
 from gapguard.audit.close_up import CloseUp, Look
 from gapguard.audit.counts import Tally
 from gapguard.audit.fitting import Fit
-from gapguard.audit.second_opinions import Suspects, matching_gamma
+from gapguard.audit.second_opinions import Suspects, distinctness_of, matching_gamma
 from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.data.dataset import Sample
 from gapguard.features.appearance import Appearance
@@ -40,16 +40,16 @@ class Evidence:
     close_up: CloseUp
     witnesses: Witnesses
     usual: Usual
-    appearance: Appearance
+    is_untextured: bool  # strangers know such objects neither by class nor by outline
     passes: int  # of the close-up, over each box
     fit: Fit | None = None  # the correction that best brings the labels onto the objects
-    gamma: float = 1.0  # that gives the images the usual brightness
     taken: Look | None = None  # of the labels, if the search for `fit` has it already
 
     @classmethod
     def of(cls, case: Case, found: Found, witnesses: Witnesses, usual: Usual, passes: int) -> "Evidence":
-        kept, appearance = case.in_kept_images(found), witnesses.appearance_of(case.samples)
-        return cls(tuple(case.samples), case.labels, kept, witnesses.close_up, witnesses, usual, appearance, passes)
+        kept = case.in_kept_images(found)
+        untextured = any(each.kind == "untextured" and each.share >= thresholds.MUCH for each in case.faults)
+        return cls(tuple(case.samples), case.labels, kept, witnesses.close_up, witnesses, usual, untextured, passes)
 
     def after_mending(self, case: Case) -> "Evidence":
         again = Evidence.of(case, self.found, self.witnesses, self.usual, self.passes)
@@ -59,13 +59,21 @@ class Evidence:
     def look(self) -> Look:
         return self.taken or self.close_up.look(self.samples, self.labels, self.passes)
 
+    @property
+    def images(self) -> int:
+        return len(self.samples)
+
     @cached_property
-    def is_untextured(self) -> bool:
-        """Strangers know such objects neither by class nor by outline."""
-        ours, usual = (
-            np.nan_to_num(each.numbers["magenta"] + each.numbers["grey"]) for each in (self.appearance, self.usual_look)
-        )
-        return bool(ours.mean() >= usual.mean() + thresholds.MUCH)
+    def appearance(self) -> Appearance:
+        return Appearance(self.samples, self.close_up.backbone)
+
+    @cached_property
+    def distinctness(self) -> np.ndarray:
+        return distinctness_of(self.samples, self.labels)
+
+    @cached_property
+    def gamma(self) -> float:
+        return matching_gamma(self.samples, self.usual_look.samples)
 
     @property
     def usual_look(self) -> Appearance:
@@ -93,16 +101,9 @@ class Evidence:
     @cached_property
     def boxes_may_be_right(self) -> bool:
         """Those that `fit` would move."""
-        if self._suspects is None:
-            return False
-        sees_nothing = np.mean(self.surest >= thresholds.SEEN_CONFIDENCE) < thresholds.SOUND_PART
-        return self._suspects.are_exact() or (bool(sees_nothing) and self._suspects.would_hold_nothing())
-
-    @cached_property
-    def surest(self) -> np.ndarray:
-        """The detector's highest confidence in each image."""
-        np.maximum.at(surest := np.zeros(len(self.samples)), self.found.boxes.image, self.found.confidence)
-        return surest
+        return self._suspects is not None and (
+            self._suspects.are_exact() or self._suspects.would_hold_nothing(self.found)
+        )
 
     @cached_property
     def real_sides_with_the_source(self) -> bool:
@@ -124,11 +125,10 @@ def look_at_frames(case: Case, witnesses: Witnesses) -> Evidence:
 def first_look(case: Case, witnesses: Witnesses, usual: Usual) -> Evidence:
     found = witnesses.trusted(case.samples)
     strangers = placement.Strangers(case.samples, found, witnesses.close_up, usual.bias, witnesses.limits)
-    fit = strangers.fault_of_many(case.labels)
-    gamma = matching_gamma(case.samples, witnesses.accepted or witnesses.photographs)
-    if fit and fit.correction.resizes and gamma != 1:
-        fit = replace(strangers, close_up=replace(witnesses.close_up, gamma=gamma)).fault_of_many(case.labels)
-    return replace(Evidence.of(case, found, witnesses, usual, passes=1), fit=fit, gamma=gamma)
+    evidence, fit = Evidence.of(case, found, witnesses, usual, passes=1), strangers.fault_of_many(case.labels)
+    if fit and fit.correction.resizes and evidence.gamma != 1:
+        fit = replace(strangers, close_up=replace(witnesses.close_up, gamma=evidence.gamma)).fault_of_many(case.labels)
+    return replace(evidence, fit=fit)
 
 
 def second_look(case: Case, found: Found, folds: dict[str, int], first: Evidence, hunch: Fit | None) -> Evidence:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import entr, expit, logit
 
+from gapguard.audit import thresholds
 from gapguard.audit.boxes import Boxes, spread
 from gapguard.audit.corrections import FITTED, KNOWN, UNFITTED, Move
 from gapguard.measures.boxes import offsets, paired_iou, to_xywh
@@ -21,11 +22,6 @@ _NOISE_RANGE = (0.5, 2.0)  # times the witness's usual noise
 _MOST_IMAGES = 200  # for the search; its result is then applied to all
 _GUESSES = 12
 _ROUNDS = 10
-_HOPELESS_SHARE = 0.01
-_WHOLE = 0.93  # the witness errs too, so from this share on the fault is taken to be in every image
-# A witness is a little biased, which any further value would seem to explain. In nats for each faulty box.
-_COST_OF_A_VALUE = 0.18
-_SAME_IOU = 0.8
 
 
 @dataclass(frozen=True)
@@ -124,17 +120,21 @@ def best_fit(labels: Boxes, evidence: Sightings, distant: bool = True) -> Fit | 
 
     def merit(fit: Fit) -> float:
         values = len(fit.correction.values) if fit.correction.name in FITTED else 0
-        return fit.gain - _COST_OF_A_VALUE * values * fit.boxes
+        return fit.gain - thresholds.COST_OF_A_VALUE * values * fit.boxes
 
     best = max((fit for fit in fits if fit.correction.onset is None), key=merit)
     # A drift gets to say for nothing which images are faulty, which the others pay for.
     rebate = len(np.unique(some.image)) * (entr(best.share) + entr(1 - best.share))
     drift = max((fit for fit in fits if fit.correction.onset is not None), key=merit)
-    if merit(drift) - _COST_OF_A_VALUE * drift.boxes > merit(best) + rebate:
+    if merit(drift) - thresholds.COST_OF_A_VALUE * drift.boxes > merit(best) + rebate:
         best = drift
     elif best.correction.name in FITTED and (faulty := some[best.faulty[some.image]]):
         moved = best.correction.applied(faulty).xyxyn
-        alike = [fit for fit in known if np.median(paired_iou(fit.correction.applied(faulty).xyxyn, moved)) > _SAME_IOU]
+        alike = [
+            fit
+            for fit in known
+            if np.median(paired_iou(fit.correction.applied(faulty).xyxyn, moved)) > thresholds.MAX_OVERLAP
+        ]
         best = max((fit for fit in alike if fit.gain > 0.7 * best.gain), key=merit, default=best)
     return _Search(labels, evidence).fit(best.correction.rounded(), refine=False)
 
@@ -142,7 +142,7 @@ def best_fit(labels: Boxes, evidence: Sightings, distant: bool = True) -> Fit | 
 class _Search:
     def __init__(self, labels: Boxes, evidence: Sightings) -> None:
         self._labels, self._evidence, self._images = labels, evidence, len(evidence.weight) - 1
-        self._labelled = np.bincount(labels.image, minlength=self._images) > 0
+        self._labelled = labels.in_images(self._images)
         self._sound = _Likelihood(labels, evidence)
         self._noise, self._bias = 1.0, np.zeros(4)
         for _ in range(_ROUNDS):
@@ -191,7 +191,7 @@ class _Search:
             before, after = self._sound.at(noise, bias), faulty.at(noise, bias)
             ratios = self._by_image(after.log_likelihood - before.log_likelihood)
             share = 1.0 if correction.onset is not None else _likeliest_share(ratios[self._labelled], share, most)
-            if turn == _ROUNDS or share < _HOPELESS_SHARE:
+            if turn == _ROUNDS or share < thresholds.HOPELESS_SHARE:
                 break
             chance = expit(logit(share) + ratios)[labels.image, None]
             noise, bias = self._witness_errors([(before, 1 - chance), (after, chance)], bias)
@@ -202,7 +202,7 @@ class _Search:
 
         with np.errstate(divide="ignore"):
             mixed = np.logaddexp(np.log1p(-share), np.log(share) + ratios).sum()
-        whole = share >= _WHOLE or (share > 0.5 and ratios.sum() >= 0.95 * mixed > 0)
+        whole = share >= thresholds.WHOLE or (share > 0.5 and ratios.sum() >= 0.95 * mixed > 0)
         log_odds = np.full(self._images, np.inf) if whole else logit(share) + ratios
         if correction.onset:
             log_odds[np.arange(1, self._images + 1) <= correction.onset * self._images] = -np.inf

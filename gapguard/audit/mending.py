@@ -36,6 +36,7 @@ class Remedy:
     at_issue: Boxes | None = None  # the objects, as the witnesses found them
     inherited: bool = False
     of_the_accepted_data: bool = False  # and not of the source
+    overrules: bool = False  # whatever was found before, since that was fitted to nothing
 
 
 class Origin(NamedTuple):

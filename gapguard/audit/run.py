@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from gapguard.audit.evidence import Evidence, Usual, first_look, look_at_frames,
 from gapguard.audit.faults import FAULTS
 from gapguard.audit.faults.geometry import move_boxes
 from gapguard.audit.fitting import Fit
-from gapguard.audit.result import Audit, AuditOutcome, AuditSummary, Blindness, Diagnosis, Nature
+from gapguard.audit.result import Audit, AuditOutcome, AuditSummary, Blindness, Diagnosis
 from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.cache import code_digest
 from gapguard.data.dataset import Dataset, Sample
@@ -69,14 +68,14 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
     return replace(_result(cases, faults, had + in_part + blamed), detections=found)
 
 
-def examine(case: Case, evidence: Evidence, look: str, natures: Sequence[Nature] = get_args(Nature)) -> Evidence:
+def examine(case: Case, evidence: Evidence, look: str) -> Evidence:
     """Returns the evidence on the source as it is then."""
     for fault in FAULTS:
-        measured = fault.measure(evidence) if fault.look == look and fault.nature in natures else None
+        measured = fault.measure(evidence) if fault.look == look else None
         if measured is not None and fault.counts(measured, evidence):
             case.record(remedy := fault.undo(measured, evidence), fault.nature)
             # The second look's counts are all taken from the same images, so that each keeps its true rate.
-            if remedy.changes and (remedy.correction or look != "second" or remedy.chance.all()):
+            if remedy.changes and (remedy.correction or look != "second" or fault.nature == "frames"):
                 evidence = evidence.after_mending(case)
     return evidence
 
@@ -142,11 +141,11 @@ def _by_real_alone(real: Dataset, name: str, accepted: Sequence[Sample], workspa
     witnesses = Witnesses(real, (), samples, workspace)
     case = Case(name, samples, witnesses.classes)
     if witnesses.can_learn:
-        examine(case, look_at_frames(case, witnesses), "frames", natures=("labels", "frames"))
+        examine(case, look_at_frames(case, witnesses), "frames")
         examine(case, first_look(case, witnesses, Usual()), "first")
-    if not case.faults:
+    if not case.defects:
         workspace.cache.put(key, {"sound": np.ones(1)})
-    return case.faults
+    return case.defects
 
 
 def _compared(

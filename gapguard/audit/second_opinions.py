@@ -1,6 +1,6 @@
 """Before boxes are called a little off, whatever else could make right ones seem so is ruled out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from gapguard.audit.boxes import Boxes
 from gapguard.audit.close_up import CloseUp
 from gapguard.audit.fitting import Fit
 from gapguard.audit.placement import can_measure
+from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample, corners
 from gapguard.measures.boxes import offsets
 from gapguard.measures.pixels import distinctness, fits_a_cut_out
@@ -35,17 +36,22 @@ class Suspects:
 
     def are_exact(self) -> bool:
         """To a close-up, an object that is cut out seems larger than its box."""
-        return bool(np.mean([fits_a_cut_out(*each) for each in self._with_pixels(self._boxes)]) > 0.5)
+        exact = self._boxes.measured(
+            self._samples, lambda pixels, box, of: fits_a_cut_out(pixels, box, corners(of.boxes))
+        )
+        return bool(exact.mean() > 0.5)
 
-    def would_hold_nothing(self) -> bool:
+    def would_hold_nothing(self, found: Found) -> bool:
         """On an empty frame, too, the close-up moves every box alike."""
-        values = [distinctness(pixels, box.clip(0, 1)) for pixels, box, _ in self._with_pixels(self._mended)]
-        return bool(np.mean(np.greater(values, thresholds.FEATURELESS)) < thresholds.SOUND_PART)
+        if found.confirms(self._mended, thresholds.STRAY_IOU):
+            return False
+        return bool(
+            np.mean(distinctness_of(self._samples, self._mended) > thresholds.FEATURELESS) < thresholds.CONFIRMED
+        )
 
-    def _with_pixels(self, boxes: Boxes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        for row in np.unique(boxes.image):
-            pixels, every = self._samples[row].pixels(), corners(self._samples[row].boxes)
-            yield from ((pixels, box, every) for box in boxes.xyxyn[boxes.image == row])
+
+def distinctness_of(samples: Sequence[Sample], boxes: Boxes) -> np.ndarray:
+    return boxes.measured(samples, lambda pixels, box, _: distinctness(pixels, box.clip(0, 1)))
 
 
 def matching_gamma(samples: Sequence[Sample], trusted: Sequence[Sample]) -> float:

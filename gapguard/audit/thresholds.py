@@ -17,6 +17,8 @@ CHANCE = 1e-4  # that the witnesses alone err as often as was counted
 
 # Corrections
 MIN_GAIN, MIN_GAIN_A_BOX = 20.0, 0.4  # nats, above what a fit to sound labels gains
+COST_OF_A_VALUE = 0.18  # nats for each faulty box: any further value would seem to explain a witness's bias
+HOPELESS_SHARE, WHOLE = 0.01, 0.93  # of the images; the witness errs too, so it never finds a fault in none or in all
 MAX_OVERLAP = 0.8  # of boxes with their correction; more is within any witness's error
 OUT_OF_REACH = 0.4  # with a lower IoU, the close-up may not find its way from a box to the object
 MIN_PRESENCE_GAIN = 0.15  # by which boxes must look more like objects after a flip or a lag
@@ -65,14 +67,16 @@ CLEARLY_MORE_PRESENT = 0.25  # for a box against its mask; beyond the close-up's
 MASK_PX, MASK_IOU = 2, 0.75  # exporters round by a pixel, and a mask may lack thin parts
 
 # Frames
-UNLEARNT = 0.12  # of its objects are found, beyond chance, in frames that show nothing
-LEARNT = 0.25  # and of the trusted images' at least, for the test to be fair
+UNLEARNT = 0.2  # from 0, as by chance, to 1; empty frames reach 0.05, and sound ones that are blurred keep 0.6
+LEARNT = 0.25  # the same of the trusted images, at least, for the test to be fair
 MIN_BOX_PX = 10  # as the network sees it; smaller objects can be sound, and not be learnt
-SURE_SIGHTING, SOUND_PART = 0.4, 0.2  # a confidence that backgrounds seldom get, in so many frames, to compare with
 SMEAR, FEATURELESS = 0.8, 1.4  # distinctness: blurred objects keep 1, and stripes reach 1.3
-FAINT, SAME_DETAIL = 0.4, 2.0  # of the usual distinctness, on a background within this factor of the usual
-FAINT_IF_VOID = 0.85  # where a detector that is sure of the other frames finds nothing at all
-ODD_FRAME = 2.0  # times the distance at which three in four frames with objects have a neighbour
+SMEARED = 0.25  # of the boxes; plain grey objects reach 0.15
+CONFIRMED = 0.15  # of some boxes are found; empty frames reach 0.07
+# Presence, confidence and detail give a frame up to 1 each for showing its objects. Of sound frames, 5% at most fall
+# short of their peers by this much, if the objects are tiny and black on black.
+PEERS, FAINT, NEXT_TO_NOTHING = 25, 0.65, 0.5
+ODD_FRAME = 1.6  # times the usual distance of two frames with objects; from its neighbours, a sound one has 1.2 at most
 MOST_FRAMES, NEARER = 0.85, 0.05  # must get nearer to the trusted ones by a retouch, the median by so much in the log
 WRONG_GAMMA = 1.45  # by mean brightness, sRGB's 2.2 shows as 1.6 to 2.1; two sound sources differ by up to 1.3
 NIGHT_HIGHLIGHTS, FADED_SHADOWS = (

@@ -59,6 +59,10 @@ class Found:
         )
         return best
 
+    def confirms(self, boxes: Boxes, min_iou: float) -> bool:
+        """Whether more of them hold an object than would by chance."""
+        return bool(np.mean(self.confidence_at(boxes, min_iou) >= thresholds.SEEN_CONFIDENCE) >= thresholds.CONFIRMED)
+
 
 class Witnesses:
     """They learn from RW train and most of the accepted VW data, less any copies of the `judged` images.
@@ -75,7 +79,6 @@ class Witnesses:
         self.held_out = [accepted[row] for row in np.flatnonzero(held_out)[:_MOST_REFERENCE]]
         self.reference = self.held_out or in_content_order(real.split("val"))[:_MOST_REFERENCE]
         self.limits = thresholds.BY_ACCEPTED_DATA if self.accepted else thresholds.BY_REAL_ALONE
-        self._appearances: dict[Images, Appearance] = {}
         self.can_learn = bool(len(Boxes.of([*self.photographs, *self.accepted], self.classes)))
 
     @cached_property
@@ -92,13 +95,8 @@ class Witnesses:
     @cached_property
     def appearances(self) -> list[Appearance]:
         """Of the accepted data and of RW, as far as there are any."""
-        return [self.appearance_of(pool[:_MOST_SURVEYED]) for pool in (self.accepted, self.photographs) if pool]
-
-    def appearance_of(self, samples: Images) -> Appearance:
-        """Anew whenever a frame or a box has been mended."""
-        if (key := tuple(samples)) not in self._appearances:
-            self._appearances[key] = Appearance(key, self._workspace.backbone)
-        return self._appearances[key]
+        pools = filter(None, (self.accepted, self.photographs))
+        return [Appearance(pool[:_MOST_SURVEYED], self._workspace.backbone) for pool in pools]
 
     def trusted(self, samples: Images) -> Found:
         """By a detector that has seen no label of the release."""

@@ -77,8 +77,6 @@ def _numbers(sample: Sample) -> dict[str, float]:
     return {
         "shadows": shadows,
         "highlights": highlights,
-        "detail": measured.background_detail(small, boxes),
-        "distinctness": np.fmax.reduce([np.nan, *(measured.distinctness(pixels, box) for box in largest)]),
         "noise": measured.noise(pixels),
         "plain": max(measured.plain_share(small, boxes), float(sample.facts.transparent > 0.5)),
         "magenta": magenta,

@@ -25,7 +25,7 @@ def _is_more_than_strangers_confuse(mixed: Count, evidence: Evidence) -> bool:
 def _rename(mixed: Count, evidence: Evidence) -> Remedy:
     samples, labels, classes = evidence.samples, evidence.labels, evidence.close_up.classes
     names = {classes[old]: classes[new] for old, new in mixed.classes.items()}
-    touched = np.isin(np.arange(len(samples)), labels.image[np.isin(labels.label, list(mixed.classes))])
+    touched = labels[np.isin(labels.label, list(mixed.classes))].in_images(len(samples))
     whole = np.mean(mixed.suspicion[touched] >= 0.5) >= thresholds.NEARLY_ALL
     if not mixed.is_swap and not (whole and len(set(names.values())) == len(names)):
         return set_aside(_KIND, mixed, evidence)  # two classes have become one, which no renaming undoes

@@ -18,13 +18,13 @@ def _boxes_by_class(evidence: Evidence) -> np.ndarray:
 
 def _unboxed_if_a_class_is_scarce(evidence: Evidence) -> Count | None:
     tally = evidence.quick_tally
-    is_scarce = _boxes_by_class(evidence).min() <= thresholds.ABSENT_SHARE * len(evidence.samples)
+    is_scarce = _boxes_by_class(evidence).min() <= thresholds.ABSENT_SHARE * evidence.images
     return tally.missing if (is_scarce or tally.is_on_nothing) and not tally.is_mostly_beside else None
 
 
 def _absent_class(unboxed: Count, evidence: Evidence) -> int | None:
     boxes, usual = _boxes_by_class(evidence), evidence.usual.rates.get("missing", 0)
-    often = max(5, (thresholds.ABSENT_IMAGES + usual) * len(evidence.samples))
+    often = max(5, (thresholds.ABSENT_IMAGES + usual) * evidence.images)
     for label in np.unique(unboxed.found.label).tolist():
         images = unboxed.found.image[unboxed.found.label == label]
         sure = (unboxed.suspicion[np.unique(images)] >= thresholds.SURE).sum()

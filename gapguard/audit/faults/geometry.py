@@ -44,7 +44,7 @@ def move_boxes(fit: Fit, evidence: Evidence) -> Remedy:
 
 def _blame_the_accepted_data(fit: Fit, evidence: Evidence) -> Remedy:
     move = fit.correction.reversed()
-    return Remedy(move.kind, np.zeros(len(evidence.samples)), {}, _correction(move), of_the_accepted_data=True)
+    return Remedy(move.kind, np.zeros(evidence.images), {}, _correction(move), of_the_accepted_data=True)
 
 
 FAULTS = (

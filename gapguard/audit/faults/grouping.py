@@ -37,7 +37,7 @@ def _merged(evidence: Evidence) -> Count:
     labels, found = evidence.labels, evidence.found[evidence.found.confidence >= thresholds.MIN_CONFIDENCE]
     rows, inner = _parts(labels, found.boxes)
     is_surer = found.confidence[inner] > found.confidence_at(labels, thresholds.STRAY_IOU)[rows]
-    suspicion = np.isin(np.arange(len(evidence.samples)), labels.image[rows[is_surer]]).astype(float)
+    suspicion = labels[rows[is_surer]].in_images(evidence.images).astype(float)
     is_sure = is_surer & (found.confidence[inner] >= thresholds.SEEN_CONFIDENCE)
     is_sure[is_sure] = ~_is_a_part(found.boxes[inner[is_sure]], labels[rows[is_sure]], evidence)
     objects = found.boxes[inner[is_sure]]
@@ -51,8 +51,7 @@ def _split(evidence: Evidence) -> Count:
     suspect &= found.confidence[rows] > found.confidence_at(labels, thresholds.STRAY_IOU)[inner]
     wholes, inner = found.boxes[rows[suspect]], inner[suspect]
     is_part = _is_a_part(labels[inner], wholes, evidence)
-    suspicion = np.isin(np.arange(len(evidence.samples)), wholes.image).astype(float)
-    return Count("split", len(set(inner[is_part])), len(labels), suspicion, wholes)
+    return Count("split", len(set(inner[is_part])), len(labels), wholes.in_images(evidence.images) * 1.0, wholes)
 
 
 def _is_in_much(count: Count, evidence: Evidence) -> bool:

@@ -51,7 +51,7 @@ def _off_their_masks(evidence: Evidence) -> _Strays | None:
 
 def _is_the_boxes_fault(strays: _Strays, evidence: Evidence) -> bool:
     """It may be the masks that are off."""
-    if not is_in_enough_images(np.isin(np.arange(len(evidence.samples)), strays.boxes.image[strays.is_off]), evidence):
+    if not is_in_enough_images(strays.boxes[strays.is_off].in_images(evidence.images), evidence):
         return False
     some = spread(np.flatnonzero(strays.is_off), thresholds.FIRST_LOOK_IMAGES)
     boxes, masks = (evidence.presence(each[some]) for each in (strays.boxes, strays.boxes.at(strays.extents)))
@@ -62,7 +62,7 @@ def _fit_to_masks(strays: _Strays, evidence: Evidence) -> Remedy:
     boxes, mended = strays.boxes, np.where(strays.is_off[:, None], strays.extents, strays.boxes.xyxyn)
     rows = np.unique(boxes.image[strays.is_off]).tolist()
     changes: Changes = {row: moved_to(evidence.samples[row], mended[boxes.image == row], UNTURNED) for row in rows}
-    return Remedy("off_mask", np.isin(np.arange(len(evidence.samples)), rows) * 1.0, changes, Correction("fit_to_mask"))
+    return Remedy("off_mask", boxes[strays.is_off].in_images(evidence.images) * 1.0, changes, Correction("fit_to_mask"))
 
 
 def _set_aside_as_hidden(rows: np.ndarray, evidence: Evidence) -> Remedy:

@@ -11,7 +11,6 @@ from gapguard.audit.evidence import Evidence
 from gapguard.audit.faults.record import Fault
 from gapguard.audit.mending import Changes, Remedy, with_retouch
 from gapguard.audit.result import Correction, Kind
-from gapguard.audit.second_opinions import matching_gamma
 from gapguard.data.duplicates import repeats
 from gapguard.features.appearance import Appearance
 
@@ -36,7 +35,7 @@ def _undone_by(retouch: str, kind: Kind, labels_move: str | None = None) -> Faul
 
     def undo(_: object, evidence: Evidence) -> Remedy:
         if not (labels_move or evidence.witnesses.accepted):  # RW's light alone can make right colours seem swapped
-            return Remedy(kind, np.ones(len(evidence.samples)), {})
+            return Remedy(kind, np.ones(evidence.images), {})
         changes: Changes = {row: with_retouch(sample, retouch) for row, sample in enumerate(evidence.samples)}
         return Remedy(kind, np.ones(len(changes)), changes, Correction(retouch))
 
@@ -58,7 +57,7 @@ def _symptom(kind: Kind, of: Callable[[Appearance], np.ndarray], margin: float =
 
 def _in_all(holds: Callable[[Evidence], bool], kind: Kind) -> Fault[bool]:
     def name(_: bool, evidence: Evidence) -> Remedy:
-        return Remedy(kind, np.ones(len(evidence.samples)), {})
+        return Remedy(kind, np.ones(evidence.images), {})
 
     return Fault(
         "frames", holds, lambda held, each: held and len(each.appearance.some) >= thresholds.FEWEST_ALONE, name, "look"
@@ -68,7 +67,7 @@ def _in_all(holds: Callable[[Evidence], bool], kind: Kind) -> Fault[bool]:
 def _gamma(evidence: Evidence) -> float:
     """Brightness says nothing where there is no background."""
     is_plain = np.median(evidence.appearance.numbers["plain"]) > thresholds.PLAIN
-    return 1.0 if is_plain else matching_gamma(evidence.samples, evidence.usual_look.samples)
+    return 1.0 if is_plain else evidence.gamma
 
 
 def _is_linear(evidence: Evidence) -> bool:

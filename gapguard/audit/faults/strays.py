@@ -35,7 +35,7 @@ def _are_plainly_elsewhere(unboxed: Count, _: Evidence) -> bool:
 
 
 def _set_all_aside(unboxed: Count, evidence: Evidence) -> Remedy:
-    return _set_aside(replace(unboxed, suspicion=np.ones(len(evidence.samples))), evidence)
+    return _set_aside(replace(unboxed, suspicion=np.ones(evidence.images)), evidence)
 
 
 def _unusual_counts(evidence: Evidence) -> dict[str, Count]:
