@@ -75,7 +75,7 @@ SMEARED = 0.25  # of the boxes; plain grey objects reach 0.15
 CONFIRMED = 0.15  # of some boxes are found; empty frames reach 0.07
 # Presence, confidence and detail give a frame up to 1 each for showing its objects. Of sound frames, 5% at most fall
 # short of their peers by this much, if the objects are tiny and black on black.
-PEERS, FAINT, NEXT_TO_NOTHING = 25, 0.65, 0.5
+PEERS, FAINT, FAINTER_BY = 25, 0.65, 0.5
 ODD_FRAME = 1.6  # times the usual distance of two frames with objects; from its neighbours, a sound one has 1.2 at most
 MOST_FRAMES, NEARER = 0.85, 0.05  # must get nearer to the trusted ones by a retouch, the median by so much in the log
 WRONG_GAMMA = 1.45  # by mean brightness, sRGB's 2.2 shows as 1.6 to 2.1; two sound sources differ by up to 1.3

@@ -70,26 +70,26 @@ def _condemn_all(_: object, evidence: Evidence) -> Remedy:
 
 
 def _frames_without_objects(evidence: Evidence) -> np.ndarray | None:
-    """Those that show far less than others with objects of their size, or next to nothing and no usual scene."""
+    """Those that show far less than others with objects of their size, or nothing in a frame like no other."""
     labels, found, images = evidence.labels, evidence.found, evidence.images
     rows = np.unique(labels.image)
     if len(rows) < thresholds.FEWEST_ALONE:
         return None
-    detail = np.log(np.nan_to_num(evidence.distinctness, nan=1)).clip(-1, 1)
-    signs = evidence.tally.presence.clip(-0.5, 1), found.confidence_at(labels, thresholds.SEEN_IOU), detail
-    shown = np.sum([labels.highest(each, images, -1)[rows] for each in signs], axis=0)
-    sizes = np.log(labels.highest(areas(labels.xyxyn), images)[rows])
-    _, peers = KDTree(sizes[:, None]).query(sizes[:, None], min(thresholds.PEERS, len(rows)))
-    is_faint = shown < thresholds.FAINT * np.quantile(shown[peers], 0.3, axis=1) - thresholds.NEXT_TO_NOTHING
+    signs = evidence.tally.presence, found.confidence_at(labels, thresholds.SEEN_IOU), np.log(evidence.distinctness)
+    presence, confidence, detail = (labels.highest(np.nan_to_num(each).clip(-1, 1), images, -1)[rows] for each in signs)
+    shown, sizes = presence + confidence + detail, np.log(labels.highest(areas(labels.xyxyn), images)[rows, None])
+    _, peers = KDTree(sizes).query(sizes, min(thresholds.PEERS, len(rows)))
+    is_empty = shown < thresholds.FAINT * np.quantile(shown[peers], 0.3, axis=1) - thresholds.FAINTER_BY
     # An object elsewhere in the frame puts the fault down to the labels.
     unboxed = Found(labels, np.ones(len(labels))).confidence_at(found.boxes, thresholds.STRAY_IOU) == 0
-    is_faint &= found.boxes.highest(found.confidence * unboxed, images)[rows] < 0.5
-    if len(scenes := spread(np.flatnonzero(shown >= 1), thresholds.ACCEPTED_RUN)) >= thresholds.FEWEST_ACCEPTED:
+    is_empty &= found.boxes.highest(found.confidence * unboxed, images)[rows] < 0.5
+    is_seen = confidence >= max(np.median(confidence), 0.5)
+    if len(scenes := spread(np.flatnonzero(is_seen), thresholds.ACCEPTED_RUN)) >= thresholds.FEWEST_ACCEPTED:
         vectors = embed([evidence.samples[row] for row in rows], evidence.close_up.backbone).vectors + 1e-6
         apart = np.sort(cdist(vectors, vectors[scenes], "cosine"), axis=1)
         is_odd = apart[:, 2] > thresholds.ODD_FRAME * np.median(apart[scenes])
-        is_faint |= is_odd & (shown < thresholds.NEXT_TO_NOTHING)
-    return np.isin(np.arange(images), rows[is_faint])
+        is_empty |= is_odd & (confidence < 0.5) & (detail < np.log(thresholds.FEATURELESS))
+    return np.isin(np.arange(images), rows[is_empty])
 
 
 FAULTS = (
