@@ -158,7 +158,7 @@ def centred(give):
     """One large block in the middle of each frame, with so many pixels of play."""
     random, drawn = np.random.default_rng(0), {}
     for name, (pixels, _) in DRAWN.items():
-        left, top, right, bottom = (random.integers(-give, give + 1, 4) + (26, 12, 70, 52)).tolist()
+        left, top, right, bottom = np.add(random.integers(-give, give + 1, 4), (26, 12, 70, 52)).tolist()
         frame = pixels[..., 1:2].repeat(3, axis=2).clip(90)
         frame[top:bottom, left:right] = toy.COLOURS["car"]
         drawn[name] = frame, [("car", left, top, right, bottom)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from gapguard.data.dataset import Box, Sample, corners
 from gapguard.measures.boxes import areas, intersections, to_xywh
+from gapguard.measures.pixels import distinctness
 from gapguard.progress import in_threads
 
 MOST_AN_IMAGE = 20  # the largest; a crowded frame would otherwise cost minutes, and outvote all the others
@@ -84,6 +85,9 @@ class Boxes:
             return [measure(pixels, box, samples[row]) for box in self.xyxyn[self.image == row]]
 
         return np.concatenate([[], *in_threads(of_image, np.unique(self.image))])
+
+    def distinctness(self, samples: Sequence[Sample]) -> np.ndarray:
+        return self.measured(samples, lambda pixels, box, _: distinctness(pixels, box.clip(0, 1)))
 
     def decoys(self, samples: Sequence[Sample], count: int) -> "Boxes":
         """Boxes of one image laid on another, where it has no label: they lie where objects do, and hold none."""

@@ -16,6 +16,7 @@ from gapguard.audit import thresholds
 from gapguard.audit.boxes import Boxes, spread
 from gapguard.cache import Arrays, code_digest
 from gapguard.data.dataset import Sample
+from gapguard.features.appearance import as_vectors
 from gapguard.features.backbone import Backbone
 from gapguard.features.views import PADDING
 from gapguard.measures.boxes import displaced, offsets, paired_iou, to_xywh
@@ -127,18 +128,17 @@ class CloseUp:
                     break
         return Look(boxes.at(xyxyn), scores[0], scores[-1].sum(axis=1))
 
-    def sight(self, samples: Sequence[Sample], boxes: Boxes) -> float:
-        """The share of a known displacement that one pass undoes. It needs no right labels, only objects near them."""
+    def can_measure(self, samples: Sequence[Sample], boxes: Boxes) -> bool:
+        """Whether one pass undoes enough of a known displacement. It needs no right labels, only objects near them."""
         some = boxes[spread(np.arange(len(boxes)), 40)]
         starts = [some.at(displaced(some.xyxyn, sign * _PROBE / 2)) for sign in (1, -1)]
         first, second = (self.look(samples, each).found.xyxyn for each in starts)
-        return float(1 - np.median((offsets(first, second) / _PROBE).mean(axis=1)))
+        return bool(1 - np.median((offsets(first, second) / _PROBE).mean(axis=1)) >= thresholds.MIN_SIGHT)
 
     def _features(self, crops: Sequence[np.ndarray]) -> torch.Tensor:
         batches = (np.stack(crops[start : start + _BATCH]) for start in range(0, len(crops), _BATCH))
         levels = map(torch.cat, zip(*(self.backbone(batch, coarsest=False) for batch in batches), strict=True))
-        flat = (level.permute(0, 2, 3, 1).flatten(1).float().cpu() for level in levels)
-        return torch.cat([torch.nn.functional.normalize(each.abs().sqrt_().copysign_(each)) for each in flat], dim=1)
+        return as_vectors(level.permute(0, 2, 3, 1).float().cpu() for level in levels)
 
 
 def solve(

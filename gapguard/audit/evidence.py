@@ -18,7 +18,6 @@ from gapguard.audit.case import Case
 from gapguard.audit.close_up import CloseUp, Look
 from gapguard.audit.counts import Tally
 from gapguard.audit.fitting import Fit
-from gapguard.audit.second_opinions import Suspects, distinctness_of, matching_gamma
 from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.data.dataset import Sample
 from gapguard.features.appearance import Appearance
@@ -69,11 +68,13 @@ class Evidence:
 
     @cached_property
     def distinctness(self) -> np.ndarray:
-        return distinctness_of(self.samples, self.labels)
+        return self.labels.distinctness(self.samples)
 
     @cached_property
     def gamma(self) -> float:
-        return matching_gamma(self.samples, self.usual_look.samples)
+        """What makes them as bright as trusted images, or 1 if they nearly are. In the dark, objects seem smaller."""
+        gamma = self.usual_look.log_brightness / self.appearance.log_brightness
+        return gamma if max(gamma, 1 / gamma) >= thresholds.NOTABLE_GAMMA else 1.0
 
     @property
     def usual_look(self) -> Appearance:
@@ -97,25 +98,6 @@ class Evidence:
     def shows_objects(self) -> bool:
         """Otherwise nothing can be counted."""
         return bool(len(self.labels)) and not self.tally.is_on_nothing
-
-    @cached_property
-    def boxes_may_be_right(self) -> bool:
-        """Those that `fit` would move."""
-        return self._suspects is not None and (
-            self._suspects.are_exact() or self._suspects.would_hold_nothing(self.found)
-        )
-
-    @cached_property
-    def real_sides_with_the_source(self) -> bool:
-        """Against `fit`, which the accepted data asks for."""
-        if self._suspects is None or (arbiter := self.witnesses.close_up_by_real_alone) is None:
-            return False
-        return self._suspects.suit(replace(arbiter, gamma=self.gamma))
-
-    @cached_property
-    def _suspects(self) -> Suspects | None:
-        is_near = self.fit and not self.fit.correction.is_distant
-        return Suspects(self.samples, self.labels, self.fit) if self.fit and is_near else None
 
 
 def look_at_frames(case: Case, witnesses: Witnesses) -> Evidence:

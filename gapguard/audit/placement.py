@@ -48,7 +48,7 @@ class Strangers:
         # To strangers, a new and slimmer kind of object looks like tight boxes in a part of the source.
         if fit and fit.share < 1 and fit.correction.kind == "tight" and fit.overlap > thresholds.BY_REAL_ALONE.tight:
             return None
-        return fit if fit and can_measure(self.samples, fit.mended(labels), self.close_up) else None
+        return fit if fit and self.close_up.can_measure(self.samples, fit.mended(labels)) else None
 
 
 def distant_fault(
@@ -59,7 +59,8 @@ def distant_fault(
         return None, None
     # A detector that is a stranger to these images is unsure of everything, yet ranks well.
     usual = np.quantile(found.confidence, 1 - min(len(labels) / 2 / len(found.boxes), 1))
-    weights = (found.confidence / usual).clip(max=1) * np.isin(found.boxes.image, _around(labels.image))
+    is_near_in_time = np.isin(found.boxes.image, labels.image[:, None] + np.array([0, *LAGS]))
+    weights = (found.confidence / usual).clip(max=1) * is_near_in_time
     fit = best_fit(labels, Sightings.of(found.boxes, weights, len(samples), _DETECTOR_NOISE))
     if fit is None or not _is_plain(fit):
         return None, None
@@ -101,10 +102,6 @@ def _limit(correction: Move, limits: Limits) -> float:
     )
 
 
-def can_measure(samples: Sequence[Sample], boxes: Boxes, close_up: CloseUp) -> bool:
-    return close_up.sight(samples, boxes) >= thresholds.MIN_SIGHT
-
-
 def bias_of(labels: Boxes, look: Look) -> np.ndarray:
     near = paired_iou(labels.xyxyn, look.found.xyxyn) > thresholds.OUT_OF_REACH
     if near.sum() < 20:
@@ -119,7 +116,3 @@ def _is_plain(fit: Fit) -> bool:
         and fit.gain >= max(thresholds.MIN_GAIN, thresholds.MIN_GAIN_A_BOX * fit.boxes)
         and fit.overlap <= thresholds.MAX_OVERLAP
     )
-
-
-def _around(image: np.ndarray) -> np.ndarray:
-    return np.unique(image[:, None] + np.array([0, *LAGS]))

@@ -97,7 +97,7 @@ def _blindness(case: Case, evidence: Evidence) -> Blindness | None:
         return "too few"
     if evidence.tally.recall < thresholds.MIN_RECALL:
         return "few found"
-    return None if placement.can_measure(case.samples, case.labels, evidence.witnesses.close_up) else "no edges"
+    return None if evidence.witnesses.close_up.can_measure(case.samples, case.labels) else "no edges"
 
 
 def _calibrated(witnesses: Witnesses, backbone: Backbone) -> tuple[Usual, list[Diagnosis]]:

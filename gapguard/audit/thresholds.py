@@ -7,6 +7,7 @@ FEWEST_ALONE = 20  # images, since half of them teach the witnesses of the other
 FEWEST_ACCEPTED = 8  # images of an accepted source, for RW alone to judge it
 ACCEPTED_RUN = 120  # images in a row of each accepted source, so that a lag still shows
 FIRST_LOOK_IMAGES, SECOND_FIT_IMAGES = 70, 150  # enough to find a fault of many images, and then to measure it
+SECOND_OPINION_IMAGES = 40  # enough for a median
 AS_MUCH = 0.75  # of a fault's share, for the accepted data to have it too: both are measured on samples
 
 # What is a fault, and not a few wrong labels

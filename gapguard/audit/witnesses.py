@@ -119,13 +119,8 @@ class Witnesses:
             further = Phase({name: shares[name] for name in sources if sources[name]}, _FURTHER)
             recipe = Recipe(f"the witness of half {fold + 1}", sources, (*self._recipe.phases, further))
             trainings.append((recipe, [half]))
-        results = self._experiment.detections_of_each(trainings)
-        found = {
-            s: each
-            for half, [result] in zip(halves, results, strict=True)
-            for s, each in zip(half, result, strict=True)
-        }
-        return [found[sample] for sample in samples]
+        found = [iter(each) for [each] in self._experiment.detections_of_each(trainings)]
+        return [next(found[folds[sample.md5]]) for sample in samples]
 
     @cached_property
     def _recipe(self) -> Recipe:

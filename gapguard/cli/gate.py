@@ -47,10 +47,10 @@ def check(
 ) -> None:
     """Judge a release of synthetic data: the contract, the audit, the latent BCE trend, then a trial training."""
     from gapguard.files import require_outside
+    from gapguard.gate.waivers import WAIVERS_FILE
     from gapguard.report.check_text import without_waivers
     from gapguard.report.terminal import show_check
     from gapguard.workflows.check import check_folders, with_waiver
-    from gapguard.workflows.waivers import WAIVERS_FILE
 
     on_folders = real or baseline or release or replaces
     if on_folders and (base or not real or not release):

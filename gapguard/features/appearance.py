@@ -1,10 +1,11 @@
 """How a set of frames looks: what a renderer decides, whatever the labels say."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 import torch
+from torch.nn.functional import adaptive_avg_pool2d, normalize
 
 from gapguard.data.dataset import Sample, corners, in_content_order
 from gapguard.data.images import fit, resize
@@ -33,6 +34,10 @@ class Appearance:
         rows = list(in_threads(_numbers, self.samples))
         return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
+    @property
+    def log_brightness(self) -> float:
+        return float(np.log(np.clip(np.median([sample.facts.brightness for sample in self.samples]) / 255, 0.01, 0.99)))
+
     @cached_property
     def edges(self) -> tuple[np.ndarray, float]:
         """Outside the boxes: those that nearly all frames have, across and down; and their share of all edges."""
@@ -48,7 +53,9 @@ class Appearance:
 
     def _distances(self, glances: list[torch.Tensor], retouch: str) -> np.ndarray:
         cells = 1 if retouch == "swap_red_blue" else 3  # colours show best over the whole frame, and turns in a grid
-        ours, theirs = (_vectors(each, cells) for each in (self._glances(()), glances))
+        ours, theirs = (
+            as_vectors(adaptive_avg_pool2d(level, cells) for level in each) for each in (self._glances(()), glances)
+        )
         return torch.cdist(theirs, ours).square().sort().values[:, :_NEIGHBOURS].mean(dim=1).numpy() + 1e-3
 
     def _glances(self, retouches: tuple[str, ...]) -> list[torch.Tensor]:
@@ -63,9 +70,9 @@ class Appearance:
         return list(in_threads(lambda sample: resize(sample.pixels(), _GLANCE_SIDE, _GLANCE_SIDE), self.some))
 
 
-def _vectors(levels: Sequence[torch.Tensor], cells: int) -> torch.Tensor:
-    pooled = (torch.nn.functional.adaptive_avg_pool2d(level, cells).flatten(1) for level in levels)
-    return torch.hstack([torch.nn.functional.normalize(each.abs().sqrt().copysign(each)) for each in pooled])
+def as_vectors(levels: Iterable[torch.Tensor]) -> torch.Tensor:
+    """Each level counts alike, and a signed root keeps a few strong features from deciding a distance."""
+    return torch.hstack([normalize(each.abs().sqrt_().copysign_(each).flatten(1)) for each in levels])
 
 
 def _numbers(sample: Sample) -> dict[str, float]:

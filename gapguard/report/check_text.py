@@ -11,12 +11,12 @@ from gapguard.gap.result import Differences, Shift
 from gapguard.gate import rules
 from gapguard.gate.findings import faults_among
 from gapguard.gate.result import Judgement, SourceRuling
+from gapguard.gate.waivers import Waiver
 from gapguard.report.advice import Options, advise
 from gapguard.report.audit_text import audit_result
 from gapguard.report.results import AuditResult, CheckResult, Explanation, FileToCheck, SourceVerdict
 from gapguard.report.rule_text import describe_errors, words_for
 from gapguard.report.trial_text import figures, settings_named, trial_result
-from gapguard.workflows.waivers import Waiver
 
 _NO_TRIAL = {
     "not wanted": "No trial was asked for, so nothing has tested what the release does to a detector.",

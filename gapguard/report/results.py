@@ -12,9 +12,9 @@ from gapguard.gap.result import Differences
 from gapguard.gate.result import Exhibits
 from gapguard.gate.rules import Cause, Verdict
 from gapguard.gate.trial_result import Trial
+from gapguard.gate.waivers import Waiver
 from gapguard.repair.result import Repair
 from gapguard.results import NOT_IN_JSON
-from gapguard.workflows.waivers import Waiver
 
 if TYPE_CHECKING:
     from gapguard.features.backbone import ModelIdentity

@@ -17,6 +17,7 @@ from gapguard.data.tree import Tree
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside
 from gapguard.gate.findings import findings_of_new_real
+from gapguard.gate.waivers import WAIVERS_FILE, Waiver
 from gapguard.params import Params
 from gapguard.report.advice import Options
 from gapguard.report.check_text import advice_on_settings, check_result, unchanged_result
@@ -27,7 +28,6 @@ from gapguard.tracking.dvc_store import LocalFiles, Revision, StoredFiles, dvc_r
 from gapguard.tracking.lock import folder_hash
 from gapguard.training.mixture import Mixture
 from gapguard.workflows.base_params import changed_settings, rules_of_the_base, with_new_classes
-from gapguard.workflows.waivers import WAIVERS_FILE, Waiver
 from gapguard.workspace import Workspace
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from gapguard.data.dataset import Dataset
 from gapguard.data.load import load_folder
 from gapguard.data.release import Release
+from gapguard.gate.waivers import WAIVERS_FILE, Waiver, find_waiver, read_waivers, record_waiver
 from gapguard.params import Params
 from gapguard.progress import log
 from gapguard.report.advice import Options
 from gapguard.report.check_text import check_result, waived
 from gapguard.report.results import CheckResult
 from gapguard.training.mixture import Mixture
-from gapguard.workflows.waivers import WAIVERS_FILE, Waiver, find_waiver, read_waivers, record_waiver
 from gapguard.workspace import Source, Workspace
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
+from gapguard.gate.waivers import WAIVERS_FILE, read_waivers
 from gapguard.report.history_result import MIN_CHANGES, Calibration, Entry, History, Unrecorded
 from gapguard.tracking.git import Commit
 from gapguard.tracking.runs import CANDIDATE_TAG, VERDICT_TAG, checks_experiment
 from gapguard.tracking.store import Store, best_effort, has_store
 from gapguard.tracking.versions import Version
-from gapguard.workflows.waivers import WAIVERS_FILE, read_waivers
 
 _MIN_FALLS = 3
 

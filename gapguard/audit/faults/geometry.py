@@ -9,6 +9,7 @@ from gapguard.audit.faults.record import Fault
 from gapguard.audit.fitting import Fit
 from gapguard.audit.mending import Remedy, changes_for
 from gapguard.audit.result import Correction
+from gapguard.audit.second_opinions import may_be_right, real_sides_with_the_source
 
 
 def _best_fit(evidence: Evidence) -> Fit | None:
@@ -16,21 +17,13 @@ def _best_fit(evidence: Evidence) -> Fit | None:
 
 
 def _is_in_many(fit: Fit, evidence: Evidence) -> bool:
-    may_be_right = evidence.boxes_may_be_right or (fit.correction.resizes and evidence.is_untextured)
-    return fit.share >= thresholds.MUCH and not may_be_right
-
-
-def _is_the_sources(fit: Fit, evidence: Evidence) -> bool:
-    return _is_in_many(fit, evidence) and not evidence.real_sides_with_the_source
-
-
-def _is_the_accepted_datas(fit: Fit, evidence: Evidence) -> bool:
-    return _is_in_many(fit, evidence) and evidence.real_sides_with_the_source
+    is_unknown = fit.correction.resizes and evidence.is_untextured
+    return fit.share >= thresholds.MUCH and not is_unknown and not may_be_right(fit, evidence)
 
 
 def _cannot_have_been_learnt(fit: Fit, evidence: Evidence) -> bool:
     is_uneven = fit.share < 1 or fit.correction.is_distant or fit.correction.onset is not None
-    return is_uneven and not evidence.boxes_may_be_right
+    return is_uneven and not may_be_right(fit, evidence)
 
 
 def _correction(move: Move) -> Correction:
@@ -42,13 +35,14 @@ def move_boxes(fit: Fit, evidence: Evidence) -> Remedy:
     return Remedy(fit.correction.kind, chance, changes, _correction(fit.correction))
 
 
-def _blame_the_accepted_data(fit: Fit, evidence: Evidence) -> Remedy:
+def _move_or_blame_the_accepted_data(fit: Fit, evidence: Evidence) -> Remedy:
+    if not real_sides_with_the_source(fit, evidence):
+        return move_boxes(fit, evidence)
     move = fit.correction.reversed()
     return Remedy(move.kind, np.zeros(evidence.images), {}, _correction(move), of_the_accepted_data=True)
 
 
 FAULTS = (
-    Fault("first", _best_fit, _is_the_accepted_datas, _blame_the_accepted_data),
-    Fault("first", _best_fit, _is_the_sources, move_boxes),
+    Fault("first", _best_fit, _is_in_many, _move_or_blame_the_accepted_data),
     Fault("second", _best_fit, _cannot_have_been_learnt, move_boxes),
 )
