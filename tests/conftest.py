@@ -135,7 +135,8 @@ def set_options(settings=toy.QUICK):
 def gapguard(*arguments, settings=toy.QUICK):
     """Run a command in this process. With --json, the result has `.json`."""
     words = [*map(str, arguments[:1]), *set_options(settings), *map(str, arguments[1:])]
-    result = CliRunner().invoke(app, words, catch_exceptions=False)
+    quiet = {"YOLO_VERBOSE": "false"}  # as in a process of gapguard's own
+    result = CliRunner().invoke(app, words, env=quiet, catch_exceptions=False)
     if "--json" in words:
         result.json = json.loads(result.stdout)
     return result

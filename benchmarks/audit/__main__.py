@@ -32,7 +32,7 @@ def run(
     if family not in DEVELOPMENT + SCORED:
         raise UsageError(f"There is no family '{family}'. Choose from {', '.join(DEVELOPMENT + SCORED)}.")
     data = Family(family)
-    _run(data, (trial for trial in trials(data) if only in trial.title), out, retrain=True)
+    _run(data, (trial for trial in trials(data) if only in trial.title), out)
 
 
 @app.command()
@@ -40,15 +40,15 @@ def run(
 def quick(out: Annotated[Path, typer.Argument(metavar="FILE", help="The records to make, or to go on with.")]) -> None:
     """Audit a fixed few releases of the development families, and print those that differ from quick.jsonl."""
     for data in map(Family, QUICK_FAMILIES):
-        _run(data, quick_trials(data), out, retrain=False)
+        _run(data, quick_trials(data), out)
     records = scores.read([out])
     print(scores.target_table(records), scores.change_table(scores.read([_QUICK_RECORDS]), records), sep="\n\n")
 
 
-def _run(data: Family, wanted: Iterable[Trial], out: Path, retrain: bool) -> None:
+def _run(data: Family, wanted: Iterable[Trial], out: Path) -> None:
     done = {each["title"] for each in scores.read([out])} if out.exists() else set()
     for trial in (trial for trial in wanted if trial.title not in done):
-        found = {"schema_version": SCHEMA_VERSION, "title": trial.title, **record(data, trial, retrain)}
+        found = {"schema_version": SCHEMA_VERSION, "title": trial.title, **record(data, trial)}
         with out.open("a", encoding="utf-8") as file:
             file.write(json.dumps(plain(found), separators=(",", ":")) + "\n")
         log.info(f"{trial.title}: {found['outcome']}")

@@ -52,8 +52,6 @@ def target_table(records: Records) -> str:
     whole, quarter, clean = (_with_share(records, share) for share in (1, 0.25, 0))
     found = _faulty([*whole, *quarter])
     geometric = [each for each in found if FAULTS[each["name"]].geometric]
-    f1 = np.array([each["f1"] for each in records if "f1" in each]).reshape(-1, 3)
-    broken, mended = (f1[:, 1:] - f1[:, :1]).T
     changed = [each for each in clean if each["outcome"] == "clean" and each["touched"]]
     misread = [each for each in clean if each["outcome"] != "faulty" and each["faults"]]
     frames = [(each, FRAME_FAULTS[each["name"]]) for each in records if each["name"] in FRAME_FAULTS]
@@ -84,9 +82,6 @@ def target_table(records: Records) -> str:
         ["Precision of the listed files", _ratio(quarter, "listed_and_bad", "listed"), "0.90"],
         ["Recall of the listed files", _ratio(quarter, "listed_and_bad", "bad"), "0.90"],
     ]
-    if len(f1):
-        result = f"{mended.mean():+.3f}, at worst {mended.min():+.3f}; unrepaired {broken.mean():+.3f}"
-        rows.append([f"F1 after repair less the original's, mean of {len(f1)}", result, "-0.02"])
     return table(["What", "Result", "Target"], rows)
 
 

@@ -18,20 +18,14 @@ from gapguard.audit.result import Audit
 from gapguard.audit.run import audit_labels
 from gapguard.data.dataset import Sample, corners
 from gapguard.measures.boxes import iou
-from gapguard.params import TrainParams
-from gapguard.scoring.matching import score
-from gapguard.training.experiment import Experiment
-from gapguard.training.recipe import Recipe
 
 SHARES = (1.0, 0.25)
-RETRAINED = ("1.8 times too large", "shifted by a fifth", "50% cut off", "2/3 of the resolution", "drifting to a whole")
 
 QUICK_FAMILIES = ("cars", "demo")
 
 _CLEAN_APART, _NOT_QUICK = 3, ("night", "greyscale", "randomised")
 _CHANGED_IOU = 0.9
 _MIN_CLASS_SHARE = 0.1
-_SEEDS = 3
 _FRAME_TRIALS = [(name, share) for name, fault in FRAME_FAULTS.items() for share in fault.shares]
 
 
@@ -76,7 +70,7 @@ def _classes(samples: Sequence[Sample]) -> list[str]:
     return [label for label, count in counts.most_common() if count >= _MIN_CLASS_SHARE * counts.total()]
 
 
-def record(family: Family, trial: Trial, retrain: bool = True) -> dict[str, Any]:
+def record(family: Family, trial: Trial) -> dict[str, Any]:
     truth = release = trial.setting.release
     if trial.name in FAULTS:
         release = inject(FAULTS[trial.name], truth, trial.share, _classes(truth))
@@ -109,8 +103,6 @@ def record(family: Family, trial: Trial, retrain: bool = True) -> dict[str, Any]
         found["auroc"] = round(roc_auc_score(bad, [scores[sample.file] for sample in release]), 4)
         peers = (_object_lab(release, audit, sorted(family.real.classes), boost) for boost in (1, 1.7))
         found["peer_auroc"] = round(max(roc_auc_score(bad, -each) for each in peers), 4)
-    if retrain and trial.share == 1 and trial.name in RETRAINED:
-        found["f1"] = _f1(family, [truth, release, list(filter(None, mended))])
     return found
 
 
@@ -133,11 +125,3 @@ def _object_lab(release: Sequence[Sample], audit: Audit, classes: Sequence[str],
         scaled = np.column_stack([rows[:, :4] * pixels, (rows[:, 4] * boost).clip(max=1)])
         predictions.append(np.fromiter((scaled[rows[:, 5] == label] for label in range(len(classes))), object))
     return get_label_quality_scores(labels, predictions, verbose=False)
-
-
-def _f1(family: Family, releases: Sequence[Sequence[Sample]]) -> list[float]:
-    """On RW test, with RW train as half of the draws."""
-    experiment = Experiment(family.workspace, family.real, TrainParams(engine="light", steps=400, views=2, seed=100))
-    recipes = [Recipe.pooled("a release", family.real.split("train"), each, 0.5) for each in releases]
-    runs = experiment.matches(recipes, range(_SEEDS), family.real.split("test"))
-    return [round(float(np.mean([score(each).f1 for each in seeds])), 4) for [seeds] in runs]
