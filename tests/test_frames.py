@@ -137,7 +137,7 @@ def test_a_jpeg_is_retouched_unless_exif_turns_it():
 @pytest.mark.parametrize("share", [1, 0.1])
 @pytest.mark.parametrize("name", ["noise", "flat", "stripes", "objects never rendered"])
 def test_frames_that_do_not_show_their_objects_block(real, synthetic, params, name, share):
-    sound = api.load_dataset(write_yolo(Path("sound"), scenes(60, 3, grain=2))).samples
+    sound = api.load_dataset(write_yolo(Path("sound"), DRAWN)).samples
     written(Path("release"), rendered(FRAME_FAULTS[name].render, sound, share), ["car"])
     result = api.check(real, "release", params, baseline=[synthetic], trial=False)
     fault = result.audit.faults[0]

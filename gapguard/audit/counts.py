@@ -56,6 +56,8 @@ class Tally:
         self._samples, self._labels, self._found, self._look, self._close_up = samples, labels, found, look, close_up
         self._presence, self._images = look.scores.sum(axis=1), len(samples)
         self._confidence = found.confidence_at(labels, thresholds.SEEN_IOU)
+        sides = np.sqrt(areas(labels.xyxyn.clip(0, 1)).clip(min=0))
+        self.legible = sides * [samples[row].facts.sharpness for row in labels.image] >= thresholds.MIN_DETAIL
         self._unboxed = found.boxes.share_with_labels(samples) < thresholds.UNBOXED_SHARE
         likely = found.boxes[found.confidence >= 0.5]
         decoys = (labels or likely).decoys(samples, _DECOYS) if len(labels) or len(likely) else labels
@@ -90,13 +92,10 @@ class Tally:
     @cached_property
     def hidden(self) -> Count:
         """Three quarters of the boxes on nothing look emptier than the decoys' upper quartile; hard objects do not."""
-        facts = [self._samples[row].facts for row in self._labels.image]
-        sides = np.sqrt(areas(self._labels.xyxyn.clip(0, 1)).clip(min=0))
-        legible = sides * [each.sharpness for each in facts] >= thresholds.MIN_DETAIL
-        empty = legible & (self._confidence < thresholds.SEEN_CONFIDENCE) & (self._presence < self._nothing)
-        suspicion = expit(10 * (self._between - self._presence) - 5 * self._confidence - 1) * legible
-        hits = min(empty.sum() / 0.75, legible.sum())
-        return Count("hidden", hits, legible.sum(), self._labels.highest(suspicion, self._images), self._labels[:0])
+        empty = self.legible & (self._confidence < thresholds.SEEN_CONFIDENCE) & (self._presence < self._nothing)
+        suspicion = expit(10 * (self._between - self._presence) - 5 * self._confidence - 1) * self.legible
+        among, worst = self.legible.sum(), self._labels.highest(suspicion, self._images)
+        return Count("hidden", min(empty.sum() / 0.75, among), among, worst, self._labels[:0])
 
     @cached_property
     def misplaced(self) -> Count:

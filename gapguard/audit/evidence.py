@@ -51,8 +51,7 @@ class Evidence:
         return cls(tuple(case.samples), case.labels, kept, witnesses.close_up, witnesses, usual, untextured, passes)
 
     def after_mending(self, case: Case) -> "Evidence":
-        again = Evidence.of(case, self.found, self.witnesses, self.usual, self.passes)
-        return replace(again, close_up=self.close_up)
+        return replace(Evidence.of(case, self.found, self.witnesses, self.usual, self.passes), close_up=self.close_up)
 
     @cached_property
     def look(self) -> Look:

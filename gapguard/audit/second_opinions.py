@@ -24,8 +24,9 @@ def may_be_right(fit: Fit, evidence: Evidence) -> bool:
     boxes = _some_to_move(fit, evidence)
     are_exact = boxes.measured(evidence.samples, lambda pixels, box, of: fits_a_cut_out(pixels, box, corners(of.boxes)))
     mended = fit.correction.applied(boxes)
-    hold_nothing = np.mean(mended.distinctness(evidence.samples) > thresholds.FEATURELESS) < thresholds.CONFIRMED
-    return bool(are_exact.mean() > 0.5 or (hold_nothing and not evidence.found.confirms(mended, thresholds.STRAY_IOU)))
+    is_distinct = mended.distinctness(evidence.samples) > thresholds.FEATURELESS
+    hold_objects = max(is_distinct.mean(), evidence.found.share_seen(mended, thresholds.STRAY_IOU))
+    return bool(are_exact.mean() > 0.5 or hold_objects < thresholds.CONFIRMED)
 
 
 def real_sides_with_the_source(fit: Fit, evidence: Evidence) -> bool:

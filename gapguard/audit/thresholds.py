@@ -73,7 +73,8 @@ LEARNT = 0.25  # the same of the trusted images, at least, for the test to be fa
 MIN_BOX_PX = 10  # as the network sees it; smaller objects can be sound, and not be learnt
 SMEAR, FEATURELESS = 0.8, 1.4  # distinctness: blurred objects keep 1, and stripes reach 1.3
 SMEARED = 0.25  # of the boxes; plain grey objects reach 0.15
-CONFIRMED = 0.15  # of some boxes are found; empty frames reach 0.07
+BLURRED, GRAINY = 0.75, 2.0  # times the trusted backgrounds' detail; JPEG alone gives 1.5
+CONFIRMED, UNSEEN = 0.15, 0.03  # of some boxes are found: smears reach 0.07, and tiny blurred objects keep 0.1
 # Presence, confidence and detail give a frame up to 1 each for showing its objects. Of sound frames, 5% at most fall
 # short of their peers by this much, if the objects are tiny and black on black.
 PEERS, FAINT, FAINTER_BY = 25, 0.65, 0.5

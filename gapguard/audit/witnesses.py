@@ -59,9 +59,8 @@ class Found:
         )
         return best
 
-    def confirms(self, boxes: Boxes, min_iou: float) -> bool:
-        """Whether more of them hold an object than would by chance."""
-        return bool(np.mean(self.confidence_at(boxes, min_iou) >= thresholds.SEEN_CONFIDENCE) >= thresholds.CONFIRMED)
+    def share_seen(self, boxes: Boxes, min_iou: float) -> float:
+        return float(np.mean(self.confidence_at(boxes, min_iou) >= thresholds.SEEN_CONFIDENCE))
 
 
 class Witnesses:

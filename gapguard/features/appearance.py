@@ -84,6 +84,7 @@ def _numbers(sample: Sample) -> dict[str, float]:
     return {
         "shadows": shadows,
         "highlights": highlights,
+        "detail": measured.background_detail(small, boxes),
         "noise": measured.noise(pixels),
         "plain": max(measured.plain_share(small, boxes), float(sample.facts.transparent > 0.5)),
         "magenta": magenta,

@@ -46,6 +46,10 @@ def object_colours(pixels: np.ndarray, xyxyn: np.ndarray) -> np.ndarray:
     return np.reshape(shares, (-1, 2))
 
 
+def background_detail(pixels: np.ndarray, xyxyn: np.ndarray) -> float:
+    return _mean_detail(_detail(pixels), ~_covered(pixels, xyxyn, _RING_PX))
+
+
 def distinctness(pixels: np.ndarray, box: np.ndarray) -> float:
     """The detail in a box over that around it: about 2 for an object, 1 for nothing, and less for a smear."""
     size = np.array(pixels.shape[1::-1])

@@ -1,7 +1,6 @@
 """Frames that do not show what their labels say."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -45,28 +44,38 @@ def _unlearnt(evidence: Evidence) -> Count | None:
     return Count("unlearnt", len(labels) * (1 - learnt), len(labels), np.ones(images), labels[:0])
 
 
-def _should_have_been_learnt(unlearnt: Count, evidence: Evidence) -> bool:
-    """It is a fair test only of enough objects, which move about, and are no smaller than some that could be learnt."""
+def _is_a_fair_test(evidence: Evidence) -> bool:
+    """It takes enough objects, no smaller than some that could be learnt."""
     learnable = min(thresholds.MIN_BOX_PX / evidence.close_up.backbone.imgsz, median_side(evidence.witnesses.reference))
-    is_fair = unlearnt.among >= thresholds.FEW_BOXES and median_side(evidence.samples) >= thresholds.AS_MUCH * learnable
-    is_fair &= 1 - evidence.usual.rates.get("unlearnt", 1) >= thresholds.LEARNT
+    is_large = median_side(evidence.samples) >= thresholds.AS_MUCH * learnable
+    could_learn = 1 - evidence.usual.rates.get("unlearnt", 1) >= thresholds.LEARNT
+    return len(evidence.labels) >= thresholds.FEW_BOXES and is_large and could_learn
+
+
+def _should_have_been_learnt(unlearnt: Count, evidence: Evidence) -> bool:
+    """Objects that never move fit every frame alike."""
     some = evidence.labels.of_some_images(thresholds.FIRST_LOOK_IMAGES)
     fits = np.array([iou(some.xyxyn, some.xyxyn[some.image == row]).max(axis=1) for row in np.unique(some.image)])
-    return bool(is_fair and np.median(fits) < thresholds.MAX_OVERLAP and 1 - unlearnt.rate < thresholds.UNLEARNT)
+    is_fair = _is_a_fair_test(evidence) and np.median(fits) < thresholds.MAX_OVERLAP
+    return bool(is_fair and 1 - unlearnt.rate < thresholds.UNLEARNT)
 
 
 def _hold_smears(distinctness: np.ndarray, evidence: Evidence) -> bool:
-    """Objects that were painted out leave a trace that can be learnt. Unlike a plain object, no stranger knows it."""
+    """Objects that were painted out leave a featureless trace. It can be learnt, but no stranger knows it."""
     known = distinctness[np.isfinite(distinctness)]
-    if len(known) < thresholds.FEW_BOXES or np.mean(known < thresholds.SMEAR) < thresholds.SMEARED:
+    if len(known) < thresholds.FEW_BOXES or np.median(known) >= thresholds.FEATURELESS or evidence.is_untextured:
         return False
-    is_featureless = np.median(known) < thresholds.FEATURELESS and not evidence.is_untextured
-    found = evidence.witnesses.trusted(evidence.samples)
-    return bool(is_featureless and not found.confirms(evidence.labels, thresholds.SEEN_IOU))
+    seen = evidence.witnesses.trusted(evidence.samples).share_seen(evidence.labels, thresholds.SEEN_IOU)
+    if np.mean(known < thresholds.SMEAR) >= thresholds.SMEARED:
+        return seen < thresholds.CONFIRMED
+    # Blur, grain and darkness hide objects too, but they also change the backgrounds.
+    ours, usual = (np.nanmedian(each.numbers["detail"]) for each in (evidence.appearance, evidence.usual_look))
+    is_alike = thresholds.BLURRED < ours / usual < thresholds.GRAINY and evidence.gamma == 1
+    return bool(seen < thresholds.UNSEEN and is_alike and _is_a_fair_test(evidence))
 
 
 def _condemn_all(_: object, evidence: Evidence) -> Remedy:
-    return replace(set_rows_aside("no_objects")(np.ones(evidence.images), evidence), overrules=True)
+    return Remedy("no_objects", np.ones(evidence.images), dict.fromkeys(range(evidence.images)), overrules=True)
 
 
 def _frames_without_objects(evidence: Evidence) -> np.ndarray | None:
@@ -80,6 +89,7 @@ def _frames_without_objects(evidence: Evidence) -> np.ndarray | None:
     shown, sizes = presence + confidence + detail, np.log(labels.highest(areas(labels.xyxyn), images)[rows, None])
     _, peers = KDTree(sizes).query(sizes, min(thresholds.PEERS, len(rows)))
     is_empty = shown < thresholds.FAINT * np.quantile(shown[peers], 0.3, axis=1) - thresholds.FAINTER_BY
+    is_empty &= labels[evidence.tally.legible].in_images(images)[rows] & evidence.shows_objects
     # An object elsewhere in the frame puts the fault down to the labels.
     unboxed = Found(labels, np.ones(len(labels))).confidence_at(found.boxes, thresholds.STRAY_IOU) == 0
     is_empty &= found.boxes.highest(found.confidence * unboxed, images)[rows] < 0.5
@@ -88,7 +98,11 @@ def _frames_without_objects(evidence: Evidence) -> np.ndarray | None:
         vectors = embed([evidence.samples[row] for row in rows], evidence.close_up.backbone).vectors + 1e-6
         apart = np.sort(cdist(vectors, vectors[scenes], "cosine"), axis=1)
         is_odd = apart[:, 2] > thresholds.ODD_FRAME * np.median(apart[scenes])
-        is_empty |= is_odd & (confidence < 0.5) & (detail < np.log(thresholds.FEATURELESS))
+        is_empty |= (
+            is_odd
+            & (confidence < thresholds.AS_MUCH * np.median(confidence[scenes]))
+            & (detail < np.log(thresholds.FEATURELESS))
+        )
     return np.isin(np.arange(images), rows[is_empty])
 
 

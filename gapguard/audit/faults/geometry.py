@@ -12,10 +12,6 @@ from gapguard.audit.result import Correction
 from gapguard.audit.second_opinions import may_be_right, real_sides_with_the_source
 
 
-def _best_fit(evidence: Evidence) -> Fit | None:
-    return evidence.fit
-
-
 def _is_in_many(fit: Fit, evidence: Evidence) -> bool:
     is_unknown = fit.correction.resizes and evidence.is_untextured
     return fit.share >= thresholds.MUCH and not is_unknown and not may_be_right(fit, evidence)
@@ -43,6 +39,6 @@ def _move_or_blame_the_accepted_data(fit: Fit, evidence: Evidence) -> Remedy:
 
 
 FAULTS = (
-    Fault("first", _best_fit, _is_in_many, _move_or_blame_the_accepted_data),
-    Fault("second", _best_fit, _cannot_have_been_learnt, move_boxes),
+    Fault("first", lambda evidence: evidence.fit, _is_in_many, _move_or_blame_the_accepted_data),
+    Fault("second", lambda evidence: evidence.fit, _cannot_have_been_learnt, move_boxes),
 )
