@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from gapguard.data.dataset import Dataset
-from gapguard.data.findings import NOT_JUDGED, Finding, counted, errors, name_some
+from gapguard.data.findings import Finding, errors
 from gapguard.data.load import PULL, load_tree
 from gapguard.data.release import Release
 from gapguard.data.tree import Tree
@@ -19,6 +19,7 @@ from gapguard.files import inside
 from gapguard.gate.findings import findings_of_new_real
 from gapguard.gate.waivers import WAIVERS_FILE, Waiver
 from gapguard.params import Params
+from gapguard.report import base_text
 from gapguard.report.advice import Options
 from gapguard.report.check_text import advice_on_settings, check_result, unchanged_result
 from gapguard.report.results import CheckResult
@@ -27,7 +28,7 @@ from gapguard.tracking import git
 from gapguard.tracking.dvc_store import LocalFiles, Revision, StoredFiles, dvc_root, is_tracked, staleness
 from gapguard.tracking.lock import folder_hash
 from gapguard.training.mixture import Mixture
-from gapguard.workflows.base_params import changed_settings, rules_of_the_base, with_new_classes
+from gapguard.workflows.base_params import differences, rules_of_the_base, with_new_classes
 from gapguard.workspace import Workspace
 
 
@@ -96,7 +97,7 @@ def check_against_base(
     """
     commit = git.merge_base(Path.cwd(), revision)
     root = dvc_root(Path.cwd())
-    params, notes = rules_of_the_base(revision, commit, ours, params_file, overrides)
+    params, lacks_params = rules_of_the_base(commit, ours, params_file, overrides)
     if inside(Path(params.data.synthetic), root) is None:
         raise UsageError(
             f"data.synthetic, {params.data.synthetic}, is outside the repository, so Git has no earlier version "
@@ -107,28 +108,27 @@ def check_against_base(
     synthetic, moved = _synthetic_data(base, head, params, ours)
     stale_pointers = _require_current(root, synthetic)
     real = _Versions(base, head, params.data.real, ours.data.real, params)
-    if not real.at_base:
-        notes.append(f"{revision} holds no version of {params.data.real}, so the working tree's RW data is used.")
+    notes = partial(base_text.what_the_base_lacks, revision, lacks_params, None if real.at_base else params.data.real)
     new_real = bool(real.at_base) and (real.is_changed_at_head or (real.path.is_dir() and real.is_changed))
 
     if not synthetic.is_changed:
         if stale_pointers or synthetic.is_changed_at_head:
             raise _not_this_branchs(synthetic.path)
         if not (moved or new_real):
-            result = unchanged_result(synthetic.path, revision, notes)
-            return replace(result, base=commit, ignored_changes=changed_settings(params, ours))
+            result = unchanged_result(synthetic.path, revision, notes())
+            return replace(result, base=commit, ignored_changes=base_text.changed_settings(differences(params, ours)))
 
     workspace, trusted, accepted = _load_base(real, synthetic, params, ours)
     params = workspace.params
-    if not accepted.samples:
-        notes.append(f"This is the first release: {revision} has no VW data, so the baseline is RW train alone.")
     release = Release([accepted], [synthetic.proposed(workspace)])
     if release.is_empty and synthetic.committed_but_absent:
         raise _not_this_branchs(synthetic.path)
 
-    ignored, findings = changed_settings(params, ours), moved + _unrecorded(synthetic, stale_pointers)
+    ignored = base_text.changed_settings(differences(params, ours), params.data.real if new_real else None)
+    findings = moved + [base_text.stale_pointer(synthetic.path, name) for name in stale_pointers]
+    if stale_pointers and synthetic.committed_but_absent:
+        findings.append(base_text.absent_files(synthetic.committed_but_absent))
     if new_real:
-        ignored.append(f"{params.data.real} has changed; the base's version was used.")
         findings.append(_real_not_judged(real))
         if real.is_changed and real.tree.every_file:
             proposed = workspace.load(real.proposed(workspace), real=True)
@@ -138,12 +138,10 @@ def check_against_base(
 
     # Its amount only warns, so a pull request may bring the recipe that cures it.
     judgement = judge_release(trusted, release, workspace, Mixture.of(ours.train) if with_trial else None, findings)
-    words = [
-        *settings,
-        "--base",
-        commit[:12] if "HEAD" in revision else revision,
-    ]  # a CI job's HEAD is not its reader's
-    result = check_result(judgement, Options(words, words), advice_on_settings(judgement, revision) + notes)
+    # A CI job's HEAD is not its reader's.
+    words = [*settings, "--base", commit[:12] if "HEAD" in revision else revision]
+    remarks = advice_on_settings(judgement, revision) + notes(synthetic=not accepted.samples)
+    result = check_result(judgement, Options(words, words), remarks)
     return replace(result, base=commit, ignored_changes=ignored)
 
 
@@ -152,7 +150,7 @@ def accepted_at(
 ) -> tuple[Workspace, Dataset, Dataset]:
     """The rules, the RW data and the VW data that `check_against_base` judges by."""
     commit = git.merge_base(Path.cwd(), revision)
-    params, _ = rules_of_the_base(revision, commit, ours, params_file, overrides)
+    params, _ = rules_of_the_base(commit, ours, params_file, overrides)
     base = Revision(dvc_root(Path.cwd()), commit)
     real = _Versions(base, base, params.data.real, ours.data.real, params)
     return _load_base(real, _Versions(base, base, params.data.synthetic, ours.data.synthetic, params), params, ours)
@@ -182,8 +180,7 @@ def _synthetic_data(base: Revision, head: Revision, params: Params, ours: Params
             f"Change one of them in a pull request, or move {was} out of the repository."
         )
     judged = old if old_changed else new
-    message = f"data.synthetic has moved from {was} to {now}. {judged.path} was judged; check that training reads it."
-    return judged, [Finding(NOT_JUDGED, "warning", message, (now,), ((now, now),))]
+    return judged, [base_text.moved_data(was, now, judged.path)]
 
 
 def _require_current(root: Path, data: _Versions) -> list[str]:
@@ -205,29 +202,11 @@ def _not_this_branchs(folder: Path) -> UsageError:
     )
 
 
-def _unrecorded(data: _Versions, stale_pointers: Sequence[str]) -> list[Finding]:
-    findings = [
-        Finding(
-            "unrecorded_data", "warning", f"{data.path} differs from {name}. Run `dvc add` before you commit.", (name,)
-        )
-        for name in stale_pointers
-    ]
-    if stale_pointers and (absent := data.committed_but_absent):
-        message = (
-            f"Not judged: {counted(len(absent), 'file')} of this branch that the working tree lacks: "
-            f"{name_some(absent, 2)}. Run `dvc add` to drop them, or `dvc checkout` to have them judged."
-        )
-        findings.append(Finding(NOT_JUDGED, "warning", message, tuple(absent), tuple(zip(absent, absent, strict=True))))
-    return findings
-
-
 def _real_not_judged(real: _Versions) -> Finding:
     names = real.local.differing(real.at_base) if real.tree.every_file else []
     files = tuple(dict.fromkeys([*map(real.tree.shown, names), *real.committed_but_absent]))
-    how = "Only the contract was checked on them" if names else f"Run `{PULL}` to have the contract checked on them"
-    message = f"Not judged: the changes to the RW data in {real.path} ({counted(len(files), 'file')}). {how}."
     content = folder_hash(real.local.hashes("md5")) if names else digest(_contents(real.at_head or {}))
-    return Finding(NOT_JUDGED, "warning", message, files, ((str(real.path), content),))
+    return base_text.changed_real_data(real.path, files, content, was_read=bool(names))
 
 
 def saw_the_errors(waiver: Waiver, findings: Sequence[Finding]) -> bool | None:

@@ -8,18 +8,14 @@ from gapguard.data.dataset import Dataset
 from gapguard.data.tree import normal_name
 from gapguard.errors import UsageError
 from gapguard.files import absolute, inside
-from gapguard.params import PARAMS_FILE, RECIPE_KEYS, Params, flatten, has_section, parse_params
+from gapguard.params import PARAMS_FILE, Params, flatten, has_section, parse_params
 from gapguard.tracking import git
 
 _FROM_THE_BASE = ("data", "contract", "model", "train", "gate")
-_BY_BOTH = "; the amount was judged by the new value, and the content by the old."
-_USE = {"data.synthetic": ".", **{f"train.{key}": _BY_BOTH for key in RECIPE_KEYS}}
 
 
-def rules_of_the_base(
-    revision: str, commit: str, ours: Params, file: Path | None, overrides: Sequence[str]
-) -> tuple[Params, list[str]]:
-    """The parameters to judge by, and any notes. `ours` are the working tree's, from that file and those overrides."""
+def rules_of_the_base(commit: str, ours: Params, file: Path | None, overrides: Sequence[str]) -> tuple[Params, bool]:
+    """The parameters to judge by, and whether the base has none. `ours` are from that file and those overrides."""
     path, top = file or PARAMS_FILE, git.top_level(Path.cwd())
     place = inside(absolute(path), top)
     content = git.read_at(top, commit, place) if place else None
@@ -29,8 +25,7 @@ def rules_of_the_base(
         raise UsageError(
             f"{path} has been deleted. Restore it:\n  git checkout {commit[:12]} -- {shlex.quote(str(path))}"
         )
-    notes = [] if theirs else [f"{revision} has no gapguard parameters yet, so the working tree's are used."]
-    return ours.model_copy(update={name: getattr(theirs or ours, name) for name in _FROM_THE_BASE}), notes
+    return ours.model_copy(update={name: getattr(theirs or ours, name) for name in _FROM_THE_BASE}), not theirs
 
 
 def with_new_classes(params: Params, ours: Params, real: Dataset, accepted: Dataset) -> Params:
@@ -40,11 +35,10 @@ def with_new_classes(params: Params, ours: Params, real: Dataset, accepted: Data
     return params.model_copy(update={"data": params.data.model_copy(update={"classes": new | params.data.classes})})
 
 
-def changed_settings(base: Params, ours: Params) -> list[str]:
+def differences(base: Params, ours: Params) -> dict[str, tuple[object, object]]:
     before, after = (flatten(params.model_dump(mode="json", by_alias=True)) for params in (base, ours))
-    return [
-        f"{key} has changed from {before.get(key)} to {after.get(key)}"
-        + _USE.get(".".join(key.split(".")[:2]), "; the base's value was used.")
+    return {
+        key: (before.get(key), after.get(key))
         for key in sorted(before.keys() | after.keys())
         if (key in before, before.get(key)) != (key in after, after.get(key))
-    ]
+    }

@@ -10,6 +10,7 @@ from scipy.stats import spearmanr
 
 from gapguard.gate.waivers import WAIVERS_FILE, read_waivers
 from gapguard.report.history_result import MIN_CHANGES, Calibration, Entry, History, Unrecorded
+from gapguard.report.history_text import no_results, slide, steady_fall
 from gapguard.tracking.git import Commit
 from gapguard.tracking.runs import CANDIDATE_TAG, VERDICT_TAG, checks_experiment
 from gapguard.tracking.store import Store, best_effort, has_store
@@ -54,15 +55,10 @@ def build_history(
         for index, version in enumerate(versions)
         if version.commit
     ]
+    last = (len(entries), unrecorded[-1][1]) if unrecorded else None
     gaps = [
         Unrecorded(
-            commit.sha,
-            _date(commit),
-            commit.subject,
-            position,
-            f"{commit.sha[:8]} has no latent BCE or F1: its VW data was committed without the results "
-            "of `dvc repro gap_track`."
-            + (" Run that now, and commit." if (position, commit) == (len(entries), unrecorded[-1][1]) else ""),
+            commit.sha, _date(commit), commit.subject, position, no_results(commit.sha, (position, commit) == last)
         )
         for position, commit in unrecorded
     ]
@@ -82,12 +78,9 @@ def slow_decline(entries: Sequence[Entry], max_f1_drop: float) -> list[str]:
         falling.append(earlier)
     flags = []
     if gentle and (best := max(gentle, key=lambda entry: entry.f1)).f1 - gentle[0].f1 > max_f1_drop:
-        flags.append(
-            f"F1 has slid from {best.f1:.3f} at {best.commit[:8]} to {gentle[0].f1:.3f} over {gentle.index(best)} "
-            f"releases, though none alone cost more than {max_f1_drop}."
-        )
+        flags.append(slide(best, gentle[0], gentle.index(best), max_f1_drop))
     if len(falling) > _MIN_FALLS:
-        flags.append(f"Latent BCE has fallen in each of the last {len(falling) - 1} releases.")
+        flags.append(steady_fall(len(falling) - 1))
     return flags
 
 
