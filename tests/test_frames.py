@@ -154,6 +154,16 @@ def test_empty_frames_are_not_put_down_to_the_labels_nor_given_a_repair(real, sy
     assert "--repair" not in " ".join(result["reasons"] + result["commands"])
 
 
+def test_plain_objects_on_clutter_are_not_called_absent_for_having_lost_their_colour(real, synthetic, params):
+    random, grey = np.random.default_rng(0), {}
+    for name, (pixels, boxes) in DRAWN.items():
+        frame = cv2.resize(random.integers(60, 200, (32, 48), np.uint8), pixels.shape[1::-1])
+        for _, left, top, right, bottom in boxes:
+            frame[top:bottom, left:right] = 150
+        grey[name] = np.dstack([frame] * 3), boxes
+    assert api.audit(write_yolo(Path("release"), grey), real, params, baseline=[synthetic]).outcome != "faulty"
+
+
 def centred(give):
     """One large block in the middle of each frame, with so many pixels of play."""
     random, drawn = np.random.default_rng(0), {}

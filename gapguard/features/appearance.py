@@ -88,7 +88,8 @@ def _numbers(sample: Sample) -> dict[str, float]:
         "noise": measured.noise(pixels),
         "plain": max(measured.plain_share(small, boxes), float(sample.facts.transparent > 0.5)),
         "magenta": magenta,
-        "grey": grey * measured.has_colour(small),
+        "grey": grey * (colour := measured.has_colour(small)),
+        "colour": colour,
     }
 
 

@@ -65,6 +65,8 @@ def _hold_smears(distinctness: np.ndarray, evidence: Evidence) -> bool:
     known = distinctness[np.isfinite(distinctness)]
     if len(known) < thresholds.FEW_BOXES or np.median(known) >= thresholds.FEATURELESS or evidence.is_untextured:
         return False
+    if np.median(evidence.appearance.numbers["colour"]) < np.median(evidence.usual_look.numbers["colour"]):
+        return False  # strangers may know the objects by their colour alone
     seen = evidence.witnesses.trusted(evidence.samples).share_seen(evidence.labels, thresholds.SEEN_IOU)
     if np.mean(known < thresholds.SMEAR) >= thresholds.SMEARED:
         return seen < thresholds.CONFIRMED
