@@ -26,6 +26,17 @@ def scaled(by):
     return relabel
 
 
+def test_objects_that_are_known_by_their_colour_keep_their_boxes_in_grey_frames(public_data):
+    params = quick("model.imgsz=192", "data.group_by='^(.+?)__'")
+    run = api.load_dataset(public_data / "duckietown/synthetic/ysli-new")
+    writer = YoloWriter(Path("grey"), run.classes)
+    for number, sample in enumerate(run.samples[100:220]):
+        grey = (sample.pixels() @ [[0.3] * 3, [0.59] * 3, [0.11] * 3]).round().astype(np.uint8)
+        writer.add(f"{number:04d}", grey, list(sample.objects))
+    result = api.audit("grey", public_data / "duckietown/real", params, baseline=[run.with_samples(run.samples[:100])])
+    assert (result.outcome, result.faults) == ("clean", [])
+
+
 def test_where_rw_sides_with_the_release_the_accepted_data_is_named(real, params):
     write_yolo(Path("accepted"), scenes(40, 6), relabel=scaled(0.78))
     result = api.audit(write_yolo(Path("release"), scenes(60, 3)), real, params, baseline=["accepted"], repair="out")

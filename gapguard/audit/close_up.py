@@ -30,6 +30,7 @@ _MOST_IMAGES = 300
 _CENTRE_NOISE, _SIZE_NOISE, _SHAPE_NOISE = 0.15, 0.24, 0.17
 _PENALTY = 0.3  # times a crop's mean squared distance from the mean crop
 _PROBE = np.array([0.1, 0.1, 0.25, 0.25])
+_TO_GREY = np.array([[0.299, 0.587, 0.114]] * 3)
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class CloseUp:
     weights: tuple[torch.Tensor, ...] = ()  # features and a constant × offsets and classes; one for each fold
     folds: dict[str, int] = field(default_factory=dict)  # by an image's hash: whose weights never learnt from it
     gamma: float = 1.0  # that it looks at images with
+    is_colour_blind: bool = False
 
     def taught(self, *pools: Sequence[Sample]) -> "CloseUp":
         """From nothing, with as many crops from each pool. The result is cached."""
@@ -69,7 +71,7 @@ class CloseUp:
             return {"weights": solve(features, moves, classes, None).numpy()}
 
         contents = [[sample.digest for sample in pool] for pool in pools]
-        key = self.backbone.key("close-up", contents, self.classes, code_digest())
+        key = self.backbone.key("close-up", contents, self.classes, self.is_colour_blind, code_digest())
         return replace(self, weights=(torch.from_numpy(self.backbone.cache.fetch(key, solved)["weights"]),))
 
     def cross_fitted(self, lessons: Lessons, folds: dict[str, int]) -> "CloseUp":
@@ -136,6 +138,7 @@ class CloseUp:
         return bool(1 - np.median((offsets(first, second) / _PROBE).mean(axis=1)) >= thresholds.MIN_SIGHT)
 
     def _features(self, crops: Sequence[np.ndarray]) -> torch.Tensor:
+        crops = [cv2.transform(each, _TO_GREY) for each in crops] if self.is_colour_blind else crops
         batches = (np.stack(crops[start : start + _BATCH]) for start in range(0, len(crops), _BATCH))
         levels = map(torch.cat, zip(*(self.backbone(batch, coarsest=False) for batch in batches), strict=True))
         return as_vectors(level.permute(0, 2, 3, 1).float().cpu() for level in levels)

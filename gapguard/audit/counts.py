@@ -113,9 +113,8 @@ class Tally:
         overlaps = paired_iou(labels.xyxyn[:, None], places) * (confidence >= thresholds.SEEN_CONFIDENCE)
         nearest = labels.at(places[np.arange(len(labels)), overlaps.argmax(axis=1)])
         distance = np.abs(offsets(labels.xyxyn.clip(0, 1), nearest.xyxyn)[:, :2]).max(axis=1)
-        apart = (
-            (overlaps.max(axis=1) > 0) & (overlaps.max(axis=1) < thresholds.STRAY_IOU) & (distance > thresholds.BESIDE)
-        )
+        overlap = overlaps.max(axis=1)
+        apart = (overlap > 0) & (overlap < thresholds.STRAY_IOU) & (distance > thresholds.BESIDE)
         stray = apart.copy()
         stray[apart] = self._close_up.look(self._samples, nearest[apart]).presence > self._presence[apart] + 0.15
         suspicion = labels.highest(np.where(stray, 1.0, 0.4 * apart), self._images)
@@ -148,10 +147,8 @@ class Tally:
         rows, both = np.arange(len(labels)), scores + votes / 2
         seen, likeliest = self._presence > self._between, both.argmax(axis=1)
         margin = both[rows, likeliest] - both[rows, labels.label]
-        wrong = (
-            seen & (margin > thresholds.CLASS_MARGIN) & (votes.argmax(axis=1) == likeliest) & (votes.max(axis=1) > 0.1)
-        )
-        wrong &= scores.argmax(axis=1) == likeliest
+        both_agree = (votes.argmax(axis=1) == likeliest) & (scores.argmax(axis=1) == likeliest)
+        wrong = seen & (margin > thresholds.CLASS_MARGIN) & both_agree & (votes.max(axis=1) > 0.1)
         confusion = np.zeros((scores.shape[1],) * 2)
         np.add.at(confusion, (labels.label[wrong], likeliest[wrong]), 1)
         among = np.bincount(labels.label[seen], minlength=len(confusion))

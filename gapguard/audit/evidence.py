@@ -39,7 +39,7 @@ class Evidence:
     close_up: CloseUp
     witnesses: Witnesses
     usual: Usual
-    is_untextured: bool  # strangers know such objects neither by class nor by outline
+    looks: frozenset[str]  # its changes of look; strangers know untextured objects neither by class nor by outline
     passes: int  # of the close-up, over each box
     fit: Fit | None = None  # the correction that best brings the labels onto the objects
     taken: Look | None = None  # of the labels, if the search for `fit` has it already
@@ -47,8 +47,8 @@ class Evidence:
     @classmethod
     def of(cls, case: Case, found: Found, witnesses: Witnesses, usual: Usual, passes: int) -> "Evidence":
         kept = case.in_kept_images(found)
-        untextured = any(each.kind == "untextured" and each.share >= thresholds.MUCH for each in case.faults)
-        return cls(tuple(case.samples), case.labels, kept, witnesses.close_up, witnesses, usual, untextured, passes)
+        looks = frozenset(each.kind for each in case.faults if each.may_be_meant and each.share >= thresholds.MUCH)
+        return cls(tuple(case.samples), case.labels, kept, witnesses.close_up, witnesses, usual, looks, passes)
 
     def after_mending(self, case: Case) -> "Evidence":
         return replace(Evidence.of(case, self.found, self.witnesses, self.usual, self.passes), close_up=self.close_up)

@@ -59,9 +59,7 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
         case.blindness = _blindness(case, evidence)
 
     sizes = Counter({name: len(samples) for name, samples in groups.items()})
-    sure = [
-        fault for case in cases for fault in case.faults if (case.kept if fault.may_be_meant else not case.blindness)
-    ]
+    sure = [each for case in cases for each in case.faults if (case.kept if each.may_be_meant else not case.blindness)]
     faults = [_compared(fault, had, in_part, sizes) for fault in sure]
     names = name_some(sample.source for sample in trusted)
     blamed = [replace(fault, source=names) for case in cases for fault in case.of_the_accepted_data]

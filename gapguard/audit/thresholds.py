@@ -81,10 +81,8 @@ PEERS, FAINT, FAINTER_BY = 25, 0.65, 0.5
 ODD_FRAME = 1.6  # times the usual distance of two frames with objects; from its neighbours, a sound one has 1.2 at most
 MOST_FRAMES, NEARER = 0.85, 0.05  # must get nearer to the trusted ones by a retouch, the median by so much in the log
 WRONG_GAMMA = 1.45  # by mean brightness, sRGB's 2.2 shows as 1.6 to 2.1; two sound sources differ by up to 1.3
-NIGHT_HIGHLIGHTS, FADED_SHADOWS = (
-    0.3,
-    0.25,
-)  # linear light keeps brighter highlights; gamma twice leaves no darker tenth
+NIGHT_HIGHLIGHTS = 0.3  # linear light keeps brighter ones
+FADED_SHADOWS = 0.25  # gamma twice leaves no darker tenth
 NOISE, PLAIN = 6.0, 0.95  # grey levels, above a camera's; and of a background, in one colour
 MAGENTA = 0.15  # of the objects, beyond the trusted ones; random hues give 0.03
 OVERLAY_PX = 40  # of constant edges, both across and down: a horizon or a border has only one of them

@@ -85,13 +85,6 @@ class Witnesses:
         return CloseUp(self._workspace.backbone, self.classes).taught(self.photographs, self.accepted)
 
     @cached_property
-    def close_up_by_real_alone(self) -> CloseUp | None:
-        """The arbiter between a release and the accepted data, if there are both kinds of trusted images."""
-        if self.accepted and len(Boxes.of(self.photographs, self.classes)):
-            return CloseUp(self._workspace.backbone, self.classes).taught(self.photographs, [])
-        return None
-
-    @cached_property
     def appearances(self) -> list[Appearance]:
         """Of the accepted data and of RW, as far as there are any."""
         pools = filter(None, (self.accepted, self.photographs))

@@ -19,7 +19,7 @@ def _is_more_than_strangers_confuse(mixed: Count, evidence: Evidence) -> bool:
         margin = thresholds.MARGIN_OF_A_MERGE
     else:
         margin = thresholds.MARGIN_OF_A_SWAP if mixed.is_swap else thresholds.MARGIN_ONE_WAY
-    return mixed.exceeds(evidence.usual.rates.get(_KIND, 0), margin) and not evidence.is_untextured
+    return mixed.exceeds(evidence.usual.rates.get(_KIND, 0), margin) and "untextured" not in evidence.looks
 
 
 def _rename(mixed: Count, evidence: Evidence) -> Remedy:

@@ -48,6 +48,10 @@ def _kind_of_missing(unboxed: Count, evidence: Evidence) -> Kind:
     return "class_dropped" if has_others else "missing"
 
 
+def _is_more_than_grain_hides(hidden: Count, evidence: Evidence) -> bool:
+    return is_frequent(hidden, evidence) and "unconverged" not in evidence.looks
+
+
 FAULTS = (
     Fault(
         "first",
@@ -55,6 +59,6 @@ FAULTS = (
         lambda unboxed, evidence: _absent_class(unboxed, evidence) is not None,
         _set_aside_with_that_class,
     ),
-    Fault("second", count_of("hidden"), is_frequent, set_aside_as(lambda *_: "hidden")),
+    Fault("second", count_of("hidden"), _is_more_than_grain_hides, set_aside_as(lambda *_: "hidden")),
     Fault("second", count_of("missing"), is_frequent, set_aside_as(_kind_of_missing)),
 )

@@ -31,11 +31,8 @@ def _frames_with_several_sets_of_labels(evidence: Evidence) -> np.ndarray:
 
 def _unlearnt(evidence: Evidence) -> Count | None:
     """The labels that their own frame's detections fit no better than any other frame's do."""
-    labels, found, images = (
-        evidence.labels.of_some_images(thresholds.SECOND_FIT_IMAGES),
-        evidence.found,
-        evidence.images,
-    )
+    labels = evidence.labels.of_some_images(thresholds.SECOND_FIT_IMAGES)
+    found, images = evidence.found, evidence.images
     if not len(labels):
         return None
     fits = np.zeros((images, len(labels)))
@@ -62,8 +59,8 @@ def _should_have_been_learnt(unlearnt: Count, evidence: Evidence) -> bool:
 
 def _hold_smears(distinctness: np.ndarray, evidence: Evidence) -> bool:
     """Objects that were painted out leave a featureless trace. It can be learnt, but no stranger knows it."""
-    known = distinctness[np.isfinite(distinctness)]
-    if len(known) < thresholds.FEW_BOXES or np.median(known) >= thresholds.FEATURELESS or evidence.is_untextured:
+    known, is_untextured = distinctness[np.isfinite(distinctness)], "untextured" in evidence.looks
+    if len(known) < thresholds.FEW_BOXES or np.median(known) >= thresholds.FEATURELESS or is_untextured:
         return False
     if np.median(evidence.appearance.numbers["colour"]) < np.median(evidence.usual_look.numbers["colour"]):
         return False  # strangers may know the objects by their colour alone
@@ -100,11 +97,8 @@ def _frames_without_objects(evidence: Evidence) -> np.ndarray | None:
         vectors = embed([evidence.samples[row] for row in rows], evidence.close_up.backbone).vectors + 1e-6
         apart = np.sort(cdist(vectors, vectors[scenes], "cosine"), axis=1)
         is_odd = apart[:, 2] > thresholds.ODD_FRAME * np.median(apart[scenes])
-        is_empty |= (
-            is_odd
-            & (confidence < thresholds.AS_MUCH * np.median(confidence[scenes]))
-            & (detail < np.log(thresholds.FEATURELESS))
-        )
+        is_unsure = confidence < thresholds.AS_MUCH * np.median(confidence[scenes])
+        is_empty |= is_odd & is_unsure & (detail < np.log(thresholds.FEATURELESS))
     return np.isin(np.arange(images), rows[is_empty])
 
 

@@ -13,7 +13,7 @@ from gapguard.audit.second_opinions import may_be_right, real_sides_with_the_sou
 
 
 def _is_in_many(fit: Fit, evidence: Evidence) -> bool:
-    is_unknown = fit.correction.resizes and evidence.is_untextured
+    is_unknown = fit.correction.resizes and "untextured" in evidence.looks
     return fit.share >= thresholds.MUCH and not is_unknown and not may_be_right(fit, evidence)
 
 
