@@ -178,6 +178,9 @@ stages:
       - gapguard.train.seed
       - gapguard.train.freeze
       - gapguard.train.command
+      - gapguard.train.weights
+      - gapguard.gate.trial_steps
+      - gapguard.gate.seed
     metrics:
       - results/gapguard/metrics/predictions.json:
           cache: false

@@ -1,7 +1,7 @@
 """gapguard from Python. docs/python.md has examples.
 
-Wherever a dataset is asked for, a folder will do. `params` defaults to `Params()`; `load_params()` reads
-params.yaml as the commands do. Faults that a user can mend raise `GapguardError`.
+Wherever a dataset is asked for, a folder will do. Without RW data, `real` is None. `params` defaults to `Params()`;
+`load_params()` reads params.yaml as the commands do. Faults that a user can mend raise `GapguardError`.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ from gapguard.results import to_json
 from gapguard.search.recipe_result import RecipeResult
 from gapguard.training.engines.base import Detector, Engine
 from gapguard.training.recipe import Recipe
+from gapguard.training.team import Team, with_classes
 from gapguard.workspace import Source, Workspace
 
 # These import torch, which `validate` and most augmentations never need.
@@ -184,7 +185,11 @@ def train(
 
 
 def recipe(
-    real: Source, synthetic: Source | Sequence[Source], params: Params = _DEFAULTS, *, export: Path | str | None = None
+    real: Source | None,
+    synthetic: Source | Sequence[Source],
+    params: Params = _DEFAULTS,
+    *,
+    export: Path | str | None = None,
 ) -> RecipeResult:
     """Find how to mix RW with the VW sources. With `export`, write the recipe to that new folder for `yolo train`."""
     workspace = Workspace(params)
@@ -199,14 +204,15 @@ def recipe(
 
     result = find_recipe(real, added, workspace)
     if export:
-        best = result.best.recipe.recipe("the best recipe", real.split("train"), training_samples(added))
-        export_recipe(best, real, Path(export), params)
+        team = Team.of(with_classes(real, training_samples(added)), params.train)
+        best = result.best.recipe.recipe("the best recipe", team.train, training_samples(added))
+        export_recipe(best, team, Path(export), params)
     return result
 
 
 def audit(
     dataset: Source,
-    real: Source,
+    real: Source | None,
     params: Params = _DEFAULTS,
     *,
     baseline: Sequence[Source] = (),
@@ -223,7 +229,7 @@ def audit(
 
 
 def check(
-    real: Source,
+    real: Source | None,
     release: Source,
     params: Params = _DEFAULTS,
     *,

@@ -102,7 +102,7 @@ class SplitParams(Section):
 
 
 class DataParams(Section):
-    real: str = "data/real"
+    real: str | None = "data/real"
     synthetic: str = "data/synthetic"
     format: Format | None = None
     classes: dict[str, str | None] = {}
@@ -149,7 +149,7 @@ class TrainParams(Section):
     epochs: PositiveInt = 90
     batch: Annotated[int, Field(ge=2)] | None = None
     views: PositiveInt = 6
-    real_share: OpenShare | Literal["auto"] | None = "auto"
+    real_share: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"] | None = "auto"
     real_finish: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"] = "auto"
     weights: dict[str, Annotated[float, Field(ge=0)]] = {}
     seed: NonNegativeInt = 0

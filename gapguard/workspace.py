@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gapguard.cache import Cache
-from gapguard.data.dataset import Dataset
+from gapguard.data.dataset import NO_REAL, Dataset
 from gapguard.data.load import load_folder, require_readable
 from gapguard.data.split import ensure_split
 from gapguard.params import Params
@@ -25,11 +25,13 @@ class Workspace:
         self.params = params
         self.cache = Cache(params.cache.max_gb)
 
-    def load(self, source: Source, real: bool = False) -> Dataset:
+    def load(self, source: Source | None, real: bool = False) -> Dataset:
+        if source is None:
+            return NO_REAL
         dataset = source if isinstance(source, Dataset) else load_folder(Path(source), self.params.data, self.cache)
         return ensure_split(dataset, self.params.data, self.params.contract.duplicate_tolerance) if real else dataset
 
-    def load_readable(self, real: Source, *others: Source) -> list[Dataset]:
+    def load_readable(self, real: Source | None, *others: Source) -> list[Dataset]:
         datasets = [self.load(real, real=True), *map(self.load, others)]
         require_readable(datasets)
         return datasets

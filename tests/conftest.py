@@ -16,6 +16,7 @@ from gapguard import api
 from gapguard.cli import app
 from gapguard.progress import log
 from gapguard.training.mixture import Mixture
+from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
 # Keeps Ray on loopback, which it would otherwise swap for this machine's address. It reads this on import.
@@ -124,8 +125,8 @@ def trial_of(real, release, params):
     from gapguard.gate.trial import run_trial
     from gapguard.report.trial_text import trial_result
 
-    real = api.load_dataset(real, params, real=True)
-    return trial_result(run_trial(real, release, Workspace(params), Mixture.of(params.train)), release)
+    team = Team.of(api.load_dataset(real, params, real=True), params.train)
+    return trial_result(run_trial(team, release, Workspace(params), Mixture.of(params.train)), release)
 
 
 def set_options(settings=toy.QUICK):
@@ -142,9 +143,9 @@ def gapguard(*arguments, settings=toy.QUICK):
     return result
 
 
-def run(*command, cwd=None):
+def run(*command, cwd=None, code=0):
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == code, done.stdout + done.stderr
     return done.stdout
 
 

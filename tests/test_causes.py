@@ -12,7 +12,7 @@ from toy import put, scenes, write_yolo
 
 from gapguard import api
 from gapguard.data.release import Release
-from gapguard.gate.trial import too_small_to_see
+from gapguard.gate.arena import too_small_to_see
 from gapguard.report.trial_text import describe_doubt
 
 # Its detectors find fewer objects as RW's share falls, and as images from a folder named "poor" take up the draws.
@@ -69,7 +69,7 @@ def test_amount_warns_with_a_share_that_then_passes(real, synthetic):
         "warn",
         "amount",
         "clear",
-        0.5,
+        pytest.approx(16 / 150),
     )
     assert trial["amount"]["real_shares"] == pytest.approx([16 / 40, 16 / 150])
     assert (trial["amount"]["cure"], trial["control"]["cause"]) == ({"real_share": 0.5, "f1": 1}, "amount")

@@ -73,16 +73,16 @@ def test_broken_labels_are_blocked_and_named_before_any_trial(real, synthetic, p
     assert codes(result.findings, "error") == errors
 
 
-def test_the_trial_finds_harm_and_blames_the_content(real, synthetic, params):
+def test_the_trial_finds_harm_and_blames_the_content(real, synthetic):
     release = write_yolo(Path("release"), scenes(90, 3, grain=4), relabel=toy.shifted)
-    trial = trial_of(real, added(synthetic, release), params)
+    trial = trial_of(real, added(synthetic, release), quick("train.real_share=0.5"))
     assert (trial.outcome, trial.control.cause) == ("harm", "content")
 
 
-def test_a_tiny_faulty_release_gets_a_stress_test(real, params):
+def test_a_tiny_faulty_release_gets_a_stress_test(real):
     write_yolo(Path("accepted"), scenes(120, 1))
     write_yolo(Path("release"), scenes(10, 4, grain=4), relabel=toy.shifted)
-    trial = trial_of(real, added("accepted", "release"), params)
+    trial = trial_of(real, added("accepted", "release"), quick("train.real_share=0.5"))
     assert trial.outcome != "harm"
     assert trial.stress_test.smoothed.delta < trial.smoothed.delta - 0.03
 
@@ -177,7 +177,7 @@ def test_only_the_leak_check_reads_the_test_split(real, synthetic, params, monke
 def test_without_labelled_val_there_is_no_trial(real, synthetic, params):
     shutil.copytree(real, "real", ignore=lambda folder, _: ["labels"] if folder.endswith("val") else [])
     result = api.check("real", write_yolo(Path("release"), scenes(8, 2)), params, baseline=[synthetic])
-    assert result.trial is None and "labelled val split" in result.reasons[-1]
+    assert (result.trial, result.transfer.images, "labelled val split" in result.reasons[-1]) == (None, 16, True)
 
 
 def test_a_trial_that_was_wanted_and_cannot_run_is_no_pass(real, synthetic):

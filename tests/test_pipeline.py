@@ -90,14 +90,14 @@ def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, sy
         ("image_size: 24", "image_size: 32", {"measure"}),
         ("timeout_s: 21600.0", "timeout_s: 60.0", set()),
         ("real_share: auto", "real_share: 0.5", {"train"}),
-        ("weights: {}", "weights: {synthetic: 2}", {"train"}),
+        ("weights: {}", "weights: {synthetic: 2}", {"train", "measure_predictions"}),
         ("    seeds: 2", "    seeds: 4", {"recipe"}),
     ],
 )
 def test_a_parameter_outdates_only_what_it_touches(project, old, new, stages):
     toy.put("params.yaml", Path("params.yaml").read_text().replace(old, new))
     assert {stage for stage in outdated() if not stage.startswith("study")} == stages
-    assert any(stage.startswith("study") for stage in outdated()) == (stages <= {"measure", "train"} and bool(stages))
+    assert any(stage.startswith("study") for stage in outdated()) == bool(stages & {"measure", "train"})
 
 
 def test_a_broken_contract_stops_the_pipeline_before_training(project):

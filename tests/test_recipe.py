@@ -25,6 +25,7 @@ from gapguard.search.worth import read_off
 from gapguard.search.yolo_export import export_recipe
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture, short_names
+from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
 SHORT = [*toy.QUICK, "train.engine=light", "train.steps=60", "recipe.steps=60", "recipe.seeds=2"]
@@ -230,16 +231,17 @@ def test_what_is_missed_and_not_rendered_comes_first(params, load, by):
             replace(s, boxes=tuple(b._replace(label="ship") for b in s.boxes)) for s in real.samples
         )
     backbone = Workspace(params).backbone
-    first = render_next(real, missed, rendered, backbone)[0]
+    team = Team.of(real, params.train)
+    first = render_next(team, missed, rendered, backbone)[0]
     assert first.by == by and first.synthetic_share < 0.05
     assert np.mean([box.xyxyn in sails for _, box in first.members]) > 0.8
-    assert render_next(real, missed, real.samples, backbone) == []
+    assert render_next(team, missed, real.samples, backbone) == []
 
 
 def test_stock_yolo_trains_from_an_export(real, sources, load, yolov8n):
     dataset, params = load(real), quick("train.steps=12", "train.batch=16")
     recipe = Mixture(0.5, 0.5, {"scrambled": 0}).recipe("", dataset.split("train"), load(sources).samples)
-    export_recipe(recipe, dataset, Path("an export"), params)
+    export_recipe(recipe, Team.of(dataset, params.train), Path("an export"), params)
     out = Path("an export").rename("-moved export")
     first, second, val = (out.joinpath(f"{name}.txt").read_text().split() for name in ("phase1", "phase2", "val"))
     assert (len(set(second)), len(set(val)), len(first)) == (16, 40, len(second))
@@ -269,7 +271,7 @@ def test_stock_yolo_trains_from_an_export(real, sources, load, yolov8n):
 def test_an_export_keeps_warm_up_and_mosaic_in_proportion(real, sources, load):
     dataset = load(real)
     recipe = Mixture(0.9, 0.25).recipe("", dataset.split("train"), load(sources).samples)
-    export_recipe(recipe, dataset, Path("out"), quick("train.steps=null"))
+    export_recipe(recipe, Team.of(dataset, quick().train), Path("out"), quick("train.steps=null"))
     phases = re.findall(r" epochs=(\d+) warmup_epochs=(\S+) close_mosaic=(\d+)", Path("out/train.sh").read_text())
     epochs, warm_up, plain = np.array(phases, float).T
     assert (len(epochs), epochs.max() < 10, plain.tolist()) == (2, True, [1, 1])

@@ -22,11 +22,14 @@ QUICK = [
 ]
 
 
+def background(random):
+    coarse = random.uniform(60, 190, (4, 6, 1)) + random.uniform(-15, 15, (4, 6, 3))
+    return cv2.resize(coarse, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
+
+
 def scene(random, classes=("car",), grain=0):
     """Pixels, and boxes as (class, left, top, right, bottom) in whole pixels."""
-    coarse = random.uniform(60, 190, (4, 6, 1)) + random.uniform(-15, 15, (4, 6, 3))
-    pixels = cv2.resize(coarse, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
-    boxes = []
+    pixels, boxes = background(random), []
     for half in random.permutation(2)[: random.integers(1, 3)]:
         width, height = random.integers(18, 28, 2).tolist()
         left, top = (

@@ -23,6 +23,7 @@ from gapguard.scoring.matching import score
 from gapguard.search.halving import Contest, candidates, screen
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture
+from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
 FAMILIES = ("cars", "ships", "duckietown", "roadsigns")
@@ -89,7 +90,7 @@ def scrambled(family: str, images: int | None, settings: Sequence[str]) -> Recor
     order = np.random.default_rng(0).permutation(len(first))
     broken = [replace(each, boxes=first.samples[row].boxes) for each, row in zip(first.samples, order, strict=True)]
     sources = {first.name: broken, **{each.name: each.samples for each in others}}
-    screened = screen(Contest(_fewer(real, images)[0], sources, Workspace(own)))
+    screened = screen(Contest(Team.of(_fewer(real, images)[0], own.train), sources, Workspace(own)))
     return {
         "weighted": any(each.weight_of(first.name) for each in candidates(screened, with_phases=True)),
         "sound": len(others),

@@ -18,8 +18,10 @@ from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.cache import code_digest
 from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.findings import counted, name_some
+from gapguard.data.split import with_lessons
 from gapguard.features.backbone import Backbone
 from gapguard.progress import log
+from gapguard.training.team import with_classes
 from gapguard.workspace import Workspace
 
 
@@ -28,6 +30,8 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
     if not judged:
         return Audit(AuditSummary("clean"))
     log.info(f"Auditing {counted(len(judged), 'image')}")
+    params = workspace.params
+    real = with_lessons(with_classes(real, [*accepted, *judged]), params.data, params.contract.duplicate_tolerance)
     groups = grouped(accepted)
     had = [fault for each in groups.items() for fault in _by_real_alone(real, *each, workspace)]
     distrusted = {fault.source for fault in had}

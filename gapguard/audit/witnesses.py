@@ -9,7 +9,7 @@ import numpy as np
 from gapguard.audit import thresholds
 from gapguard.audit.boxes import MOST_AN_IMAGE, Boxes
 from gapguard.audit.close_up import CloseUp
-from gapguard.data.dataset import Dataset, Sample, in_content_order
+from gapguard.data.dataset import Dataset, Sample, has_objects, in_content_order
 from gapguard.data.detections import Detections
 from gapguard.data.duplicates import find_copies, group_images
 from gapguard.features.appearance import Appearance
@@ -117,7 +117,7 @@ class Witnesses:
     @cached_property
     def _recipe(self) -> Recipe:
         pools = {REAL: (self.photographs, 0.4), _ACCEPTED: (self.accepted, 0.6)}
-        return Recipe.weighted("the witness", {name: pool for name, pool in pools.items() if pool[0]})
+        return Recipe.weighted("the witness", {name: pool for name, pool in pools.items() if has_objects(pool[0])})
 
     @cached_property
     def _experiment(self) -> Experiment:

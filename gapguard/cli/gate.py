@@ -17,6 +17,7 @@ from gapguard.cli.options import (
     emit,
     may_track_here,
     read_params,
+    real_folder,
     with_format,
 )
 from gapguard.errors import RepairError, UsageError
@@ -29,7 +30,9 @@ def check(
     base: Annotated[
         str | None, typer.Option(metavar="REV", help="The Git revision to compare with. Default: HEAD.")
     ] = None,
-    real: Annotated[Path | None, typer.Option(metavar="DIR", help="Without Git: the real (RW) dataset.")] = None,
+    real: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Without Git: the real (RW) dataset, if any.")
+    ] = None,
     baseline: Annotated[
         list[Path] | None, typer.Option(metavar="DIR", help="Without Git: accepted VW data; may be repeated.")
     ] = None,
@@ -53,19 +56,20 @@ def check(
     from gapguard.workflows.check import check_folders, with_waiver
 
     on_folders = real or baseline or release or replaces
-    if on_folders and (base or not real or not release):
-        raise UsageError("Give either --base REV, or --real DIR and --release DIR with any --baseline DIR.")
+    if on_folders and (base or not release):
+        raise UsageError("Give either --base REV, or --release DIR with --real DIR and any --baseline DIR.")
     if accept is not None and not accept.strip():
         raise UsageError("--accept needs a reason, which is kept with the waiver.")
     params = read_params(params_file, overrides, format)
-    folders = [real or Path(params.data.real), release or Path(params.data.synthetic), *(baseline or [])]
+    real = real_folder(real, params)
+    folders = [*filter(None, [real]), release or Path(params.data.synthetic), *(baseline or [])]
     for output in filter(None, [report, WAIVERS_FILE if accept else None]):
         require_outside(output, folders)
 
     overrides = with_format(overrides, format)
     settings = [word for each in overrides for word in ("--set", each)]
     settings += ["--params", str(params_file)] if params_file else []
-    if real and release:
+    if release:
         result = check_folders(real, release, baseline or [], params, replaces, trial, settings)
     else:
         from gapguard.workflows.base_check import check_against_base
@@ -112,9 +116,9 @@ def audit(
     if base and (real or baseline):
         raise UsageError("Give either --base REV, or --real DIR with any --baseline DIR.")
     params = read_params(params_file, overrides, format)
-    dataset, real = dataset or Path(params.data.synthetic), real or Path(params.data.real)
+    dataset, real = dataset or Path(params.data.synthetic), real_folder(real, params)
     if report:
-        require_outside(report, [dataset, real, *(baseline or []), *([repair] if repair else [])])
+        require_outside(report, [dataset, *(baseline or []), *filter(None, [real, repair])])
     if base:
         from gapguard.workflows.base_check import accepted_at
 

@@ -50,6 +50,17 @@ def read_params(file: Path | None, overrides: list[str] | None, format: str | No
     return load_params(file, with_format(overrides, format))
 
 
+def real_folder(given: Path | None, params: "Params") -> Path | None:
+    """None if there is no RW data. In a project only `data.real: null` says so, since its folder may not be pulled."""
+    from gapguard.params import DataParams
+    from gapguard.tracking.lock import find_project
+
+    if given or params.data.real is None:
+        return given
+    is_named = params.data.real != DataParams().real or find_project(Path.cwd())
+    return Path(params.data.real) if is_named or Path(params.data.real).exists() else None
+
+
 def emit(result: Any, as_json: bool, show: Callable[[Any], None]) -> None:
     from gapguard.results import to_json
 

@@ -21,7 +21,7 @@ def demo(out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder."
 
 
 def init(
-    real: Annotated[Path | None, typer.Option(metavar="DIR", help="The real (RW) dataset.")] = None,
+    real: Annotated[Path | None, typer.Option(metavar="DIR", help="The real (RW) dataset, if any.")] = None,
     synthetic: Annotated[Path | None, typer.Option(metavar="DIR", help="The accepted synthetic (VW) dataset.")] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Use generated harbour scenes instead.")] = False,
     ci: Annotated[str | None, typer.Option(metavar="github|gitlab", help="Also add the CI job.")] = None,
@@ -33,9 +33,10 @@ def init(
     from gapguard.project.wording import describe_survey, describe_work
     from gapguard.report.terminal import say
 
-    if (real or synthetic) if demo else not (real and synthetic):
-        raise UsageError("Give either --real DIR and --synthetic DIR, or --demo.")
-    setup = initialise({"real": real, "synthetic": synthetic} if real and synthetic else None, ci, overrides or [])
+    if (real or synthetic) if demo else not synthetic:
+        raise UsageError("Give either --synthetic DIR, with --real DIR if you have photographs, or --demo.")
+    datasets = {role: folder for role, folder in (("real", real), ("synthetic", synthetic)) if folder}
+    setup = initialise(datasets, ci, overrides or [])
 
     def show(_: object) -> None:
         for change in setup.changes or ["Nothing to change: gapguard is set up here."]:
@@ -56,7 +57,7 @@ def history(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show latent BCE, F1 and the verdict over the releases in Git."""
+    """Show latent BCE, transfer, F1 and the verdict over the releases in Git."""
     from gapguard.files import require_outside, write_file
     from gapguard.progress import log
     from gapguard.report.figures import history_figure
@@ -81,7 +82,7 @@ def history(
     )
     emit(result, as_json, show_history)
     if plot and versions:
-        require_outside(plot, [Path(params.data.real), Path(params.data.synthetic)])
+        require_outside(plot, [Path(each) for each in (params.data.real, params.data.synthetic) if each])
         write_file(plot, history_figure(result))
     if track:
         with best_effort(project, "run this again later."):

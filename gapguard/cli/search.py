@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from gapguard.cli.data import METHODS
-from gapguard.cli.options import AsJson, Format, Overrides, ParamsFile, Report, Track, emit, may_track_here, read_params
+from gapguard.cli.options import (
+    AsJson,
+    Format,
+    Overrides,
+    ParamsFile,
+    Report,
+    Track,
+    emit,
+    may_track_here,
+    read_params,
+    real_folder,
+)
+from gapguard.errors import UsageError
 
 if TYPE_CHECKING:
     from gapguard.tracking.store import Store
@@ -41,10 +53,11 @@ def recipe(
     from gapguard.tracking.runs import track_recipe
 
     params = read_params(params_file, overrides, format)
-    folders = [real or Path(params.data.real), *(synthetic or [Path(params.data.synthetic)])]
+    real, synthetic = real_folder(real, params), synthetic or [Path(params.data.synthetic)]
+    folders = [*filter(None, [real]), *synthetic]
     if report:
         require_outside(report, folders)
-    result = api.recipe(folders[0], folders[1:], params, export=export)
+    result = api.recipe(real, synthetic, params, export=export)
     files = recipe_files(result)
 
     def to_mlflow(store: "Store") -> None:
@@ -78,7 +91,9 @@ def study(
     from gapguard.tracking.runs import track_study
 
     params = read_params(params_file, overrides, format)
-    folders = [real or Path(params.data.real), synthetic or Path(params.data.synthetic)]
+    if not (real := real_folder(real, params)):
+        raise UsageError("The study needs RW data with labelled train and val splits. Name it with --real.")
+    folders = [real, synthetic or Path(params.data.synthetic)]
     if report:
         require_outside(report, folders)
     result = api.study(folders[0], folders[1], params, methods=cast(Any, method))

@@ -1,5 +1,6 @@
 """The one Dataset type that every reader produces and everything else consumes."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -102,8 +103,20 @@ class Dataset:
         """The images of one split. Those that belong to none count as training images."""
         return tuple(sample for sample in self.samples if (sample.split or "train") == name)
 
+    def labelled(self, name: Split) -> tuple[Sample, ...]:
+        """The split, unless it has no box at all: such images are unlabelled, and no backgrounds."""
+        return self.split(name) if has_objects(self.split(name)) else ()
+
     def with_samples(self, samples: Iterable[Sample]) -> "Dataset":
         return replace(self, samples=tuple(samples))
+
+
+NO_REAL = Dataset("(no RW data)", Path(os.devnull), "images", (), ())
+
+
+def photographs(real: Dataset) -> tuple[Sample, ...]:
+    """The RW images that VW is compared with."""
+    return real.labelled("train") or real.labelled("val") or real.split("train") or real.split("val")
 
 
 def training_samples(datasets: Iterable[Dataset]) -> tuple[Sample, ...]:

@@ -1,8 +1,8 @@
-"""A seeded split for real data that comes without one."""
+"""Splits for real data that lacks them."""
 
 from dataclasses import replace
 
-from gapguard.data.dataset import Dataset, Split
+from gapguard.data.dataset import Dataset, Split, in_content_order
 from gapguard.data.duplicates import group_images, source_name
 from gapguard.params import DataParams
 from gapguard.progress import log
@@ -33,3 +33,13 @@ def ensure_split(dataset: Dataset, params: DataParams, tolerance: float) -> Data
     sizes = f"{len(dataset.split('train'))} train, {len(dataset.split('val'))} val"
     log.info(f"{dataset.name} has no splits; data.split makes {sizes} and {len(dataset.split('test'))} test images.")
     return dataset
+
+
+def with_lessons(real: Dataset, params: DataParams, tolerance: float) -> Dataset:
+    """For a model that must learn from RW: without labelled train images, two thirds of val's scenes stand in."""
+    if real.labelled("train") or not (val := in_content_order(real.labelled("val"))):
+        return real
+    groups = group_images(val, params.group_by, tolerance)
+    return real.with_samples(
+        sample if group % 3 == 2 else replace(sample, split="train") for sample, group in zip(val, groups, strict=True)
+    )

@@ -40,13 +40,21 @@ _COLUMNS = {
 def build_tables(datasets: Sequence[Dataset], real: Dataset | None, params: ContractParams) -> dict[str, pd.DataFrame]:
     """`real` is among `datasets` if it is given; its held-out images must not be in any training data."""
     rows = {
-        "datasets": [_dataset_row(dataset) for dataset in datasets],
+        "datasets": [_dataset_row(_meant_to_be_labelled(each, real, len(datasets) > 1)) for each in datasets],
         "images": _image_rows(datasets, real, params),
         "boxes": [row for dataset in datasets for sample in dataset.samples for row in _box_rows(dataset, sample)],
         "labels": [row for dataset in datasets for row in _label_rows(dataset)],
     }
     # Integer indices: Data Docs does not escape index columns.
     return {name: pd.DataFrame(rows[name], columns=["file", "place", "fault", *_COLUMNS[name]]) for name in rows}
+
+
+def _meant_to_be_labelled(dataset: Dataset, real: Dataset | None, is_beside_others: bool) -> Dataset:
+    """RW may have splits without any label file."""
+    if dataset is not real or not is_beside_others or dataset.orphans:
+        return dataset
+    labelled = {sample.split for sample in dataset.samples if sample.annotation}
+    return dataset.with_samples(sample for sample in dataset.samples if sample.split in labelled)
 
 
 def _dataset_row(dataset: Dataset) -> dict[str, Any]:

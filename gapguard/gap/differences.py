@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from gapguard.data.dataset import Sample
+from gapguard.data.dataset import Sample, has_objects
 from gapguard.data.release import Release
 from gapguard.features.latents import Embedding
 from gapguard.gap.gauge import box_geometry
-from gapguard.gap.result import Differences, Pull, Shift
+from gapguard.gap.result import NOTABLE_DRIFT, Differences, Pull, Shift
 from gapguard.gap.trend import ADDED, KEPT, REAL
 from gapguard.measures import bce, neighbours
 from gapguard.measures.boxes import drift
 
 _MOST_LISTED = 12
-_NOTABLE_DRIFT = 0.4
 _NOTABLE_RATIO = 1.25
 _MIN_VALUES = 8
 
@@ -68,13 +67,15 @@ def _properties(samples: Sequence[Sample]) -> dict[str, np.ndarray]:
 
 def _shifts(real: Sequence[Sample], accepted: Sequence[Sample], changed: Sequence[Sample]) -> list[Shift]:
     in_real, before, after = map(_properties, (real, accepted, changed))
+    if not has_objects(real):  # it is unlabelled, and not empty
+        in_real |= {name: np.empty(0) for name in _BOX_PROPERTIES.values()}
     shifts = []
     for name in before:
         distance = drift(after[name], before[name]).mean
         if distance is not None:
             old, new = float(np.median(before[name])), float(np.median(after[name]))
             enough = min(len(before[name]), len(after[name])) >= _MIN_VALUES
-            notable = enough and distance >= _NOTABLE_DRIFT and max(old, new) > _NOTABLE_RATIO * min(old, new)
+            notable = enough and distance >= NOTABLE_DRIFT and max(old, new) > _NOTABLE_RATIO * min(old, new)
             real_median = float(np.median(in_real[name])) if len(in_real[name]) else None
             shifts.append(Shift(name, real_median, old, new, distance, notable))
     return shifts

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from gapguard.cache import Cache
-from gapguard.data.dataset import Dataset, Sample, corners, has_objects, in_content_order
+from gapguard.data.dataset import Dataset, Sample, corners, has_objects, in_content_order, photographs
 from gapguard.data.images import resize
 from gapguard.errors import UsageError
 from gapguard.features.backbone import ModelIdentity
@@ -121,7 +121,7 @@ def measure_gap(
 ) -> GapResult:
     """Measures within one set and, given `real`, across another (often the same) and RW train."""
     gauge = Gauge(workspace)
-    reference = in_content_order(real.split("train") or real.split("val")) if real else []
+    reference = in_content_order(photographs(real)) if real else []
     if real and not reference:
         raise UsageError(f"{real.name} has only test images, which nothing is measured against. Add a train split.")
     measures: dict[Space, Measures] = {}
@@ -140,7 +140,7 @@ def measure_gap(
             if real:
                 cross[space] = measure(across, reference)
     if real and "labels" in spaces:
-        cross["labels"] = label_drift(across, reference)
+        cross["labels"] = label_drift(across, reference if has_objects(reference) else ())
     used = vars(gauge) | vars(workspace)  # a network that no space needed was never loaded
     weights = gauge.classifier.weights if "classifier" in used else None
     return GapResult(

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+NOTABLE_DRIFT = 0.4
+
 
 @dataclass(frozen=True)
 class Pull:

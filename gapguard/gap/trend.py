@@ -52,7 +52,7 @@ def bce_trend(roles: Sequence[Embedding], groups: Sequence[np.ndarray], seed: in
     sizes = np.array([each.count for each in sums])
     totals = np.array([[a.total_across(b) for b in sums] for a in sums]) - np.diag([each.diagonal for each in sums])
     pairs = _pairs(sizes)
-    comparable = sizes[KEPT] + sizes[REMOVED] >= 2 and sizes[REAL] > 0
+    comparable = sizes[KEPT] + sizes[REMOVED] >= 2
 
     points = []
     for share in SHARES:

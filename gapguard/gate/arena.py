@@ -1,47 +1,73 @@
-"""Where two recipes meet: the gate's engine, paired seeds, and RW val."""
+"""Where two recipes meet: one engine, paired seeds, and the RW images that neither trains on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.dataset import Sample, median_side
 from gapguard.data.duplicates import group_images
+from gapguard.data.release import Release
 from gapguard.gate.rounds import Round, Side, TrialRule
-from gapguard.gate.trial_result import Blind
+from gapguard.gate.trial_result import Comparison, SmallBoxes
 from gapguard.params import ALWAYS_FROZEN
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture
 from gapguard.training.recipe import Recipe
+from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
-_SYNTHETIC_VIEWS = 2  # a short training draws each VW image only a few times
+SYNTHETIC_VIEWS = 2  # a short training draws each VW image only a few times
+_MIN_BOX_PX = 8
+
+
+def visible_size(samples: Sequence[Sample]) -> int:
+    """The least model.imgsz at which their boxes are well above the trial's limit."""
+    return 32 * math.ceil(1.5 * _MIN_BOX_PX / median_side(samples) / 32)
+
+
+def too_small_to_see(val: Sequence[Sample], imgsz: int) -> SmallBoxes | None:
+    side = imgsz * median_side(val)
+    return SmallBoxes(side, visible_size(val)) if side < _MIN_BOX_PX else None
 
 
 class Arena:
-    def __init__(self, real: Dataset, changed: Sequence[Sample], workspace: Workspace) -> None:
+    def __init__(self, team: Team, changed: Sequence[Sample], workspace: Workspace, engine: str) -> None:
         params = workspace.params
-        self.real, self.val, self.train, self.gate = real.split("train"), real.split("val"), params.train, params.gate
-        self.imgsz, self.own = params.model.imgsz, Mixture.of(params.train)
+        self.real, self.val, self.train, self.gate = team.train, team.val, params.train, params.gate
+        self.own = Mixture.of(params.train)
         # A source without weight is tried all the same: a later change of parameters could bring it in unjudged.
         unweighted = {sample.source: 1.0 for sample in changed if not self.own.weight_of(sample.source)}
-        # The default's finish on RW would wash out the very harm that is looked for.
-        self.tried = replace(Mixture.as_set(params.train), weights={**self.own.weights, **unweighted})
+        self.tried = replace(self.own, weights={**self.own.weights, **unweighted})
         self._groups = group_images(self.val, params.data.group_by, params.contract.duplicate_tolerance)
-        engine = self.gate.engine or "light"
+        self._too_small = too_small_to_see(self.val, params.model.imgsz)
         frozen = self.train.freeze or engine in ALWAYS_FROZEN
         settings = {"engine": engine, "steps": self.gate.trial_steps, "seed": self.gate.seed, "freeze": frozen}
         self._experiment = Experiment(
-            workspace, real, self.train.model_copy(update=settings), added_views=_SYNTHETIC_VIEWS
+            workspace, team.real, self.train.model_copy(update=settings), added_views=SYNTHETIC_VIEWS
         )
 
     def recipe(self, title: str, synthetic: Sequence[Sample], real_share: float) -> Recipe:
         return replace(self.tried, real_share=real_share).recipe(title, self.real, synthetic)
 
-    def last_round(
-        self, before: Recipe, after: Recipe, blindness: Blind | None = None, only_for_harm: bool = False, among: int = 1
-    ) -> Round:
-        def sides(seeds: int) -> tuple[Side, Side]:
-            [[first], [second]] = self._experiment.matches([before, after], range(seeds), self.val)
-            return first, second
+    def matches(self, recipes: Sequence[Recipe], seeds: int) -> list[Side]:
+        return [on_val for [on_val] in self._experiment.matches(recipes, range(seeds), self.val)]
 
+    def last_round(self, before: Recipe, after: Recipe, only_for_harm: bool = False, among: int = 1) -> Round:
         rule = TrialRule(self._groups, self._experiment.classes, self.gate, among)
-        return rule.last_round(sides, blindness, only_for_harm)
+        return rule.last_round(lambda seeds: self.matches([before, after], seeds), self._too_small, only_for_harm)
+
+    def judge(
+        self, release: Release, real_share: float, only_for_harm: bool = False
+    ) -> tuple[Round, dict[str, Comparison], Comparison]:
+        """The whole release; each of its sources on top of the baseline, if that was not clear; and the upshot."""
+        baseline = self.recipe("the baseline", release.before, real_share)
+        candidate = self.recipe("the candidate", release.after, real_share)
+        last, sources = self.last_round(baseline, candidate, only_for_harm), {}
+        is_settled = last.outcome == "clear" or (only_for_harm and last.outcome != "harm")
+        if not is_settled and not last.blindness and len(release.sources) > 1:
+            for name in release.sources:
+                alone = self.recipe(f"the baseline with {name}", release.only([name]).after, real_share)
+                own = self.last_round(baseline, alone, only_for_harm=True, among=len(release.sources))
+                sources[name] = replace(own.overall, outcome=own.outcome)
+        is_harm = any(each.outcome == "harm" for each in sources.values())
+        return last, sources, replace(last.overall, outcome="harm" if is_harm else last.outcome)

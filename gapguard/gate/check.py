@@ -1,4 +1,4 @@
-"""The gate, in a straight line and cheapest first: the contract, the audit, the trend, the trial, the verdict."""
+"""The gate, in a straight line and cheapest first: the contract, the audit, the trend, the trainings, the verdict."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gapguard.audit.run import audit_labels
-from gapguard.data.dataset import Dataset, Sample, has_objects
+from gapguard.data.dataset import Dataset, Sample, photographs
 from gapguard.data.duplicates import group_images
 from gapguard.data.findings import Finding, errors
 from gapguard.data.inventory import not_judged_findings
@@ -17,13 +17,15 @@ from gapguard.gap.differences import differences_of
 from gapguard.gap.trend import Trend, bce_trend
 from gapguard.gate.findings import contract_findings, faults_among
 from gapguard.gate.result import Exhibits, Judgement
-from gapguard.gate.rules import FlaggedByThePaper, decide
+from gapguard.gate.rules import BrokenContract, FlaggedByThePaper, decide
 from gapguard.gate.sources import blocked_before_the_trial, rulings
 from gapguard.gate.stages import Stages
+from gapguard.gate.transfer import judge_transfer
 from gapguard.gate.trial import run_trial
 from gapguard.params import Params
 from gapguard.training.compute import embed_images
 from gapguard.training.mixture import Mixture
+from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
 Embed = Callable[[Sequence[Sample]], Embedding]
@@ -36,15 +38,15 @@ def judge_release(
     params, embed = workspace.params, partial(embed_images, workspace=workspace)
     findings = [*not_judged_findings(release.not_judged), *known, *contract_findings(real, release, params.contract)]
     stages = Stages(findings, rule=params.gate.rule)
-    # From here on the test split is gone, so that nothing can decide on it.
-    real = real.with_samples(sample for sample in real.samples if sample.split != "test")
+    team = Team.of(real, params.train)
+    real = team.real  # from here on the test split is gone
     differences = model = exhibits = None
     if not release.is_empty or errors(findings):
         audit = audit_labels(real, release.before, release.changed, workspace) if release.changed else None
         members = _members_of_roles(real, release)
         roles = list(map(embed, members))
         stages = replace(stages, audit=audit.summary if audit else None, trend=_trend(members, roles, params))
-        stages = _with_trial(real, release, stages, workspace, proposed)
+        stages = _with_trainings(team, release, stages, workspace, proposed)
         differences, model = differences_of(members[0], release, roles), workspace.backbone.identity
         samples = {sample.file: sample for sample in (*members[0], *release.after)}
         exhibits = Exhibits(samples, [role.vectors for role in roles], audit.mends if audit else {})
@@ -54,24 +56,27 @@ def judge_release(
     return Judgement(rule, stages, sources, release, summary, differences, model, exhibits)
 
 
-def _with_trial(
-    real: Dataset, release: Release, stages: Stages, workspace: Workspace, proposed: Mixture | None
+def _with_trainings(
+    team: Team, release: Release, stages: Stages, workspace: Workspace, proposed: Mixture | None
 ) -> Stages:
     """Sources that are blocked already are left out, so that the others still get a verdict."""
-    if proposed is None:
-        return replace(stages, untried="not wanted")
-    if not has_objects(real.split("val")) or not real.split("train"):
-        return replace(stages, untried="impossible")
+    if proposed is None or team.kind == "unlabelled":
+        return replace(stages, untried="not wanted" if proposed is None else "unlabelled")
     blocked = blocked_before_the_trial(release, stages)
     rest = [name for name in release.sources if name not in blocked]
+    tried = release.only(rest) if blocked and rest else release
+    # Where all is blocked, transfer shows what that would cost, unless leaks or unread files would falsify it.
+    if (team.train or team.val) and (rest or not BrokenContract.of(stages)) and not release.is_empty:
+        stages = replace(stages, transfer=judge_transfer(team, tried, workspace))
+    if not team.val:
+        return replace(stages, untried="impossible")
     if not rest or FlaggedByThePaper.of(stages):
         return replace(stages, untried="blocked")
-    trial = run_trial(real, release.only(rest) if blocked else release, workspace, proposed)
-    return replace(stages, trial=trial, left_out=blocked)
+    return replace(stages, trial=run_trial(team, tried, workspace, proposed), left_out=blocked)
 
 
 def _members_of_roles(real: Dataset, release: Release) -> list[Sequence[Sample]]:
-    return [real.split("train"), release.unchanged + release.relabelled, release.removed, release.added]
+    return [photographs(real), release.unchanged + release.relabelled, release.removed, release.added]
 
 
 def trend_of(real: Dataset, release: Release, embed: Embed, params: Params) -> Trend | None:

@@ -5,20 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gapguard.gate.trial_result import Blind, Comparison, Smoothed, TrialOutcome, WeakBaseline
+from gapguard.gate.trial_result import MIN_F1, Blind, Comparison, Smoothed, TrialOutcome, WeakBaseline
 from gapguard.measures.values import Interval
 from gapguard.params import GateParams
 from gapguard.scoring.comparison import Change, compare
 from gapguard.scoring.matching import Matches
 
 Side = Sequence[Matches]  # one a seed
-Sides = Callable[[int], tuple[Side, Side]]  # for a number of seeds: before and after
+Sides = Callable[[int], Sequence[Side]]  # for a number of seeds: before and after
 
 ROUNDS = (4, 8)
 TAIL = 0.0304  # Pocock's level for each of two rounds, so that a one-sided claim errs at most 5% of the time
 SMOOTHING = 0.3  # around confidence 0.5. On cars and the demo, harm then stands out 1.4 times as far from the noise
-
-_MIN_BASELINE_F1 = 0.2
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,8 @@ class TrialRule:
     def last_round(self, sides: Sides, blindness: Blind | None = None, only_for_harm: bool = False) -> Round:
         """Asks for more seeds while the whole or a class is undecided; `only_for_harm`, if that one also falls."""
         for seeds in ROUNDS:
-            last = self._round(seeds, *sides(seeds), blindness)
+            before, after = sides(seeds)
+            last = self._round(seeds, before, after, blindness)
             undecided = [each for each in (last.overall, *last.classes.values()) if each.outcome == "inconclusive"]
             if (
                 last.blindness
@@ -87,4 +86,4 @@ class TrialRule:
 
 
 def _too_weak(change: Change) -> WeakBaseline | None:
-    return WeakBaseline(change.f1_before) if change.f1_before < _MIN_BASELINE_F1 else None
+    return WeakBaseline(change.f1_before) if max(change.f1_before, change.f1_after) < MIN_F1 else None

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal, Self
 from gapguard.audit.result import AuditSummary, Diagnosis
 from gapguard.data.findings import NOT_JUDGED, Finding, errors
 from gapguard.gate.stages import Stages
-from gapguard.gate.trial_result import Amount, Comparison, Trial
+from gapguard.gate.trial_result import Amount, Comparison, Transfer, Trial
 
 Verdict = Literal["pass", "warn", "block"]
 Cause = Literal["contract", "labels", "frames", "content", "amount"]
@@ -85,6 +85,25 @@ class HarmfulLook(Harm):
     @classmethod
     def of(cls, stages: Stages) -> Self | None:
         return super().of(stages) if stages.changes_of_look else None
+
+
+@dataclass(frozen=True)
+class FallingTransfer(Rule):
+    verdict: ClassVar[Verdict] = "warn"
+    cause = "content"
+    transfer: Transfer
+
+    @classmethod
+    def of(cls, stages: Stages) -> Self | None:
+        return cls(stages.transfer) if stages.transfer and stages.transfer.outcome == "harm" else None
+
+
+class LostTransfer(FallingTransfer):
+    verdict = "block"
+
+    @classmethod
+    def of(cls, stages: Stages) -> Self | None:
+        return rule if (rule := super().of(stages)) and rule.transfer.can_block else None
 
 
 class UntestedFall(Rule):
@@ -183,7 +202,8 @@ class Flagged(Rule):
     @classmethod
     def of(cls, stages: Stages) -> Self | None:
         trend = stages.trend
-        return cls() if trend and trend.flagged and (trend.worse_than_growth or not stages.trial) else None
+        is_untested = not stages.trial and stages.untried != "unlabelled"
+        return cls() if trend and trend.flagged and (trend.worse_than_growth or is_untested) else None
 
 
 @dataclass(frozen=True)
@@ -193,8 +213,9 @@ class NoFault(Rule):
 
 
 RULES: tuple[type[Rule], ...] = (
-    *(BrokenContract, BrokenFrames, FaultyLabels, FlaggedByThePaper, HarmfulLook, Harm, UntestedFall),
-    *(Crowding, UnjudgedFiles, InheritedFault, BlindAudit, UnclearedLook, UnsureTrial, NoTrial, HarmInBulk, Flagged),
+    *(BrokenContract, BrokenFrames, FaultyLabels, FlaggedByThePaper, HarmfulLook, Harm, LostTransfer, UntestedFall),
+    *(Crowding, FallingTransfer, UnjudgedFiles, InheritedFault, BlindAudit, UnclearedLook, UnsureTrial, NoTrial),
+    *(HarmInBulk, Flagged),
 )
 
 

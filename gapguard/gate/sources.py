@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
+from typing import TypeVar
 
 from gapguard.audit.result import AuditSummary
 from gapguard.data.findings import Finding
@@ -12,6 +13,9 @@ from gapguard.gate.findings import faults_among
 from gapguard.gate.result import SourceRuling
 from gapguard.gate.rules import VERDICTS, BrokenContract, FaultyLabels, Rule, decide
 from gapguard.gate.stages import Stages
+from gapguard.gate.trial_result import Transfer, Trial
+
+Whole = TypeVar("Whole", Trial, Transfer)
 
 
 def blocked_before_the_trial(release: Release, stages: Stages) -> list[str]:
@@ -49,10 +53,15 @@ def _only_together(rules: Mapping[str, Rule], whole: Rule) -> Collection[str]:
 def _about(name: str, release: Release, stages: Stages) -> Stages:
     """A finding about no one source, such as a broken list of classes, is about them all."""
     findings = [each for each in faults_among(stages.findings) if _folders(each, release) & {name, None}]
-    trial = stages.trial if name in release.sources else None
-    if trial and name in trial.sources:
-        trial = replace(trial, outcome=trial.sources[name].outcome)
-    return replace(stages, findings=findings, audit=stages.audit and _audit_of(name, stages.audit), trial=trial)
+    audit = stages.audit and _audit_of(name, stages.audit)
+    trial, transfer = (stages.trial, stages.transfer) if name in release.sources else (None, None)
+    return replace(
+        stages, findings=findings, audit=audit, trial=_part_in(name, trial), transfer=_part_in(name, transfer)
+    )
+
+
+def _part_in(name: str, whole: Whole | None) -> Whole | None:
+    return replace(whole, outcome=whole.sources[name].outcome) if whole and name in whole.sources else whole
 
 
 def _audit_of(name: str, audit: AuditSummary) -> AuditSummary:

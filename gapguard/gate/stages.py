@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from gapguard.audit.result import AuditSummary, Diagnosis
 from gapguard.data.findings import NOT_JUDGED, Finding
-from gapguard.gate.trial_result import Trial
+from gapguard.gate.trial_result import Transfer, Trial
 
 if TYPE_CHECKING:
     from gapguard.gap.trend import Trend
@@ -21,8 +21,9 @@ class Stages:
     trend: Trend | None = None
     trial: Trial | None = None
     rule: str = "trial"
-    untried: Literal["not wanted", "impossible", "blocked"] | None = None  # why there is no trial
+    untried: Literal["not wanted", "unlabelled", "impossible", "blocked"] | None = None  # why there is no trial
     left_out: Sequence[str] = ()  # of the trial: the sources that are blocked already
+    transfer: Transfer | None = None
 
     @property
     def changes_of_look(self) -> list[Diagnosis]:

@@ -1,46 +1,30 @@
-"""The trial: short trainings of baseline and candidate at one share of RW and paired seeds, scored on RW val."""
+"""The trial: short trainings of baseline and candidate by the user's recipe, at one share of RW."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
-from gapguard.data.dataset import Dataset, Sample, median_side
 from gapguard.data.release import Release
 from gapguard.gate.amount import judge_amount
 from gapguard.gate.arena import Arena
 from gapguard.gate.rounds import TAIL, Round
 from gapguard.gate.trial_result import (
-    SHARES,
     Comparison,
     Doubt,
     FewImages,
     NearTheLimit,
     OneScene,
     RareClass,
-    SmallBoxes,
     Trial,
-    TrialOutcome,
 )
 from gapguard.scoring.comparison import Change
 from gapguard.training.mixture import Mixture
-from gapguard.training.recipe import Recipe
+from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
-_MIN_BOX_PX = 8
 _FIRST_RELEASE_SHARE = 0.75
 _MIN_VISIBLE_SHARE = 0.1  # a release with less of the draws is also tried oversampled
 _STRESS_SHARE = 0.5  # of the VW draws
 _CHANGED = "(changed)"
-
-
-def visible_size(samples: Sequence[Sample]) -> int:
-    """The least model.imgsz at which their boxes are well above the trial's limit."""
-    return 32 * math.ceil(1.5 * _MIN_BOX_PX / median_side(samples) / 32)
-
-
-def too_small_to_see(val: Sequence[Sample], imgsz: int) -> SmallBoxes | None:
-    side = imgsz * median_side(val)
-    return SmallBoxes(side, visible_size(val)) if side < _MIN_BOX_PX else None
 
 
 def images_needed(change: Change, val_images: int, max_drop: float) -> int | None:
@@ -56,28 +40,19 @@ def images_needed(change: Change, val_images: int, max_drop: float) -> int | Non
     return 10 * math.ceil(val_images * change.validation_variance / allowed / 10)
 
 
-def run_trial(real: Dataset, release: Release, workspace: Workspace, proposed: Mixture) -> Trial:
+def run_trial(team: Team, release: Release, workspace: Workspace, proposed: Mixture) -> Trial:
     """`proposed` is the recipe that the candidate will be trained with."""
-    arena, gate = Arena(real, release.changed, workspace), workspace.params.gate
+    gate = workspace.params.gate
+    arena = Arena(team, release.changed, workspace, gate.engine or "light")
     share = _real_share(arena, release)
-    baseline = arena.recipe("the baseline", release.before, share)
-    candidate = arena.recipe("the candidate", release.after, share)
-    last = arena.last_round(baseline, candidate, blindness=too_small_to_see(arena.val, arena.imgsz))
+    last, sources, overall = arena.judge(release, share)
 
-    sources = {}
-    if last.outcome != "clear" and not last.blindness and len(release.sources) > 1:
-        for name in release.sources:
-            alone = arena.recipe(f"the baseline with {name}", release.only([name]).after, share)
-            own = arena.last_round(baseline, alone, only_for_harm=True, among=len(release.sources))
-            sources[name] = replace(own.overall, outcome=own.outcome)
-    outcome: TrialOutcome = "harm" if any(each.outcome == "harm" for each in sources.values()) else last.outcome
-
-    goes_on = outcome != "harm" and not last.blindness
-    unsure = goes_on and outcome == "inconclusive"
+    goes_on = overall.outcome != "harm" and not last.blindness
+    unsure = goes_on and overall.outcome == "inconclusive"
     needed = images_needed(last.smoothed, len(arena.val), gate.max_f1_drop) if unsure else None
     amount = judge_amount(arena, release, proposed) if goes_on else None
     return Trial(
-        **vars(replace(last.overall, outcome=outcome)),
+        **vars(overall),
         classes=last.classes,
         seeds=last.seeds,
         steps=gate.trial_steps,
@@ -86,7 +61,7 @@ def run_trial(real: Dataset, release: Release, workspace: Workspace, proposed: M
         val_images_needed=needed,
         blind=last.blindness is not None,
         doubt=last.blindness or (_why_unsure(last, len(arena.val), needed) if unsure else None),
-        stress_test=_stress_test(arena, release, baseline, share) if goes_on else None,
+        stress_test=_stress_test(arena, release, share) if goes_on else None,
         real_share=share,
         amount=amount,
         sources=sources,
@@ -94,13 +69,10 @@ def run_trial(real: Dataset, release: Release, workspace: Workspace, proposed: M
 
 
 def _real_share(arena: Arena, release: Release) -> float:
-    """Never much less than RW will really get, or a few VW images beside many RW ones would be blamed too much."""
-    own = arena.train.real_share
-    if own is None or own == "auto":
-        pooled = min(arena.tried.share_of_real(arena.real, side) for side in (release.before, release.after))
-        own = max(share for share in SHARES if share <= max(pooled, SHARES[0]))
+    """The lesser that the recipe gives the two sides, so that only their content differs."""
+    share = min(arena.tried.share_of_real(arena.real, side) for side in (release.before, release.after))
     # Against RW alone the shares cannot be equal, so a first release gets little enough not to crowd RW out.
-    return own if arena.tried.weighed(release.before) else max(own, _FIRST_RELEASE_SHARE)
+    return max(share, _FIRST_RELEASE_SHARE) if arena.real and not arena.tried.weighed(release.before) else share
 
 
 def _why_unsure(last: Round, val_images: int, needed: int | None) -> Doubt:
@@ -111,7 +83,7 @@ def _why_unsure(last: Round, val_images: int, needed: int | None) -> Doubt:
     return FewImages(val_images, needed) if needed else NearTheLimit(val_images)
 
 
-def _stress_test(arena: Arena, release: Release, baseline: Recipe, share: float) -> Comparison | None:
+def _stress_test(arena: Arena, release: Release, share: float) -> Comparison | None:
     changed, unchanged = arena.tried.weighed(release.changed), arena.tried.weighed(release.unchanged)
     if not changed or not unchanged:
         return None
@@ -121,4 +93,5 @@ def _stress_test(arena: Arena, release: Release, baseline: Recipe, share: float)
     weight = unchanged / len(release.changed) * _STRESS_SHARE / (1 - _STRESS_SHARE)
     mixture = replace(arena.tried, real_share=share, weights={**arena.tried.weights, _CHANGED: weight})
     added = [*release.unchanged, *(replace(sample, source=_CHANGED) for sample in release.changed)]
+    baseline = arena.recipe("the baseline", release.before, share)
     return arena.last_round(baseline, mixture.recipe("the stress test", arena.real, added), only_for_harm=True).overall

@@ -1,4 +1,4 @@
-"""What a trial finds. It imports no model."""
+"""What a trial and transfer find. It imports no model."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,9 +8,8 @@ from gapguard.results import NOT_IN_JSON
 
 TrialOutcome = Literal["harm", "clear", "inconclusive"]
 
-# Of RW in the draws. They are few, so that a baseline is seldom trained again. With less RW than a half, harm
-# shows more, but so does noise: on cars and the demo the intervals widen, and sound releases get blocked.
-SHARES = (0.5, 0.75, 0.9)
+MIN_F1 = 0.2  # below it on both sides, a head finds too little for its change to say anything
+SHARES = (0.5, 0.75, 0.9)  # of RW in the draws, which are tried as cures
 
 
 @dataclass(frozen=True)
@@ -97,3 +96,30 @@ class Trial(Comparison):
     amount: Amount | None
     sources: dict[str, Comparison]  # each alone, where the whole was not clear
     doubt: Doubt | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
+
+    @property
+    def overall(self) -> Comparison:
+        return self
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """F1 at confidence 0.5 on all labelled RW but the test split, of heads that were trained on VW alone."""
+
+    baseline: float
+    candidate: float
+    delta: float
+    interval: Interval
+    outcome: TrialOutcome
+    smoothed: Smoothed
+    classes: dict[str, Comparison]
+    sources: dict[str, Comparison]  # each alone on top of the baseline, where the whole does harm
+    f1_by_source: dict[str, float]  # of the candidate's sources, if it has several
+    images: int
+    seeds: int
+    blind: bool
+    can_block: bool  # the recipe is mostly VW
+
+    @property
+    def overall(self) -> Comparison:
+        return Comparison(self.baseline, self.candidate, self.delta, self.interval, self.outcome, self.smoothed)

@@ -1,10 +1,10 @@
 """The core stages: make or take the data, validate, measure, train, and find a recipe."""
 
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 from gapguard import api, results
-from gapguard.data.dataset import Dataset, in_content_order
+from gapguard.data.dataset import Dataset, in_content_order, photographs, training_samples
 from gapguard.errors import BadDataError, ExportError
 from gapguard.files import write_file, write_files
 from gapguard.params import PARAMS_FILE, Params
@@ -12,7 +12,9 @@ from gapguard.pipeline.outputs import DEMO, RECIPE_REPORT, cleared, save_metrics
 from gapguard.progress import log
 from gapguard.project.yaml_files import YamlFile, quote_class_numbers
 from gapguard.report import terminal
-from gapguard.tracking.lock import RESULTS
+from gapguard.tracking.lock import RESULTS, SCORES
+from gapguard.training.mixture import short_names
+from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
 _HEADLINE = ("gap/latent/bce", "gap/latent/kid", "gap/latent/coverage", "gap/image/ssim")
@@ -51,7 +53,7 @@ def validate(params: Params) -> None:
 
 
 def measure(params: Params, part: str = "features") -> None:
-    """Within RW train + VW, as the paper does, and across VW and RW train. `predictions` needs a detector."""
+    """Within RW train + VW, as the paper does, and across VW and RW. `predictions` needs detectors."""
     from gapguard.data.release import content_digest
     from gapguard.gap.gauge import measure_gap, measured_images
     from gapguard.tracking.runs import gap_metrics
@@ -61,29 +63,39 @@ def measure(params: Params, part: str = "features") -> None:
     result = measure_gap(
         in_content_order(real.split("train") + synthetic.split("train")),
         measured_images(synthetic),
-        real,
+        real if photographs(real) else None,
         ["prediction"] if part == "predictions" else ["image", "latent", "labels"],
         workspace,
     )
-    terminal.show_measures(result)
     stored = results.plain(result)
     metrics = dict(gap_metrics(stored))
     if part == "predictions":
-        save_metrics("predictions", metrics)
+        save_metrics("predictions", _transfer(real, synthetic, workspace) | metrics)
     else:
         stored |= {
             "synthetic_digest": content_digest(synthetic.split("train")),
             "pca": _pca(real, synthetic, workspace),
         }
         results.save(RESULTS / "measure.json", stored)
-        save_metrics("measure", {key: metrics[key] for key in _HEADLINE})
+        save_metrics("measure", {key: metrics.get(key) for key in _HEADLINE})
+        log.info(f"Every measure is in {RESULTS}/measure.json. The stage gap_track reads out those that matter.")
+
+
+def _transfer(real: Dataset, synthetic: Dataset, workspace: Workspace) -> dict[str, float | None]:
+    from gapguard.gate.transfer import measure_transfer
+
+    team = Team.of(real, workspace.params.train)
+    if not (team.train or team.val):
+        return {}
+    whole, sources = measure_transfer(team, synthetic.split("train"), workspace)
+    return {"transfer": whole, **{f"transfer/{name}": sources[source] for source, name in short_names(sources).items()}}
 
 
 def _pca(real: Dataset, synthetic: Dataset, workspace: Workspace) -> list[dict[str, object]]:
     from gapguard.measures.pca import project
     from gapguard.training.compute import embed_images
 
-    parts = real.split("train"), synthetic.split("train"), real.split("test")
+    parts = photographs(real), synthetic.split("train"), real.split("test")
     train, added, test = (embed_images(part, workspace).vectors for part in parts)
     points = project({"RW train": train, "VW": added}, {"RW test": test})
     return [{"first": x, "second": y, "set": name} for name, rows in points.items() for x, y in rows]
@@ -91,17 +103,42 @@ def _pca(real: Dataset, synthetic: Dataset, workspace: Workspace) -> list[dict[s
 
 def train(params: Params, part: str = "both", export: str | None = None) -> None:
     """Train on `real` data alone, or on both, and keep the detector in the folder `export`."""
-    name = "train_real" if part == "real" else "train"
-    added = [] if part == "real" else [params.data.synthetic]
-    run = partial(api.train, params.data.real, params, add=added, compare=False)  # RW alone has its own stage
+    from gapguard.training.evaluation import scoring_split
+
+    name, workspace = "train_real" if part == "real" else "train", Workspace(params)
+    real, *added = workspace.load_readable(params.data.real, *([] if part == "real" else [params.data.synthetic]))
+    can_score = scoring_split(real) and (added or real.labelled("train"))
+
+    def run(export: Path | None) -> dict[str, Any]:
+        if not can_score:
+            return _unscored(real, added, workspace, export)
+        result = api.train(real, params, add=added, export=export, compare=False)  # RW alone has its own stage
+        terminal.show_training(result)
+        return results.plain(result)
+
     try:
-        result = run(export=export and cleared(Path(export)) / "detector.pt")
+        stored = run(cleared(Path(export)) / "detector.pt" if export else None)
     except ExportError as error:  # DVC still needs its output
         write_file(Path(export or "", "README.md"), f"{error}\n")
-        result = run()
-    terminal.show_training(result)
-    results.save(RESULTS / f"{name}.json", result)
-    save_metrics(name, {key: getattr(result, key) for key in ("f1", "precision", "recall", "map50", "map50_95")})
+        stored = run(None)
+    results.save(RESULTS / f"{name}.json", stored)
+    save_metrics(name, {key: stored[key] for key in SCORES})
+
+
+def _unscored(real: Dataset, added: list[Dataset], workspace: Workspace, export: Path | None) -> dict[str, Any]:
+    """A result whose scores are null, so that the version is on record all the same."""
+    from gapguard.training.evaluation import train_unscored
+
+    if export:
+        train_unscored(real, added, workspace, export)
+    log.info(f"F1 is not measured, since RW has no labelled {'val or test' if added else 'train'} split.")
+    return dict.fromkeys(SCORES) | {
+        "classes": {},
+        "f1_curve": [{"confidence": None, "f1": None}],  # `dvc plots` needs the fields
+        "real_images": len(Team.of(real, workspace.params.train).train),
+        "added_images": len(training_samples(added)),
+        "model": workspace.backbone.identity,
+    }
 
 
 def recipe(params: Params) -> None:

@@ -22,11 +22,17 @@ def track(params: Params, part: str = "version") -> None:
 
 def _version(project: Path, experiment: str) -> None:
     from gapguard.report.figures import pca_figure
+    from gapguard.report.reading import reading
+    from gapguard.report.terminal import say
 
     version = working_version(project)
     if version is None:
-        raise UsageError("The results are missing, or are of different data versions. Run `dvc repro gap_track`.")
-    hold_the_studys_places()
+        raise UsageError(
+            "The results are missing, or are of different data versions. Run `dvc repro gap_track`; "
+            "if data.real is new, run `gapguard init` with both folders first."
+        )
+    if b"gap_report" in (project / "dvc.yaml").read_bytes():
+        hold_the_studys_places()
     points: dict[str, list[tuple[float, float]]] = {}
     for point in version.results["measure"]["pca"]:
         points.setdefault(point["set"], []).append((point["first"], point["second"]))
@@ -34,7 +40,10 @@ def _version(project: Path, experiment: str) -> None:
     with best_effort(project, "`dvc repro gap_track` logs it later."):
         run = track_version(Store(project), project, experiment, version, artifacts)
         log.info(f"MLflow has this data version as run {run}. `gapguard ui` shows it.")
-    warn_if_below_real_alone(version.results["train"]["f1"], version.results["train_real"]["f1"])
+    for line in reading(version.results):
+        say(line)
+    if (real_only_f1 := version.results["train_real"]["f1"]) is not None:
+        warn_if_below_real_alone(version.results["train"]["f1"], real_only_f1)
 
 
 def _recipe(project: Path, experiment: str) -> None:

@@ -10,16 +10,18 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
+from gapguard.data.dataset import has_objects, photographs
 from gapguard.data.tree import Tree
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside, new_folder, require_outside, write_file
 from gapguard.params import PARAMS_FILE, Params, load_params
-from gapguard.project.stages import demo_stages, pipeline_stages
+from gapguard.project.stages import REAL, demo_stages, pipeline_stages, study_stages
 from gapguard.project.survey import Minutes, Survey, fitting_imgsz, minutes, survey
 from gapguard.project.yaml_files import YamlFile, add_missing, assign, quote_class_numbers
 from gapguard.tracking import git
@@ -50,20 +52,24 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
     places = (
         _places(datasets, workspace) if datasets else {role: Path("data/demo", role) for role in ("real", "synthetic")}
     )
-    if not datasets:
-        _refuse_other_data(parameters, places)
-    real, found = None, None
+    _refuse_to_drop_data(parameters, places, is_demo=not datasets)
+    shapes, found = None, None
     if datasets:
-        real, synthetic = workspace.load(datasets["real"], real=True), workspace.load(datasets["synthetic"])
+        real, synthetic = workspace.load(datasets.get("real"), real=True), workspace.load(datasets["synthetic"])
+        shapes = real if real.samples else synthetic
         if not _sets_imgsz(parameters, overrides):
-            size = fitting_imgsz(real, workspace.params.model.imgsz)
-            workspace = Workspace(load_params(None, [*overrides, f"model.imgsz={size}"]))
+            size = fitting_imgsz(real if has_objects(photographs(real)) else synthetic, workspace.params.model.imgsz)
+            overrides = [*overrides, f"model.imgsz={size}"]
+        if workspace.params.train.real_share == "auto" and real.labelled("val") and not real.labelled("train"):
+            overrides = [*overrides, "train.real_share=0"]
+        workspace = Workspace(load_params(None, overrides))
         found = survey(real, synthetic, workspace)
     _add_parameters(parameters, _pinned(workspace, places))
-    stages = ({} if datasets else demo_stages()) | pipeline_stages()
+    stages = ({} if datasets else demo_stages()) | pipeline_stages("real" in places)
+    stages |= study_stages() if not found or found.can_study else {}
     pipeline.document["stages"] = pipeline.document.get("stages") or {}
     for name, stage in stages.items():
-        _add_new_params(pipeline.document["stages"].setdefault(name, stage), stage)
+        _complete(pipeline.document["stages"].setdefault(name, stage), stage)
 
     changes = list(_set_up_git_and_dvc())
     for role, source in (datasets or {}).items():
@@ -77,17 +83,20 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
         changes.append("Added the stage scripts to stages/.")
     changes += _ignore([f"/{DATABASE}", f"/{ARTIFACTS}/", "/gapguard-report/", "/dvc_plots/"])
     changes += _add_ci(ci) if ci else ()
-    estimate = minutes(real, sum(found.synthetic.splits.values()) if found else 0, workspace)
+    estimate = minutes(shapes, sum(found.synthetic.splits.values()) if found else 0, workspace)
     commands = ["dvc repro gap_track", 'git add . && git commit -m "Add gapguard"']
     if found and found.errors:
-        validate = ["gapguard", "validate", str(places["synthetic"]), "--real", str(places["real"])]
-        commands = [shlex.join(validate)]
+        against = ["--real", str(places["real"])] if "real" in places else []
+        commands = [shlex.join(["gapguard", "validate", str(places["synthetic"]), *against])]
     return Setup(changes, found, estimate, commands)
 
 
-def _refuse_other_data(parameters: YamlFile, demo: dict[str, Path]) -> None:
+def _refuse_to_drop_data(parameters: YamlFile, places: dict[str, Path], is_demo: bool) -> None:
     named = (parameters.document.get("gapguard") or {}).get("data") or {}
-    if others := [str(named[role]) for role in demo if role in named and Path(str(named[role])) != demo[role]]:
+    if named.get("real") and "real" not in places:
+        raise UsageError(f"{PARAMS_FILE} names the RW data {named['real']}. Give it with --real.")
+    others = [str(named[role]) for role in places if named.get(role) and Path(str(named[role])) != places[role]]
+    if is_demo and others:
         raise UsageError(
             f"{PARAMS_FILE} is set up for {' and '.join(others)}, which --demo would replace. "
             "Try the demo in an empty folder."
@@ -130,7 +139,7 @@ def _places(datasets: dict[str, Path], workspace: Workspace) -> dict[str, Path]:
                 raise UsageError(
                     f"{places[role]} exists, and holds other data than {source}. Move it, or name it instead."
                 )
-    if any(a.is_relative_to(b) for a, b in (tuple(places.values()), tuple(places.values())[::-1])):
+    if any(a.is_relative_to(b) for a, b in permutations(places.values(), 2)):
         raise UsageError("--real and --synthetic must be two folders, neither inside the other.")
     return places
 
@@ -139,10 +148,11 @@ def _pinned(workspace: Workspace, places: dict[str, Path]) -> Params:
     from gapguard.features.weights import classifier_weights
 
     params = workspace.params
+    paths = {"real": None} | {role: place.as_posix() for role, place in places.items()}
     network = params.measures.network or classifier_weights(None).name
     return params.model_copy(
         update={
-            "data": params.data.model_copy(update={role: place.as_posix() for role, place in places.items()}),
+            "data": params.data.model_copy(update=paths),
             "model": workspace.backbone.pinned_params,
             "measures": params.measures.model_copy(update={"network": network}),
         }
@@ -156,12 +166,14 @@ def _add_parameters(file: YamlFile, params: Params) -> None:
     assign(file.document["gapguard"], params.model_dump(mode="json", by_alias=True))
 
 
-def _add_new_params(stage: dict[str, Any], today: dict[str, Any]) -> None:
-    """Without them, a stage that an earlier gapguard wrote would not run again when they change."""
+def _complete(stage: dict[str, Any], today: dict[str, Any]) -> None:
+    """A stage of an earlier gapguard, or of a project that had no RW, would not run again when these change."""
     stage, today = stage.get("do", stage), today.get("do", today)
     named = tuple(f"{key}." for key in stage.get("params", ()))
     if new := [key for key in today.get("params", ()) if not f"{key}.".startswith(named)]:
         stage.setdefault("params", []).extend(new)
+    if REAL in today.get("deps", ()) and REAL not in stage.get("deps", ()):
+        stage.setdefault("deps", []).append(REAL)
 
 
 def _run(*command: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from gapguard.params import RECIPE_KEYS, Method, Params
 from gapguard.tracking.lock import DETECTOR, RESULTS, VERSION_FILES
 
-_REAL, _SYNTHETIC = "${gapguard.data.real}", "${gapguard.data.synthetic}"
+REAL, _SYNTHETIC = "${gapguard.data.real}", "${gapguard.data.synthetic}"
 _OUT = RESULTS.as_posix()
 _CHECKED = f"{_OUT}/contract_holds"
 
@@ -24,6 +24,7 @@ _READING = [*_keys("data", "real", "synthetic", "link_roots"), "contract.duplica
 _MODEL = _keys("model", "device")
 _TRAINING = _keys("train", *RECIPE_KEYS, "timeout_s")
 _RECIPE = [f"train.{key}" for key in RECIPE_KEYS]
+_TRANSFER = ["train.weights", "gate.trial_steps", "gate.seed"]
 _STUDY = _keys("study", "seeds")
 _METHODS = list(get_args(Method))
 
@@ -55,14 +56,13 @@ def demo_stages() -> dict[str, Any]:
     }
 
 
-def pipeline_stages() -> dict[str, Any]:
-    both = [_CHECKED, _REAL, _SYNTHETIC]
-    augmenting = [*_READING, "augment.size", "study.amounts"]
-    studying = [*_READING, *_MODEL, "measures", *_TRAINING, *_RECIPE, *_STUDY]
+def pipeline_stages(has_real: bool) -> dict[str, Any]:
+    real = [REAL] * has_real
+    both = [_CHECKED, *real, _SYNTHETIC]
     return {
         "gap_validate": _stage(
             "validate",
-            [_REAL, _SYNTHETIC],
+            [*real, _SYNTHETIC],
             [*_keys("data"), "contract"],
             # With `persist`, DVC hashes the parameters only after the stage has quoted the numbers in data.classes.
             outs=[_CHECKED, f"{_OUT}/validate.json", {f"{_OUT}/data_docs": {"persist": True}}],
@@ -75,7 +75,7 @@ def pipeline_stages() -> dict[str, Any]:
         ),
         "gap_train_real": _stage(
             "train real",
-            [_CHECKED, _REAL],
+            [_CHECKED, *real],
             [*_READING, *_MODEL, *_TRAINING],
             **_results("train_real", x="confidence", y="f1", title="RW only"),
         ),
@@ -89,7 +89,7 @@ def pipeline_stages() -> dict[str, Any]:
         "gap_measure_predictions": _stage(
             "measure predictions",
             both,
-            [*_READING, *_MODEL, "measures.network", *_TRAINING],
+            [*_READING, *_MODEL, "measures.network", *_TRAINING, *_TRANSFER],
             metrics=[_in_git("metrics/predictions.json")],
         ),
         "gap_track": _stage(
@@ -101,6 +101,15 @@ def pipeline_stages() -> dict[str, Any]:
             "recipe", both, [*_READING, *_MODEL, *_TRAINING, "recipe"], outs=[f"{_OUT}/recipe_report"]
         ),
         "gap_track_recipe": _stage("track recipe", [f"{_OUT}/recipe_report"], always_changed=True),
+    }
+
+
+def study_stages() -> dict[str, Any]:
+    """The paper's augmentations mix RW with VW, so they need labelled RW to train on."""
+    both = [_CHECKED, REAL, _SYNTHETIC]
+    augmenting = [*_READING, "augment.size", "study.amounts"]
+    studying = [*_READING, *_MODEL, "measures", *_TRAINING, *_RECIPE, *_STUDY]
+    return {
         "gap_vae": _stage("vae", both, [*_READING, "augment.size", "augment.vae"], outs=[f"{_OUT}/vae.safetensors"]),
         "gap_augment": {
             "foreach": [method for method in _METHODS if method != "mfda"],
@@ -129,7 +138,7 @@ def pipeline_stages() -> dict[str, Any]:
         },
         "gap_report": _stage(
             "report",
-            [_REAL, _SYNTHETIC, f"{_OUT}/augmented", f"{_OUT}/study"],
+            [REAL, _SYNTHETIC, f"{_OUT}/augmented", f"{_OUT}/study"],
             outs=[f"{_OUT}/study_report"],
             metrics=[_in_git("metrics/study.json")],
             plots=[

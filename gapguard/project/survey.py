@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from gapguard.data.dataset import SPLITS, Dataset
 from gapguard.data.duplicates import group_images
 from gapguard.data.findings import Finding, errors
 from gapguard.features.views import BATCH, usual_canvas
-from gapguard.gate.trial import too_small_to_see, visible_size
+from gapguard.gate.arena import too_small_to_see, visible_size
 from gapguard.report.trial_text import describe_doubt
+from gapguard.results import NOT_IN_JSON
 from gapguard.training.mixture import short_names
+from gapguard.training.team import Kind, Team
 from gapguard.workspace import Workspace
 
 _LARGEST_IMGSZ = 1280
@@ -35,13 +37,15 @@ class Holding:
 
 @dataclass(frozen=True)
 class Survey:
-    real: Holding
+    team: Kind
+    real: Holding | None
     synthetic: Holding
     val_scenes: int  # groups of like images
-    f1_margin: float | None  # about how exactly a trial on RW val will measure a change
+    f1_margin: float | None  # about how exactly a trial will measure a change
     imgsz: int
     blindness: str | None
     errors: list[Finding]  # of the contract, on which the pipeline would stop
+    can_study: bool = field(metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
@@ -53,21 +57,23 @@ class Minutes:
     long_run: int
 
 
-def fitting_imgsz(real: Dataset, least: int) -> int:
+def fitting_imgsz(data: Dataset, least: int) -> int:
     """Never beyond the images' own size, where nothing more would show."""
-    samples = real.split("train") + real.split("val")
+    samples = data.split("train") + data.split("val")
     largest = max((max(each.facts.width, each.facts.height) for each in samples), default=0)
     return max(least, min(visible_size(samples), 32 * math.ceil(largest / 32), _LARGEST_IMGSZ))
 
 
 def survey(real: Dataset, synthetic: Dataset, workspace: Workspace) -> Survey:
-    params, val = workspace.params, [sample for sample in real.split("val") if sample.objects]
+    params, team = workspace.params, Team.of(real, workspace.params.train)
+    val = [sample for sample in team.val if sample.objects]
     scenes = len(set(group_images(val, params.data.group_by, params.contract.duplicate_tolerance))) if val else 0
     margin = _MARGIN / math.sqrt(scenes) if scenes > 1 else None
-    too_small = too_small_to_see(val, params.model.imgsz) if val else None
+    too_small = too_small_to_see(val or synthetic.samples, params.model.imgsz)
     blindness = describe_doubt(too_small) if too_small else None
     broken = errors(validate_dataset(synthetic, real, params.contract).findings)
-    return Survey(_holding(real), _holding(synthetic), scenes, margin, params.model.imgsz, blindness, broken)
+    holdings, can_study = (_holding(real) if real.samples else None, _holding(synthetic)), bool(team.train and team.val)
+    return Survey(team.kind, *holdings, scenes, margin, params.model.imgsz, blindness, broken, can_study)
 
 
 def _holding(dataset: Dataset) -> Holding:
@@ -77,10 +83,10 @@ def _holding(dataset: Dataset) -> Holding:
     return Holding(dataset.format, dataset.classes, splits, sources)
 
 
-def minutes(real: Dataset | None, synthetic_images: int, workspace: Workspace) -> Minutes:
+def minutes(shapes: Dataset | None, synthetic_images: int, workspace: Workspace) -> Minutes:
     """From a few passes of the backbone, which most of the work is in proportion to."""
     imgsz = workspace.params.model.imgsz
-    width, height = usual_canvas(real.samples, imgsz) if real else (imgsz, imgsz * 2 // 3)
+    width, height = usual_canvas(shapes.samples, imgsz) if shapes else (imgsz, imgsz * 2 // 3)
     blank, seconds = np.zeros((BATCH, height, width, 3), np.uint8), []
     for _ in range(3):
         started = time.perf_counter()

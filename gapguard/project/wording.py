@@ -7,14 +7,25 @@ from gapguard.data.findings import condense, counted, name_some
 from gapguard.params import Params
 from gapguard.project.survey import Holding, Minutes, Survey
 
+_TEAMS = {
+    "mixed": "You train on RW and VW. A check tries that recipe, and reports transfer: F1 on RW from VW alone.",
+    "synthetic only": "You train on VW alone, so all labelled RW but the test split scores a check. "
+    "It says if a detector trained on your VW finds too little in RW to tell a change by.",
+    "unlabelled": "You have no labelled RW images, so F1 is not measured. A check holds a release's files, labels and "
+    "frames to the accepted data, and follows latent BCE. With about 100 labelled photographs, run init again.",
+}
+
 
 def describe_survey(found: Survey, params: Params) -> Iterator[str]:
     sources = name_some((f"{name} ({images:,})" for name, images in found.synthetic.sources.items()), 8)
-    yield f"Real (RW) data: {_holding(found.real)}."
+    yield f"Real (RW) data: {_holding(found.real) if found.real else 'none yet'}."
     yield f"Synthetic (VW) data: {_holding(found.synthetic)}; sources {sources}."
-    if unknown := [label for label in found.synthetic.classes if label not in found.real.classes]:
+    known = found.real.classes if found.real else ()
+    if known and (unknown := [label for label in found.synthetic.classes if label not in known]):
         yield f"RW lacks the VW classes {name_some(unknown)}. Rename or drop them with data.classes in params.yaml."
-    yield _decisiveness(found, params.gate.max_f1_drop)
+    yield _TEAMS[found.team]
+    if found.team != "unlabelled":
+        yield _decisiveness(found, params.gate.max_f1_drop)
     if found.f1_margin and not params.data.group_by:
         yield "If some RW images are frames of one video, they are fewer scenes: say which with data.group_by."
     yield found.blindness or f"Images are scaled to {found.imgsz} px (model.imgsz), at which your boxes can be seen."
@@ -26,9 +37,12 @@ def _holding(data: Holding) -> str:
 
 
 def _decisiveness(found: Survey, max_f1_drop: float) -> str:
-    scenes = f"RW val has {counted(found.val_scenes, 'labelled scene')}"
+    where = "RW val" if found.team == "mixed" else "Outside its test split, RW"
+    scenes = f"{where} has {counted(found.val_scenes, 'labelled scene')}"
     if found.f1_margin is None:
-        return f"{scenes}, so a check can judge a release's files and labels, but not its content. Add about 100."
+        return (
+            f"{scenes}, so a check can judge a release's files and labels, but not its content. Add about 100 to val."
+        )
     measured = f"{scenes}, on which a check measures a change in F1 to about ±{found.f1_margin:.2f}"
     if found.f1_margin <= max_f1_drop:
         return f"{measured}: enough to tell a loss of {max_f1_drop:g} (gate.max_f1_drop)."
@@ -43,8 +57,11 @@ def describe_work(minutes: Minutes, found: Survey | None) -> Iterator[str]:
         yield "Mend that until this passes, then run init again for the next steps:"
         return
     yield f"Here, a first check of 300 new images takes about {counted(minutes.check, 'minute')}, and later ones less."
-    yield (
-        "`dvc repro` without a target also searches for a recipe and studies seven augmentations, "
-        f"which takes about {counted(minutes.long_run, 'minute')}."
-    )
+    if found and not found.can_study:
+        yield "`dvc repro` without a target also searches for a recipe."
+    else:
+        yield (
+            "`dvc repro` without a target also searches for a recipe and studies seven augmentations, "
+            f"which takes about {counted(minutes.long_run, 'minute')}."
+        )
     yield f"Next, the short run that every merge needs (about {counted(minutes.short_run, 'minute')}), and a commit:"

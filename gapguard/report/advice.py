@@ -32,15 +32,16 @@ def advise(judgement: Judgement, trial: TrialResult | None, options: Options) ->
         return [], []
     lines = [each.message for each in condense(errors(stages.findings)) if each.code != NOT_JUDGED]
     if rule.verdict == "warn":
-        may_merge = (
-            "Merge it only if that is meant." if isinstance(rule, rules.UnclearedLook) else "The release can merge."
-        )
+        is_meant = isinstance(rule, rules.UnclearedLook | rules.FallingTransfer)
+        may_merge = "Merge it only if that is meant." if is_meant else "The release can merge."
         lines += [may_merge if stages.saw_everything else _UNSEEN]
         lines += [trial.advice] if trial and trial.advice else []
     elif can_merge := name_some(each.name for each in judgement.sources if each.can_merge):
         lines += [f"{can_merge} can merge without the rest."]
     if trial and trial.control and isinstance(rule, rules.Harm | rules.Crowding):
         lines += [trial.control.advice]
+    if isinstance(rule, rules.LostTransfer):
+        lines += ["Mend what the release shows, or keep the images that it replaces."]
     last, commands = _next_step(judgement, options)
     return [*lines, last], list(map(shlex.join, commands))
 

@@ -25,7 +25,7 @@ def what_the_base_lacks(revision: str, params: bool, real: str | None, synthetic
     lacks = {
         f"{revision} has no gapguard parameters yet, so the working tree's are used.": params,
         f"{revision} holds no version of {real}, so the working tree's RW data is used.": real,
-        f"This is the first release: {revision} has no VW data, so the baseline is RW train alone.": synthetic,
+        f"This is the first release: {revision} has no VW data.": synthetic,
     }
     return [note for note, holds in lacks.items() if holds]
 

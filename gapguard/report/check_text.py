@@ -16,11 +16,14 @@ from gapguard.report.advice import Options, advise
 from gapguard.report.audit_text import audit_result
 from gapguard.report.results import AuditResult, CheckResult, Explanation, FileToCheck, SourceVerdict
 from gapguard.report.rule_text import describe_errors, words_for
-from gapguard.report.trial_text import figures, settings_named, trial_result
+from gapguard.report.trial_text import TRANSFER, figures, settings_named, trial_result
+from gapguard.training.team import UNMEASURED
 
 _NO_TRIAL = {
     "not wanted": "No trial was asked for, so nothing has tested what the release does to a detector.",
-    "impossible": "A trial needs a train split and a labelled val split in the RW data; about 100 val images will do.",
+    "unlabelled": f"{UNMEASURED} With about 100, a check also tests what a release does to a detector.",
+    "impossible": "F1 was not measured: that needs a labelled val split in the RW data, since no verdict uses the test "
+    "split. About 100 images will do.",
     "blocked": "No trial ran, since the release is blocked already.",
 }
 _UNTRAINED: dict[Role, str] = {
@@ -48,7 +51,7 @@ def check_result(judgement: Judgement, options: Options, notes: Sequence[str] = 
     unseen = [each.message for each in stages.findings if each.code == NOT_JUDGED]
     found = [words_for(rule, blamed or "the release", not release.changed).cause, *unseen]
     found += [describe_errors(stages.findings), *(audit.reasons if audit else ())]
-    tabled = figures(stages.trend, stages.trial)
+    tabled = figures(stages.trend, stages.trial, stages.transfer)
     rest = [*(explanation.causes if explanation else ()), *_notes(judgement), *notes]
     cause, *reasons = dict.fromkeys(filter(None, [*found, *tabled, *rest]))
 
@@ -73,6 +76,7 @@ def check_result(judgement: Judgement, options: Options, notes: Sequence[str] = 
         cause=rule.cause,
         advice=advice,
         sources=list(map(_source_verdict, judgement.sources)),
+        transfer=stages.transfer,
         further_reasons=[each for each in reasons if each not in tabled],
         further_findings=condense(others),
         exhibits=judgement.exhibits,
@@ -132,7 +136,9 @@ def _notes(judgement: Judgement) -> Iterator[str]:
     yield from _other_files(judgement.release)
     if judgement.differences and stages.trend is None:
         yield "There is no latent BCE trend: it needs 2 training images on each side."
-    if stages.untried:
+    if stages.transfer and stages.transfer.blind:
+        yield f"{TRANSFER} is too low to tell a change by."
+    if stages.untried and not (stages.untried == "unlabelled" and judgement.rule.verdict == "pass"):
         yield _NO_TRIAL[stages.untried]
     if stages.left_out:
         yield f"The trial leaves out {name_some(stages.left_out)}."

@@ -30,9 +30,9 @@ def markdown(result: CheckResult) -> str:
     if result.commands:  # an indented block holds no markup
         lines += ["", *(f"    {printable(command)}" for command in result.commands)]
     lines += _table(text.SOURCE_HEADINGS, "-:--", text.source_rows(result))
-    lines += ["", *map(as_text, figures(result.latent_bce, None))] if result.latent_bce else []
-    if result.trial:
-        lines += _table(text.trial_headings(result.trial), "-:::-", text.trial_rows(result.trial))
+    lines += ["", *map(as_text, figures(result.latent_bce))] if result.latent_bce else []
+    for headings, *rows in text.f1_tables(result):
+        lines += _table(headings, "-:::-", rows)
     if others := result.further_reasons:
         lines += ["", *(f"- {as_text(reason)}" for reason in others)]
     if result.ignored_changes:
@@ -74,9 +74,10 @@ def junit(result: CheckResult, failed: bool) -> str:
         "label audit": bool(result.audit and result.audit.outcome == "faulty"),
         "latent BCE trend": bool(trend and trend.flagged and trial is None and not (broken or mislabelled)),
         "trial": bool(trial and (trial.outcome != "clear" or result.cause == "amount")),
+        "transfer": bool(result.transfer and result.transfer.outcome == "harm" and not mislabelled),
         "verdict": True,
     }
-    ran = {"label audit": result.audit is not None, "latent BCE trend": trend is not None, "trial": trial is not None}
+    ran = {"label audit": result.audit, "latent BCE trend": trend, "trial": trial, "transfer": result.transfer}
     told = [*result.reasons, *result.advice, *result.commands]
     suite = ElementTree.Element("testsuite", name="gapguard", tests=str(len(at_fault)), errors="0")
     for name, faulty in at_fault.items():

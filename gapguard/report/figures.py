@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+
+from gapguard.report.trial_text import scored_on
 
 if TYPE_CHECKING:
     from gapguard.gap.trend import Trend
@@ -102,7 +104,9 @@ def trial_figure(trial: Trial) -> bytes:
     colour = {"harm": RED, "clear": GREEN, "inconclusive": ORANGE}[trial.outcome]
     panel.plot([0, 1], [trial.f1_baseline, trial.f1_candidate], "o-", color=colour, linewidth=2.5, label="mean")
     panel.vlines(1, *(trial.f1_baseline + end for end in trial.interval), color=colour, linewidth=6, alpha=0.3)
-    panel.set(xticks=[0, 1], xticklabels=["baseline", "candidate"], xlim=(-0.2, 1.2), ylabel="F1 on RW val")
+    panel.set(
+        xticks=[0, 1], xticklabels=["baseline", "candidate"], xlim=(-0.2, 1.2), ylabel=f"F1 on {scored_on(trial)}"
+    )
     panel.legend(frameon=False, fontsize=9)
     return as_png(figure)
 
@@ -201,21 +205,20 @@ def moments_figure(result: StudyResult) -> bytes:
 
 
 def history_figure(history: History) -> bytes:
-    figure, panels = new_panels(1, 2, (8, 2.5))
     entries = history.releases
     colours = [_VERDICTS.get(entry.verdict or "", GREY) for entry in entries]
-    values: Sequence[tuple[str, list[Any]]] = [
-        ("Latent BCE", [entry.latent_bce for entry in entries]),
-        ("F1 on RW test", [entry.f1 for entry in entries]),
-    ]
+    names = {"Latent BCE": "latent_bce", "Transfer": "transfer", "F1 on RW test": "f1"}
+    every = {title: np.array([getattr(entry, name) for entry in entries], float) for title, name in names.items()}
+    values = [(title, series) for title, series in every.items() if np.isfinite(series).any() or title == "Latent BCE"]
+    figure, panels = new_panels(1, len(values), (8, 2.5))
     for panel, (title, series) in zip(panels, values, strict=True):
         for index, entry in enumerate(entries):
             if entry.comparable:  # the line breaks where releases cannot be compared
                 panel.plot([index - 1, index], series[index - 1 : index + 1], color=GREY, linewidth=1)
-        panel.scatter(range(len(entries)), np.array(series, float), color=colours, zorder=3)
+        panel.scatter(range(len(entries)), series, color=colours, zorder=3)
         panel.set(ylabel=title, xticks=[])
     ticks = range(0, len(entries), -(-len(entries) // 12))
-    panels[1].set_xticks(ticks, [entries[index].commit[:7] for index in ticks])
+    panels[-1].set_xticks(ticks, [entries[index].commit[:7] for index in ticks])
     for verdict in dict.fromkeys(entry.verdict for entry in entries):
         panels[0].plot([], [], "o", color=_VERDICTS.get(verdict or "", GREY), label=verdict or "no check on record")
     figure.legend(frameon=False, fontsize=9, loc="outside upper center", ncols=5)

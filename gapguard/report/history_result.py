@@ -13,9 +13,10 @@ class Entry:
     subject: str
     synthetic_images: int
     latent_bce: float | None
-    f1: float
+    f1: float | None
     verdict: str | None  # None where no check of this data is on record
     comparable: bool  # with the release before: the same RW data, model and settings
+    transfer: float | None = None
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
         result=result,
         findings=text.further_findings(result),
         inherited=text.further_findings(result, inherited=True),
-        trend=trial_text.figures(result.latent_bce, None),
+        trend=trial_text.figures(result.latent_bce),
         pictures=pictures,
         galleries=_galleries(result),
         audit=result.audit,
@@ -127,7 +127,8 @@ def _crops(result: AuditResult, mends: dict[str, Mend], samples: dict[str, Sampl
 
 
 def recipe_files(result: RecipeResult) -> dict[str, bytes]:
-    pictures = {"search.png": recipe_figures.search_figure(result), "worth.png": recipe_figures.worth_figure(result)}
+    drawn = {"search.png": recipe_figures.search_figure, "worth.png": recipe_figures.worth_figure}
+    pictures = {name: draw(result) for name, draw in drawn.items() if result.best.f1 is not None}
     crops = [
         [(sample.name, encode_jpeg(close_up(sample, box), 88)) for sample, box in each.members[:_THUMBNAILS]]
         for each in result.render_next

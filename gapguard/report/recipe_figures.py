@@ -1,12 +1,14 @@
 """The figures of a recipe's page."""
 
 import textwrap
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from gapguard.report.figures import BLUE, GREEN, GREY, RED, as_png, new_panels
 from gapguard.report.recipe_text import describe
-from gapguard.search.recipe_result import RecipeResult
+from gapguard.search.recipe_result import RecipeResult, SourceEffect, Worth
 
 
 def search_figure(result: RecipeResult) -> bytes:
@@ -24,8 +26,14 @@ def search_figure(result: RecipeResult) -> bytes:
 
 
 def worth_figure(result: RecipeResult) -> bytes:
-    figure, [curve, effects] = new_panels(2, size=(4.3, 3.1))
-    worth = result.worth
+    figure, [*curves, effects] = new_panels(1 + bool(result.real_only), size=(4.3, 3.1))
+    for curve in curves:
+        _draw_curve(curve, result.worth)
+    _draw_effects(effects, result.sources)
+    return as_png(figure)
+
+
+def _draw_curve(curve: Any, worth: Worth) -> None:
     if worth.curve and worth.f1 is not None:
         images, f1 = np.array([(point.images, point.f1) for point in worth.curve]).T
         curve.plot(images, f1, "o-", color=BLUE, label="RW alone")
@@ -40,11 +48,13 @@ def worth_figure(result: RecipeResult) -> bytes:
         curve.xaxis.set_major_formatter("{x:.0f}")
     curve.set(xlabel="RW training images", ylabel="F1 on RW val")
 
-    for row, each in enumerate(result.sources):
-        colour = GREEN if each.interval[0] > 0 else RED if each.interval[1] < 0 else GREY
-        effects.hlines(row, *each.interval, color=colour, linewidth=6, alpha=0.3)
+
+def _draw_effects(effects: Any, sources: Sequence[SourceEffect]) -> None:
+    for row, each in enumerate(sources):
+        low, high = each.interval or (0, 0)
+        colour = GREEN if low > 0 else RED if high < 0 else GREY
+        effects.hlines(row, low, high, color=colour, linewidth=6, alpha=0.3)
         effects.plot(each.delta, row, "D", color=colour)
     effects.axvline(0, color="black", linewidth=0.6)
-    effects.set_yticks(range(len(result.sources)), [each.name[-24:] for each in result.sources], parse_math=False)
-    effects.set(xlabel="F1 with the source, less F1 without", ylim=(len(result.sources) - 0.4, -0.6))
-    return as_png(figure)
+    effects.set_yticks(range(len(sources)), [each.name[-24:] for each in sources], parse_math=False)
+    effects.set(xlabel="F1 with the source, less F1 without", ylim=(len(sources) - 0.4, -0.6))

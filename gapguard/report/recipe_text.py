@@ -29,9 +29,12 @@ def params_lines(mixture: Mixture) -> list[str]:
 
 
 def method(result: RecipeResult) -> str:
+    if result.best.f1 is None:
+        return f"A head learnt from each source, and was scored on a quarter of it; {describe_model(result.model)}."
+    both = "" if result.real_only else "Here RW val is all labelled RW but the test split. "
     return (
-        f"RW val chose the recipe, which flatters it there; RW test did not. Intervals are 95%, over {result.seeds} "
-        f"fresh seeds of the {result.engine} engine; {describe_model(result.model)}."
+        f"{both}RW val chose the recipe, which flatters it there; RW test did not. Intervals are 95%, over "
+        f"{result.seeds} fresh seeds of the {result.engine} engine; {describe_model(result.model)}."
     )
 
 
@@ -40,12 +43,12 @@ def _gain(gain: Gain | None) -> str:
 
 
 def confirmed_table(result: RecipeResult) -> Table:
-    alone, mixed = result.real_only, result.challenger
-    rows = [["RW alone", figure(alone.f1, ".3f"), "", figure(alone.test_f1, ".3f"), ""]]
-    if mixed:
-        rows.append(
-            ["Best with VW", f"{mixed.f1:.3f}", _gain(mixed.gain), figure(mixed.test_f1, ".3f"), _gain(mixed.test_gain)]
-        )
+    names = ("RW alone", "Best with VW") if result.real_only else ("All sources alike", "Best weights")
+    rows: list[list[str]] = []
+    for name, each in zip(names, (result.real_only or result.all_alike, result.challenger), strict=True):
+        if each:
+            gain, test_gain = map(_gain, (each.gain, each.test_gain)) if rows else ("", "")
+            rows.append([name, figure(each.f1, ".3f"), gain, figure(each.test_f1, ".3f"), test_gain])
     return Table(["Recipe", "F1, RW val", "Gain", "F1, RW test", "Gain"], rows)
 
 
@@ -55,7 +58,7 @@ def source_table(result: RecipeResult) -> Table:
             each.name,
             f"{each.images:,}",
             f"{each.weight:g}",
-            _gain(Gain(each.delta, each.interval)),
+            _gain(Gain(each.delta or 0, each.interval) if each.interval else None),
             _effect(each),
         ]
         for each in result.sources
@@ -66,6 +69,8 @@ def source_table(result: RecipeResult) -> Table:
 def _effect(source: SourceEffect) -> str:
     if not source.learnable:
         return "its labels cannot be learnt: run gapguard audit"
+    if source.interval is None:
+        return "not measured"
     return "helps" if source.interval[0] > 0 else "hurts" if source.interval[1] < 0 else "within the noise"
 
 

@@ -11,7 +11,7 @@ from gapguard.data.release import ReleaseSummary
 from gapguard.gap.result import Differences
 from gapguard.gate.result import Exhibits
 from gapguard.gate.rules import Cause, Verdict
-from gapguard.gate.trial_result import Trial
+from gapguard.gate.trial_result import Transfer, Trial
 from gapguard.gate.waivers import Waiver
 from gapguard.repair.result import Repair
 from gapguard.results import NOT_IN_JSON
@@ -96,6 +96,7 @@ class CheckResult:
     cause: Cause | None = None
     advice: list[str] = field(default_factory=list)  # what to do; it leads up to the commands
     sources: list[SourceVerdict] = field(default_factory=list)
+    transfer: Transfer | None = None
     # For views: the reasons and findings that neither the first lines nor the tables give, and what to draw.
     further_reasons: list[str] = field(default_factory=list, repr=False, metadata=NOT_IN_JSON)
     further_findings: list[Finding] = field(default_factory=list, repr=False, metadata=NOT_IN_JSON)

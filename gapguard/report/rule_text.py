@@ -6,7 +6,8 @@ from typing import NamedTuple
 from gapguard.data.findings import NOT_JUDGED, Finding, errors, name_some
 from gapguard.gate import rules
 from gapguard.report.audit_text import audit_result, worded
-from gapguard.report.trial_text import from_to, worst_change
+from gapguard.report.trial_text import from_to, scored_on, worst_change
+from gapguard.training.team import UNMEASURED
 
 _UNTESTED = "so nothing has tested what the release does to a detector."
 
@@ -31,13 +32,21 @@ def words_for(rule: rules.Rule, blamed: str = "the release", only_removes: bool 
             return Words("latent BCE falls", f"{flagged}, and gate.rule is paper.")
         case rules.HarmfulLook(trial):
             what, change = worst_change(trial)
-            loss = f"The look of {blamed} has changed, and it lowers {what} on RW val {from_to(change)}."
+            loss = f"The look of {blamed} has changed, and it lowers {what} on {scored_on(trial)} {from_to(change)}."
             return Words("a change of look that lowers F1", loss)
         case rules.Harm(trial):
             what, change = worst_change(trial)
-            loss = f"{blamed} lowers {what} on RW val {from_to(change)}"
-            content = f"The content of {loss}, with RW's share held fixed."
+            loss = f"{blamed} lowers {what} on {scored_on(trial)} {from_to(change)}"
+            content = f"The content of {loss}" + (", with RW's share held fixed." if trial.real_share else ".")
             return Words("lowers F1", f"Removing images from {loss}." if only_removes else content)
+        case rules.FallingTransfer(transfer):
+            what, change = worst_change(transfer)
+            loss = f"{'Removing images from' if only_removes else 'The content of'} {blamed} lowers transfer"
+            fall = f"{loss}: trained on VW alone, {what} on RW goes {from_to(change)}."
+            weight = (
+                "Your recipe is mostly VW." if transfer.can_block else "The RW images in your recipe may hide that."
+            )
+            return Words("lowers transfer", f"{fall} {weight}")
         case rules.UntestedFall():
             return Words("latent BCE falls, and no trial ran", f"{flagged}, and no trial ran to test that.")
         case rules.Crowding(amount):
@@ -53,19 +62,24 @@ def words_for(rule: rules.Rule, blamed: str = "the release", only_removes: bool 
             return Words("a change of look that no trial has cleared", worded(change).message)
         case rules.UnsureTrial(trial):
             what, change = worst_change(trial)
-            unsure = f"The trial can neither show nor rule out harm: {what} on RW val goes {from_to(change)}."
+            unsure = (
+                f"The trial can neither show nor rule out harm: {what} on {scored_on(trial)} goes {from_to(change)}."
+            )
             return Words("the trial cannot tell", f"The trial is blind, {_UNTESTED}" if trial.blind else unsure)
         case rules.NoTrial():
             return Words("no trial could run", f"No trial could run, {_UNTESTED}")
         case rules.HarmInBulk(tested):
-            cause = f"The release is small, but more like it would lower F1 on RW val {from_to(tested)}."
+            cause = f"The release is small, but more like it would lower F1 on RW {from_to(tested)}."
             return Words("would lower F1 in a larger amount", cause)
         case rules.Flagged():
             return Words("latent BCE is flagged", f"{flagged}.")
         case rules.NoFault(stages) if stages.trial:
-            return Words("no fault found", f"The trial finds no harm: F1 on RW val goes {from_to(stages.trial)}.")
+            goes = f"F1 on {scored_on(stages.trial)} goes {from_to(stages.trial)}"
+            return Words("no fault found", f"The trial finds no harm: {goes}.")
         case rules.NoFault(stages):
             cause = f"No fault was found in the release's files{' or labels' if stages.audit else ''}."
+            if stages.untried == "unlabelled":
+                return Words("no fault found", f"{cause} {UNMEASURED}")
             return Words("no fault found", cause if stages.trend else None)
     raise TypeError(f"{rule} has no words")
 

@@ -148,7 +148,7 @@ def show_check(result: CheckResult) -> None:
     if len(result.sources) > 1:
         _table(text.SOURCE_HEADINGS, text.source_rows(result), (0, 2, 3))
     if result.latent_bce:
-        say(*figures(result.latent_bce, None))
+        say(*figures(result.latent_bce))
         _table(
             ["Release applied", "Images", "Latent BCE", "With accepted VW instead"],
             (
@@ -157,8 +157,8 @@ def show_check(result: CheckResult) -> None:
             ),
             (),
         )
-    if result.trial:
-        _table(text.trial_headings(result.trial), text.trial_rows(result.trial), (0, 4))
+    for headings, *rows in text.f1_tables(result):
+        _table(headings, rows, (0, 4))
     for line in (*result.further_reasons, *result.ignored_changes):
         say(f"- {line}")
     show_findings(further_findings(result))
@@ -192,17 +192,19 @@ def show_audit(result: AuditResult) -> None:
 
 def show_recipe(result: RecipeResult) -> None:
     say((result.summary, "bold"))
-    say(result.worth.reason)
+    if result.real_only:
+        say(result.worth.reason)
     say(("What to do: ", "bold"), recipe_text.advice(result))
     for line in recipe_text.params_lines(result.best.recipe):
         say((f"  {line}", "cyan"))
-    _table(*recipe_text.confirmed_table(result))
+    if result.best.f1 is not None:
+        _table(*recipe_text.confirmed_table(result))
     say(recipe_text.method(result))
     _table(*recipe_text.source_table(result), (0, 4))
     if result.render_next:
         say(("What to render next", "bold"), " (--report shows crops):")
         _table(*recipe_text.render_table(result))
-    else:
+    elif result.best.f1 is not None:
         say(recipe_text.NOTHING_TO_RENDER)
 
 
@@ -247,14 +249,15 @@ def show_history(history: History) -> None:
             entry.subject[:40],
             f"{entry.synthetic_images:,}",
             figure(entry.latent_bce, ".6f"),
-            f"{entry.f1:.3f}",
+            figure(entry.transfer, ".3f"),
+            figure(entry.f1, ".3f"),
             entry.verdict or "–",
         ]
         for index, entry in enumerate(history.releases)
     ]
     for each in reversed(history.unrecorded):
-        rows.insert(each.position, [each.commit[:8], each.date, each.subject[:40], *"–––", "no results"])
-    _table(["Commit", "Date", "Subject", "VW images", "Latent BCE", "F1", "Verdict"], rows, (0, 1, 2, 6))
+        rows.insert(each.position, [each.commit[:8], each.date, each.subject[:40], *"––––", "no results"])
+    _table(["Commit", "Date", "Subject", "VW images", "Latent BCE", "Transfer", "F1", "Verdict"], rows, (0, 1, 2, 7))
     if not all(entry.comparable for entry in history.releases[1:]):
         say("* The RW data, the model or a setting changed here, so it is not compared with the release before.")
     for each in history.unrecorded:

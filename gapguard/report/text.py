@@ -6,12 +6,12 @@ import re
 from typing import TYPE_CHECKING
 
 from gapguard.data.findings import Finding, counted
-from gapguard.report.trial_text import further_comparisons
+from gapguard.report.trial_text import comparisons_of_parts, further_comparisons, scored_on
 
 if TYPE_CHECKING:
     from gapguard.data.release import ReleaseSummary
     from gapguard.features.backbone import ModelIdentity
-    from gapguard.gate.trial_result import Trial
+    from gapguard.gate.trial_result import Comparison
     from gapguard.repair.result import Repair
     from gapguard.report.history_result import History
     from gapguard.report.results import CheckResult, FileToCheck
@@ -73,8 +73,28 @@ def source_rows(result: CheckResult) -> list[list[str]]:
     return [[each.name, f"{each.images:,}", each.verdict, each.why] for each in result.sources]
 
 
-def trial_rows(trial: Trial) -> list[list[str]]:
-    rows = {f"With RW's share fixed at {trial.real_share:.0%}": trial, **further_comparisons(trial)}
+def f1_tables(result: CheckResult) -> list[list[list[str]]]:
+    """The trial's and transfer's, each with its headings first. A recipe without RW has one table for both."""
+    tables, trial, transfer = [], result.trial, result.transfer
+    is_one = bool(trial and transfer and (trial.real_share, trial.f1_candidate) == (0, transfer.candidate))
+    if trial:
+        recipe = f"with RW at {trial.real_share:.0%}" if trial.real_share else "on VW alone"
+        rows = _rows({f"Your recipe, {recipe}{' (transfer)' * is_one}": trial, **further_comparisons(trial)})
+        tables.append([_headings(f"F1 on {counted(trial.val_images, f'{scored_on(trial)} image')}"), *rows])
+    if transfer and not is_one:
+        rows = _rows({"All of VW": transfer.overall, **comparisons_of_parts(transfer)})
+        rows[0][-1] = "too low to tell" if transfer.blind else transfer.outcome
+        tables.append([_headings(f"Transfer: F1 on {counted(transfer.images, 'RW image')}, from VW alone"), *rows])
+    if transfer:
+        tables[-1] += [[f"Only {name}", "", f"{f1:.3f}", "", ""] for name, f1 in transfer.f1_by_source.items()]
+    return tables
+
+
+def _headings(title: str) -> list[str]:
+    return [title, "Before", "After", "Change, smoothed", "Outcome"]
+
+
+def _rows(comparisons: dict[str, Comparison]) -> list[list[str]]:
     return [
         [
             what,
@@ -83,12 +103,8 @@ def trial_rows(trial: Trial) -> list[list[str]]:
             f"{each.smoothed.delta:+.3f} ({span(each.smoothed.interval)})",
             each.outcome,
         ]
-        for what, each in rows.items()
+        for what, each in comparisons.items()
     ]
-
-
-def trial_headings(trial: Trial) -> list[str]:
-    return [f"F1 on {counted(trial.val_images, 'RW val image')}", "Before", "After", "Change, smoothed", "Outcome"]
 
 
 def describe_calibration(history: History) -> str:

@@ -1,4 +1,4 @@
-"""The trend and the trial in words."""
+"""The trend, the trial and transfer in words."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 from gapguard.data.findings import counted
 from gapguard.data.release import Release
 from gapguard.gate import trial_result as found
-from gapguard.gate.trial_result import SHARES, Comparison, Doubt, Trial
+from gapguard.gate.trial_result import SHARES, Comparison, Doubt, Transfer, Trial
 from gapguard.report.results import Control, TrialResult
 
 if TYPE_CHECKING:
     from gapguard.gap.trend import Trend
+
+TRANSFER = "Transfer, the F1 on RW of a detector trained on VW alone,"
 
 _OUTCOMES = {"harm": "finds harm", "clear": "is clear", "inconclusive": "is inconclusive"}
 
@@ -24,11 +26,11 @@ def trial_result(trial: Trial, release: Release) -> TrialResult:
 def describe_doubt(doubt: Doubt) -> str:
     match doubt:
         case found.SmallBoxes(side_px, imgsz):
-            return f"The trial is blind: the median RW box is {side_px:.1f} px. Raise model.imgsz to {imgsz}."
+            return f"The trial is blind: the median box is {side_px:.1f} px. Raise model.imgsz to {imgsz}."
         case found.WeakBaseline(f1):
             return (
-                f"The trial is blind: the baseline reaches an F1 of only {f1:.2f} on RW val. "
-                "Raise gate.trial_steps or model.imgsz."
+                f"The trial is blind: the baseline reaches an F1 of only {f1:.2f} on RW. "
+                "Raise gate.trial_steps or model.imgsz, or give the recipe more labelled RW images to train on."
             )
         case found.OneScene():
             return "RW val is too small to tell: its images are one group. Add about 100 images of other scenes."
@@ -72,31 +74,41 @@ def _control(trial: Trial, release: Release) -> Control | None:
     return Control(amount.cure.f1, "amount", advice)
 
 
-def worst_change(trial: Trial) -> tuple[str, Comparison]:
+def scored_on(trial: Trial) -> str:
+    """With no RW in the recipe, RW train scores too."""
+    return "RW val" if trial.real_share else "RW"
+
+
+def worst_change(trial: Trial | Transfer) -> tuple[str, Comparison]:
     """The comparison that the outcome rests on."""
     alone = [each for each in trial.sources.values() if each.outcome == "harm"]
     alike = {label: each for label, each in trial.classes.items() if each.outcome == trial.outcome}
     label = min(alike, key=lambda label: alike[label].smoothed.delta, default=None)
     if label is not None and alike[label].smoothed.delta < 2 * min(trial.smoothed.delta, 0):
         return f"the F1 of the class '{label}'", alike[label]
-    return "F1", min(alone, key=lambda each: each.smoothed.delta, default=trial)
+    return "F1", min(alone, key=lambda each: each.smoothed.delta, default=trial.overall)
 
 
-def figures(trend: Trend | None, trial: Trial | None) -> list[str]:
+def figures(trend: Trend | None, trial: Trial | None = None, transfer: Transfer | None = None) -> list[str]:
     """The sentences that a table can stand in for."""
     lines = [_describe_trend(trend)] if trend else []
     if trial:
         lines.append(
             f"The trial {_OUTCOMES[trial.outcome]}: over {trial.seeds} seeds, F1 on "
-            f"{counted(trial.val_images, 'RW val image')} goes {_change(trial)}."
+            f"{counted(trial.val_images, f'{scored_on(trial)} image')} goes {_change(trial)}."
         )
-        lines += [f"{what}, F1 on RW val goes {_change(each)}." for what, each in further_comparisons(trial).items()]
-    return lines
+        rows = further_comparisons(trial).items()
+        lines += [f"{what}, F1 on {scored_on(trial)} goes {_change(each)}." for what, each in rows]
+    return [*lines, f"{TRANSFER} goes {_change(transfer.overall)}."] if transfer else lines
+
+
+def comparisons_of_parts(whole: Trial | Transfer) -> dict[str, Comparison]:
+    rows = {f"For the class '{label}'": each for label, each in whole.classes.items() if each.outcome != "clear"}
+    return rows | {f"With {name} alone": each for name, each in whole.sources.items()}
 
 
 def further_comparisons(trial: Trial) -> dict[str, Comparison]:
-    rows = {f"For the class '{label}'": each for label, each in trial.classes.items() if each.outcome != "clear"}
-    rows |= {f"With {name} alone": each for name, each in trial.sources.items()}
+    rows = comparisons_of_parts(trial)
     if trial.amount:
         rows["With RW's share at {:.0%}, then {:.0%}".format(*trial.amount.real_shares)] = trial.amount
     if trial.stress_test:

@@ -1,7 +1,8 @@
 """`recipe`: search on the light engine, confirm on train.engine, and say what the VW data is worth and lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,13 +15,15 @@ from gapguard.progress import log
 from gapguard.results import digest
 from gapguard.scoring.comparison import SOFTNESS, Change, compare
 from gapguard.scoring.matching import CONFIDENCE, Matches
-from gapguard.search.halving import FIRST_SEED, Contest, Screened, candidates, halve, screen
+from gapguard.search.halving import FIRST_SEED, SYNTHETIC_ALONE, Contest, Screened, candidates, halve, screen
 from gapguard.search.recipe_result import Confirmed, Gain, RecipeResult, SourceEffect, Worth
+from gapguard.search.recipe_summary import summary_beside_real, summary_without_labels, summary_without_real
 from gapguard.search.render_next import render_next
 from gapguard.search.worth import untold, worth_of
 from gapguard.training.evaluation import require_shared_classes
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture, short_names
+from gapguard.training.team import Team, with_classes
 from gapguard.workspace import Workspace
 
 _TAIL = 0.025
@@ -28,56 +31,76 @@ _TAIL = 0.025
 
 def find_recipe(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspace) -> RecipeResult:
     params, sources = workspace.params, _sources(real, synthetic, workspace)
-    contest = Contest(real, sources, workspace)
+    team = Team.of(with_classes(real, training_samples(synthetic)), params.train)
+    if team.kind != "unlabelled" and not team.val:
+        raise UsageError(f"A recipe needs a labelled val split in {real.name}, since it never uses test. Add one.")
+    contest = Contest(team, sources, workspace)
     screened = screen(contest)
-    # The command engine is one run of one mix, so it could not follow a recipe in two phases.
-    search = halve(contest, candidates(screened, with_phases=params.train.engine != "command"))
-    winner, without = search[0].recipe if search else None, Mixture(weights=dict.fromkeys(sources, 0.0))
-
-    # The search's own seeds flatter its winner.
-    seeds, groups = range(2 * FIRST_SEED, 2 * FIRST_SEED + params.recipe.seeds), _groups(contest.val, workspace)
-    worth = untold("no source can be learnt")
-    if winner:
-        worth = worth_of(contest, contest.matches([winner], seeds)[0], seeds, groups)
-    effects = _effects(contest, winner or replace(without, real_share=0.5), screened, seeds, groups)
-
-    log.info(f"Confirming on the {params.train.engine} engine")
-    (real_only, misses), *others = _confirm(real, contest, [without, *filter(None, [winner])], workspace)
-    best, challenger = real_only, others[0][0] if others else None
-    if challenger and challenger.gain.delta > 0:
-        best, misses = others[0]
-    else:
-        worth = _worthless(worth)
-    learnable = [sample for name in screened.ranked for sample in sources[name]]
-    return RecipeResult(
-        _summary(real_only, challenger),
-        real_only,
-        best,
-        challenger,
-        best.gain,
-        worth,
-        sources=[replace(each, weight=best.recipe.weight_of(each.name)) for each in effects],
-        render_next=render_next(real, misses, learnable, workspace.backbone),
-        search=search,
+    result = partial(
+        RecipeResult,
         engine=params.train.engine,
         seeds=params.recipe.seeds,
         model=workspace.backbone.identity,
         data={"real": real.digest, "synthetic": digest([each.digest for each in synthetic])},
     )
+    if team.kind == "unlabelled":
+        return _by_learnability(result, contest, screened)
+    # The command engine is one run of one mix, so it could not follow a recipe in two phases.
+    search = halve(contest, candidates(screened, params.train.engine != "command", with_real=bool(team.train)))
+    winner, without = search[0].recipe if search else None, Mixture(weights=dict.fromkeys(sources, 0.0))
+
+    # The search's own seeds flatter its winner.
+    seeds, groups = range(2 * FIRST_SEED, 2 * FIRST_SEED + params.recipe.seeds), _groups(contest.val, workspace)
+    worth = untold("no source can be learnt" if team.train else "no RW images are trained on")
+    if winner and team.train:
+        worth = worth_of(contest, contest.matches([winner], seeds)[0], seeds, groups)
+    effects = _effects(contest, winner or replace(without, real_share=0.5), screened, seeds, groups)
+
+    log.info(f"Confirming on the {params.train.engine} engine")
+    mixtures = [without if team.train else SYNTHETIC_ALONE, *filter(None, [winner])]
+    (reference, misses), *others = _confirm(real, contest, mixtures, workspace)
+    best, challenger = reference, others[0][0] if others else None
+    if challenger and challenger.gain and challenger.gain.delta > 0:
+        best, misses = others[0]
+    elif team.train:
+        worth = _worthless(worth)
+    learnable = [sample for name in screened.ranked for sample in sources[name]]
+    return result(
+        (summary_beside_real if team.train else summary_without_real)(reference, challenger),
+        reference if team.train else None,
+        best,
+        challenger,
+        best.gain,
+        worth,
+        sources=[replace(each, weight=best.recipe.weight_of(each.name)) for each in effects],
+        render_next=render_next(team, misses, learnable, workspace.backbone),
+        search=search,
+        all_alike=None if team.train else reference,
+    )
+
+
+def _by_learnability(result: Callable[..., RecipeResult], contest: Contest, screened: Screened) -> RecipeResult:
+    """Without labelled RW, all that can be told of a source is whether its own labels can be learnt."""
+    mixture = replace(SYNTHETIC_ALONE, weights=dict.fromkeys(screened.unlearnable, 0.0))
+    sources = [
+        SourceEffect(name, len(samples), mixture.weight_of(name), None, None, name in screened.ranked)
+        for name, samples in contest.sources.items()
+    ]
+    best, worth = Confirmed(mixture, None, None, None, None), untold("RW has no labels")
+    return result(summary_without_labels(screened.unlearnable), None, best, None, None, worth, sources, [], [])
 
 
 def _sources(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspace) -> dict[str, list[Sample]]:
     """By their names in train.weights."""
-    if not has_objects(real.split("val")) or not has_objects(real.split("train")):
-        raise UsageError(f"A recipe needs labelled train and val splits in {real.name}. Add them.")
-    if not (found := by_source(training_samples(synthetic))):
-        raise UsageError("A recipe needs VW training images. Name a folder that has some with --synthetic.")
+    if not has_objects(training_samples(synthetic)):
+        raise UsageError("A recipe needs labelled VW training images. Name a folder that has some with --synthetic.")
     require_shared_classes(real, synthetic)
     if leaks := find_leaks(synthetic, real, workspace.params.contract.duplicate_tolerance):
         raise BadDataError(
             f"Copies of held-out RW images would win any search: {name_some(each.file for each in leaks)}. "
             "Move them out of the training data."
         )
+    found = by_source(training_samples(synthetic))
     return {name: found[source] for source, name in short_names(found).items()}
 
 
@@ -126,16 +149,3 @@ def _confirm(
 def _worthless(worth: Worth) -> Worth:
     interval = worth.interval and (0, worth.interval[1])
     return replace(worth, real_images=0, interval=interval, reason="No worth in RW images was found in the VW data.")
-
-
-def _summary(real_only: Confirmed, challenger: Confirmed | None) -> str:
-    if challenger is None:
-        return "Nothing beats RW alone: no source's labels can be learnt. Run `gapguard audit` on them."
-    low, high = challenger.gain.interval
-    gain = f"{challenger.gain.delta:+.3f} ({low:+.3f} to {high:+.3f})"
-    change = f"F1 on RW val from {real_only.f1:.3f} to {challenger.f1:.3f}, {gain}"
-    if challenger.gain.delta <= 0:
-        return f"Nothing beats RW alone. The best recipe with VW data takes {change}."
-    if low <= 0:
-        return f"Nothing clearly beats RW alone. The best recipe takes {change}, which may be chance."
-    return f"The VW data helps. The best recipe takes {change}."

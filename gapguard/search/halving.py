@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from gapguard.data.dataset import Dataset, Sample, in_content_order
+from gapguard.data.dataset import Sample, in_content_order
 from gapguard.params import TrainParams
 from gapguard.scoring.comparison import SOFTNESS
 from gapguard.scoring.matching import Matches, f1_of
@@ -12,9 +12,11 @@ from gapguard.search.recipe_result import Tried
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture
 from gapguard.training.recipe import Recipe
+from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
 FIRST_SEED = 1000  # far from those that confirm the winner
+SYNTHETIC_ALONE = Mixture(0.0)
 
 _ROUNDS = (1, 2, 4)  # seeds. Fewer steps would be no smaller sample: they favour RW
 _SCHEDULES = (*(Mixture(share) for share in (0.5, 0.75, 0.25, 0.9, None)), Mixture(None, 0.5), Mixture(0.5, 0.25))
@@ -29,13 +31,14 @@ def smoothed_f1(matches: Matches) -> float:
 
 
 class Contest:
-    """Short trainings on the light engine, scored on RW val. They are cached, so a search resumes."""
+    """Short trainings on the light engine, scored on held-out RW. They are cached, so a search resumes."""
 
-    def __init__(self, real: Dataset, sources: Mapping[str, Sequence[Sample]], workspace: Workspace) -> None:
+    def __init__(self, team: Team, sources: Mapping[str, Sequence[Sample]], workspace: Workspace) -> None:
         params = workspace.params
-        self.real, self.val, self.sources = in_content_order(real.split("train")), real.split("val"), sources
+        self.real, self.val, self.sources = in_content_order(team.train), team.val, sources
         light = TrainParams(engine="light", steps=params.recipe.steps, views=params.train.views, seed=params.train.seed)
-        self.experiment = Experiment(workspace, real, light, added_views=_SYNTHETIC_VIEWS)
+        shapes = () if team.real.samples else [sample for samples in sources.values() for sample in samples]
+        self.experiment = Experiment(workspace, team.real, light, added_views=_SYNTHETIC_VIEWS, shaped_like=shapes)
 
     def recipe(self, mixture: Mixture) -> Recipe:
         added = [sample for samples in self.sources.values() for sample in samples]
@@ -53,28 +56,31 @@ class Screened:
 
 def screen(contest: Contest) -> Screened:
     """Labels that are noise may cost RW val nothing, so each source must also be learnt on images of its own."""
-    on_val, unlearnable = {}, []
+    on_val, on_itself = {}, {}
     for name, samples in contest.sources.items():
         ordered = in_content_order(samples)
         count = min(len(ordered) // 4, _MOST_HELD_OUT)
-        recipe = Mixture(0.5).recipe(f"RW with {name} alone", contest.real, ordered[count:])
-        seeds, own = (FIRST_SEED, FIRST_SEED + 1), [ordered[:count]] if count else []
-        [[real, *held_out]] = contest.experiment.matches([recipe], seeds, contest.val, *own)
-        on_val[name] = fmean(map(smoothed_f1, real))
-        can_tell = sum(len(sample.objects) for sample in ordered[:count]) >= _MIN_HELD_OUT_OBJECTS
-        if can_tell and max(map(smoothed_f1, held_out[0])) < min(_LEARNT, on_val[name] / 2):
-            unlearnable.append(name)
+        recipe = Mixture(0.5).recipe(f"{name} as the only source", contest.real, ordered[count:])
+        own = ordered[:count] if sum(len(each.objects) for each in ordered[:count]) >= _MIN_HELD_OUT_OBJECTS else []
+        [found] = contest.experiment.matches([recipe], (FIRST_SEED, FIRST_SEED + 1), *filter(None, (contest.val, own)))
+        on_val[name] = fmean(map(smoothed_f1, found[0])) if contest.val else 0.0
+        if own:
+            on_itself[name] = max(map(smoothed_f1, found[-1]))
+    # What the task allows shows on RW if that was trained on, and else in the best source.
+    attainable = on_val if contest.real else dict.fromkeys(on_itself, max(on_itself.values(), default=0))
+    unlearnable = [name for name, f1 in on_itself.items() if f1 < min(_LEARNT, attainable[name] / 2)]
     return Screened(sorted((name for name in on_val if name not in unlearnable), key=lambda n: -on_val[n]), unlearnable)
 
 
-def candidates(screened: Screened, with_phases: bool) -> list[Mixture]:
+def candidates(screened: Screened, with_phases: bool, with_real: bool = True) -> list[Mixture]:
     """Every schedule with the sources alike, and the likeliest ones with the sources weighted by their rank."""
     if not screened.ranked:
         return []
     (best, *rest), dropped = screened.ranked, dict.fromkeys(screened.unlearnable, 0.0)
     weightings = [{best: 2.0, rest[-1]: 0.5}, {rest[-1]: 0.0}] if rest else []
     weightings += [dict.fromkeys(rest, 0.0)] if len(rest) > 1 else []
-    alike = [replace(each, weights=dropped) for each in _SCHEDULES if with_phases or not each.real_finish]
+    schedules = _SCHEDULES if with_real else [SYNTHETIC_ALONE]
+    alike = [replace(each, weights=dropped) for each in schedules if with_phases or not each.real_finish]
     return alike + [
         replace(each, weights=weights | dropped) for each in alike[:_SCHEDULES_FOR_WEIGHTS] for weights in weightings
     ]

@@ -22,12 +22,12 @@ class Gain:
 
 @dataclass(frozen=True)
 class Confirmed:
-    """On train.engine, with seeds that the search never used. Gains are over RW alone."""
+    """On train.engine, with seeds that the search never used. Gains are over RW alone, or else all sources alike."""
 
     recipe: Mixture
-    f1: float  # on RW val, which chose it
+    f1: float | None  # on RW val, which chose it
     test_f1: float | None
-    gain: Gain
+    gain: Gain | None
     test_gain: Gain | None
 
 
@@ -63,8 +63,8 @@ class SourceEffect:
     name: str
     images: int
     weight: float  # in the best recipe
-    delta: float  # the challenger's F1 with the source, less that without it
-    interval: Interval
+    delta: float | None  # the challenger's F1 with the source, less that without it
+    interval: Interval | None
     learnable: bool
 
 
@@ -86,10 +86,10 @@ class Shortfall:
 @dataclass(frozen=True)
 class RecipeResult:
     summary: str
-    real_only: Confirmed
-    best: Confirmed  # the challenger, or RW alone
+    real_only: Confirmed | None
+    best: Confirmed  # the challenger, or what it did not beat
     challenger: Confirmed | None  # the search's winner among the recipes with VW data
-    gain: Gain  # of the best
+    gain: Gain | None  # of the best
     worth: Worth
     sources: list[SourceEffect]
     render_next: list[Shortfall]
@@ -98,3 +98,4 @@ class RecipeResult:
     seeds: int
     model: ModelIdentity
     data: dict[str, str]  # the digests of RW and VW
+    all_alike: Confirmed | None = None  # the recipe to beat, where no RW is trained on

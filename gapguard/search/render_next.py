@@ -11,10 +11,11 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.cluster.vq import vq
 
 from gapguard.audit.close_up import even_crop
-from gapguard.data.dataset import Box, Dataset, Sample, in_content_order
+from gapguard.data.dataset import Box, Sample, in_content_order
 from gapguard.features.backbone import Backbone
 from gapguard.progress import in_threads
 from gapguard.search.recipe_result import Shortfall
+from gapguard.training.team import Team
 
 _CONTEXT, _BATCH = 1.15, 64
 _SHAPE_WEIGHT = 0.8  # of the log of a box's aspect, beside features of unit length. It parts the demo's ship types best
@@ -50,10 +51,10 @@ class _Group(NamedTuple):
     members: np.ndarray  # a mask of the objects
 
 
-def render_next(real: Dataset, missed: np.ndarray, synthetic: Sequence[Sample], backbone: Backbone) -> list[Shortfall]:
+def render_next(team: Team, missed: np.ndarray, synthetic: Sequence[Sample], backbone: Backbone) -> list[Shortfall]:
     """`missed` has, for each RW val object in turn, the share of seeds that missed it."""
-    some = (in_content_order(each)[:_MOST_IMAGES] for each in (real.split("train"), synthetic))
-    objects = _describe([real.split("val"), *some], backbone)
+    some = (in_content_order(each)[:_MOST_IMAGES] for each in (team.train, synthetic))
+    objects = _describe([team.val, *some], backbone)
     missed = np.pad(missed, (0, len(objects.each) - len(missed)))
     groups = [
         each

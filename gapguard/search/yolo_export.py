@@ -5,32 +5,34 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.dataset import Sample
 from gapguard.data.write import YoloWriter, write_data_yaml
 from gapguard.files import new_folder
 from gapguard.params import Params
 from gapguard.progress import in_threads, log
 from gapguard.training.recipe import Recipe
+from gapguard.training.team import Team
 
 _STOCK_BATCH = 16
 _WARM_UP, _WITHOUT_MOSAIC = 0.03, 0.1  # of a training: Ultralytics' 3 and 10 of 100 epochs
 _MOST_REPEATS = 10  # a list's length, in distinct images
 
 
-def export_recipe(recipe: Recipe, real: Dataset, out: Path, params: Params) -> None:
+def export_recipe(recipe: Recipe, team: Team, out: Path, params: Params) -> None:
     """The images are copied, since Ultralytics writes a cache beside the labels that it reads."""
-    train, classes = params.train, sorted(real.classes)
+    train, classes = params.train, sorted(team.real.classes)
     mixes = [recipe.mix(phase) for phase in recipe.phases]
     distinct, batch = len(mixes[0].samples), train.batch or _STOCK_BATCH
     # Every phase's list is as long, so that epochs are in proportion to steps.
     length = len(mixes[0].epoch(_MOST_REPEATS * distinct, train.seed))
     lists = [[sample for sample, _ in mix.draw(length, train.seed)] for mix in mixes]
     epochs = (train.steps * batch if train.steps else train.epochs * distinct) / length
+    val = team.val or lists[0][:_STOCK_BATCH]  # Ultralytics insists on some; the last weights do not depend on them
     with new_folder(out) as folder:
-        names = _copy([*(sample for each in lists for sample in each), *real.split("val")], folder, classes)
+        names = _copy([*(sample for each in lists for sample in each), *val], folder, classes)
         commands, model = [], '"$MODEL"'
         for name, samples in {
-            "val": real.split("val"),
+            "val": val,
             **{f"phase{n}": each for n, each in enumerate(lists, 1)},
         }.items():
             (folder / f"{name}.txt").write_bytes("".join(f"./images/{names[each]}.jpg\n" for each in samples).encode())

@@ -11,6 +11,7 @@ LOCK_FILE = "dvc.lock"
 RESULTS = Path("results/gapguard")
 DETECTOR = RESULTS / "detector"
 CORE_STAGES = ("gap_validate", "gap_measure", "gap_measure_predictions", "gap_train_real", "gap_train")
+SCORES = ("f1", "precision", "recall", "map50", "map50_95")
 VERSION_FILES = {
     "measure": RESULTS / "measure.json",
     "predictions": RESULTS / "metrics" / "predictions.json",

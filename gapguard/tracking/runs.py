@@ -13,7 +13,7 @@ from gapguard.files import absolute, inside
 from gapguard.params import TrainParams, flatten
 from gapguard.results import digest, plain, to_json
 from gapguard.tracking import git
-from gapguard.tracking.lock import DataVersion
+from gapguard.tracking.lock import SCORES, DataVersion
 from gapguard.tracking.store import Run, Store
 from gapguard.tracking.versions import Version
 from gapguard.training.mixture import Mixture
@@ -29,7 +29,6 @@ _COMMITTED_TAG = "gapguard.committed"
 _CAUSE_TAG, _CHECK_TAG = "gapguard.cause", "gapguard.check_run"
 _NOTE_TAG = "mlflow.note.content"
 _REPORT = "report.html"
-_SCORES = ("f1", "precision", "recall", "map50", "map50_95")
 
 
 def checks_experiment(experiment: str) -> str:
@@ -53,8 +52,8 @@ def gap_metrics(result: dict[str, Any]) -> Iterator[tuple[str, float | None]]:
 def track_version(store: Store, project: Path, experiment: str, version: Version, artifacts: dict[str, bytes]) -> str:
     results, train = version.results, version.results["train"]
     metrics = {
-        **{name: train[name] for name in _SCORES},
-        **{f"rw_only/{name}": results["train_real"][name] for name in _SCORES},
+        **{name: train[name] for name in SCORES},
+        **{f"rw_only/{name}": results["train_real"][name] for name in SCORES},
         **{f"class_f1/{label}": score["f1"] for label, score in train["classes"].items() if score["boxes"]},
         "images/real": train["real_images"],
         "images/synthetic": train["added_images"],
@@ -92,7 +91,7 @@ def track_version(store: Store, project: Path, experiment: str, version: Version
 def versions_page(store: Store, experiment: str) -> str:
     """The UI's route to the versions. It shows no metric or tag of itself, so the route names a saved view."""
     columns = [f"tags.`{name}`" for name in ("verdict", "cause", "recipe")]
-    columns += [f"metrics.`{name}`" for name in ("f1", "rw_only/f1", "gap/latent/bce")]
+    columns += [f"metrics.`{name}`" for name in ("f1", "transfer", "rw_only/f1", "gap/latent/bce")]
     experiment_id = store.experiment(experiment)
     store.client.set_experiment_tag(
         experiment_id, "mlflow.sharedViewState.gapguard", json.dumps({"selectedColumns": columns})
@@ -129,6 +128,8 @@ def track_check(store: Store, project: Path, experiment: str, result: CheckResul
         metrics += [(f"trial/{name}", getattr(trial, name), 0) for name in ("f1_baseline", "f1_candidate", "delta")]
         metrics += [("trial/smoothed_delta", trial.smoothed.delta, 0)]
         metrics += [("amount/delta", trial.amount.delta, 0)] if trial.amount else []
+    if transfer := result.transfer:
+        metrics += [(f"transfer/{name}", getattr(transfer, name), 0) for name in ("baseline", "candidate", "delta")]
     tags = {
         VERDICT_TAG: result.verdict,
         _NOTE_TAG: artifacts.get("comment.md", b"").decode()[:5000],
@@ -186,9 +187,9 @@ def track_recipe(store: Store, experiment: str, result: dict[str, Any], artifact
     metrics = {
         "f1": best["test_f1"],
         "val/f1": best["f1"],
-        "rw_only/f1": result["real_only"]["test_f1"],
-        "rw_only/val_f1": result["real_only"]["f1"],
-        "gain": result["gain"]["delta"],
+        "rw_only/f1": (result["real_only"] or {}).get("test_f1"),
+        "rw_only/val_f1": (result["real_only"] or {}).get("f1"),
+        "gain": (result["gain"] or {}).get("delta"),
         "worth": worth["real_images"],
         **{f"source/{each['name']}": each["delta"] for each in result["sources"]},
     }

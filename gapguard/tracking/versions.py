@@ -30,7 +30,9 @@ class Version:
         """Equal for versions whose figures can be compared: they differ in their VW data alone."""
         train = self.results["train"]
         scoring = ["as deployed"] if train.get("as_deployed") else []
-        return digest(self.inputs["real"].hash, self.settings, train["model"], *scoring)
+        return digest(
+            self.inputs["real"].hash if "real" in self.inputs else None, self.settings, train["model"], *scoring
+        )
 
     @property
     def synthetic_digest(self) -> str:
@@ -47,7 +49,8 @@ def _read(read: Callable[[Path], bytes | None], commit: git.Commit | None, commi
     inputs = lock.inputs("gap_train")
     contents = {name: read(path) for name, path in VERSION_FILES.items()}
     # Stages that saw different data do not describe one version.
-    if len(inputs) < 2 or inputs != lock.inputs("gap_measure") or None in contents.values():
+    roles = 2 if lock.settings(("gap_train",)).get("data.real") else 1
+    if len(inputs) < roles or inputs != lock.inputs("gap_measure") or None in contents.values():
         return None
     results = {name: parse_stored(content or b"", str(VERSION_FILES[name])) for name, content in contents.items()}
     settings = {

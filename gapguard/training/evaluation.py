@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from gapguard.data.dataset import Dataset, Split, has_objects, training_samples
+from gapguard.data.dataset import Dataset, Split, has_objects, photographs, training_samples
 from gapguard.data.findings import name_some
 from gapguard.errors import BadDataError, UsageError
 from gapguard.features.backbone import ModelIdentity
@@ -13,6 +13,7 @@ from gapguard.scoring.matching import Matches, Score, f1_curve, match, score
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture, short_names, warn_if_below_real_alone
 from gapguard.training.recipe import Recipe
+from gapguard.training.team import Team, with_classes
 from gapguard.workspace import Workspace
 
 
@@ -33,7 +34,7 @@ class TrainResult(Score):
 
 
 def require_shared_classes(real: Dataset, added: Sequence[Dataset]) -> None:
-    for dataset in added:
+    for dataset in added if real.classes else ():
         used = {box.label for sample in dataset.split("train") for box in sample.objects}
         unknown = sorted(used - set(real.classes))
         problem = f"{dataset.name} has classes that {real.name} lacks: {name_some(unknown)}."
@@ -44,15 +45,27 @@ def require_shared_classes(real: Dataset, added: Sequence[Dataset]) -> None:
             log.warning(f"{problem} Their boxes are not trained on. {mend}")
 
 
+def scoring_split(real: Dataset) -> Split | None:
+    return "test" if real.labelled("test") else "val" if real.labelled("val") else None
+
+
+def train_unscored(real: Dataset, added: Sequence[Dataset], workspace: Workspace, export: Path) -> None:
+    """For a project that has nothing to score on, but still wants its detector."""
+    extra = training_samples(added)
+    experiment = Experiment(workspace, with_classes(real, extra), alone=True, shaped_like=photographs(real) or extra)
+    experiment.detections(
+        Mixture.of(workspace.params.train).recipe("the detector", real.labelled("train"), extra), export=export
+    )
+
+
 def train_and_score(
     real: Dataset, added: Sequence[Dataset], workspace: Workspace, export: Path | None, compare: bool
 ) -> TrainResult:
-    split: Split = "test" if has_objects(real.split("test")) else "val"
-    if not has_objects(real.split(split)):
+    if (split := scoring_split(real)) is None:
         raise UsageError(f"{real.name} has no labelled test or val split to score on. Add one.")
     require_shared_classes(real, added)
-    extra = training_samples(added)
-    if not has_objects((*real.split("train"), *extra)):
+    own, extra = real.labelled("train"), training_samples(added)
+    if not has_objects((*own, *extra)):
         raise UsageError(f"{real.name} has no labelled training images. Add a train split, or data with --add.")
     if split == "val":
         log.warning(f"{real.name} has no labelled test split, so the score is on its val split.")
@@ -67,10 +80,10 @@ def train_and_score(
             experiment.detections(recipe, real.split(split), export=export)[0], real.split(split), experiment.classes
         )
 
-    recipe = mixture.recipe("RW + added data" if extra else "RW only", real.split("train"), extra)
+    recipe = mixture.recipe("RW + added data" if extra else "RW only", own, extra)
     matches, real_only_f1 = matches_of(recipe, export), None
-    if compare and extra and has_objects(real.split("train")):
-        real_only_f1 = score(matches_of(mixture.recipe("RW only", real.split("train"), ()))).f1
+    if compare and extra and own:
+        real_only_f1 = score(matches_of(mixture.recipe("RW only", own, ()))).f1
         warn_if_below_real_alone(score(matches).f1, real_only_f1)
     return TrainResult(
         **asdict(score(matches)),
@@ -81,7 +94,7 @@ def train_and_score(
         steps=sum(steps for _, steps in experiment.engine.plan(recipe)),
         batch=experiment.engine.batch,
         seed=params.seed,
-        real_images=len(real.split("train")),
+        real_images=len(Team.of(real, params).train if extra else own),
         added_images=len(extra),
         model=workspace.backbone.identity,
         real_only_f1=real_only_f1,

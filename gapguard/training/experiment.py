@@ -114,6 +114,8 @@ class Experiment:
 
 
 def _work(job: _Job, workspace: Workspace) -> list[Arrays]:
+    if job.recipe.is_empty:  # with nothing to learn from, nothing is found
+        return [_packed([Detections.of([])] * len(images)) for images in job.image_sets]
     detector = engine_for(job.task, workspace).fit(job.recipe, job.seed)
     found = iter(detector.predict([sample for images in job.image_sets for sample in images]))
     if job.export:

@@ -42,7 +42,11 @@ class Mixture:
     def share_of_real(self, real: Sequence[Sample], added: Sequence[Sample]) -> float:
         """Of the draws before the finish."""
         rest = self.weighed(added)
-        return (rest and self._fixed_share(len(real), rest)) or len(real) / (len(real) + rest)
+        share = self._fixed_share(len(real), rest) if real and rest else None
+        return len(real) / (len(real) + rest or 1) if share is None else share
+
+    def is_mostly_synthetic(self, real: Sequence[Sample], added: Sequence[Sample]) -> bool:
+        return not real or (1 - self.share_of_real(real, added)) * (1 - self.real_finish) > 0.5
 
     def _fixed_share(self, real: int, rest: float) -> float | None:
         """None where every image counts alike. `auto` never gives a few VW images more than their number would."""
@@ -53,9 +57,9 @@ class Mixture:
     def recipe(self, title: str, real: Sequence[Sample], added: Sequence[Sample], length: float = 1.0) -> Recipe:
         pooled = Recipe.pooled(title, real, [sample for sample in added if self.weight_of(sample.source)])
         sizes = {name: self.weight_of(name) * len(each) for name, each in pooled.sources.items() if name != REAL}
-        share = self._fixed_share(len(real), sum(sizes.values()))
-        scale = (1 - share) / sum(sizes.values()) if share and sizes else 1.0
-        weights = {REAL: share or len(real), **{name: scale * size for name, size in sizes.items()}}
+        share = self._fixed_share(len(real), sum(sizes.values())) if real and sizes else None
+        scale = 1.0 if share is None else (1 - share) / sum(sizes.values())
+        weights = {REAL: len(real) if share is None else share, **{name: scale * size for name, size in sizes.items()}}
         finish = length * self.real_finish if sizes and real else 0.0
         last = [Phase({REAL: 1.0}, finish)] if finish else []
         return replace(pooled, phases=(Phase(weights, length - finish), *last))
@@ -68,8 +72,10 @@ class Mixture:
             return "RW alone"
         if self.real_share == "auto":
             mix = f"RW at {_LEAST_SHARE:.0%} or more"
+        elif self.real_share is None:
+            mix = "pooled"
         else:
-            mix = f"RW at {self.real_share:.0%}" if self.real_share else "pooled"
+            mix = f"RW at {self.real_share:.0%}" if self.real_share else "VW alone"
         finish = f", then RW alone for the last {self.real_finish:.0%}" if self.real_finish else ""
         weights = (f"{name} ×{weight:g}" if weight else f"no {name}" for name, weight in self.weights.items())
         return "; ".join(filter(None, [mix + finish, ", ".join(weights)]))

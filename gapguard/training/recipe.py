@@ -40,7 +40,11 @@ class Recipe:
             sources[sample.source].append(sample)
         each = 1.0 if real_share is None else (1 - real_share) / max(len(added), 1)
         pools = {name: (samples, each * len(samples)) for name, samples in sources.items()}
-        return cls.weighted(title, {REAL: (real, real_share or len(real)), **pools})
+        return cls.weighted(title, {REAL: (real, len(real) if real_share is None else real_share), **pools})
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(self.sources.values())
 
     def after(self, phase: Phase) -> "Recipe":
         return replace(self, phases=(phase, *self.phases))

@@ -107,9 +107,10 @@ def check_against_base(
     head = base if (tip := git.head(root) or commit) == commit else Revision(root, tip)
     synthetic, moved = _synthetic_data(base, head, params, ours)
     stale_pointers = _require_current(root, synthetic)
-    real = _Versions(base, head, params.data.real, ours.data.real, params)
-    notes = partial(base_text.what_the_base_lacks, revision, lacks_params, None if real.at_base else params.data.real)
-    new_real = bool(real.at_base) and (real.is_changed_at_head or (real.path.is_dir() and real.is_changed))
+    real = _real_data(base, head, params, ours)
+    only_ours = str(real.path) if real and not real.at_base else None
+    notes = partial(base_text.what_the_base_lacks, revision, lacks_params, only_ours)
+    new_real = real and real.at_base and (real.is_changed_at_head or (real.path.is_dir() and real.is_changed))
 
     if not synthetic.is_changed:
         if stale_pointers or synthetic.is_changed_at_head:
@@ -128,7 +129,7 @@ def check_against_base(
     findings = moved + [base_text.stale_pointer(synthetic.path, name) for name in stale_pointers]
     if stale_pointers and synthetic.committed_but_absent:
         findings.append(base_text.absent_files(synthetic.committed_but_absent))
-    if new_real:
+    if real and new_real:
         findings.append(_real_not_judged(real))
         if real.is_changed and real.tree.every_file:
             proposed = workspace.load(real.proposed(workspace), real=True)
@@ -152,16 +153,23 @@ def accepted_at(
     commit = git.merge_base(Path.cwd(), revision)
     params, _ = rules_of_the_base(commit, ours, params_file, overrides)
     base = Revision(dvc_root(Path.cwd()), commit)
-    real = _Versions(base, base, params.data.real, ours.data.real, params)
+    real = _real_data(base, base, params, ours)
     return _load_base(real, _Versions(base, base, params.data.synthetic, ours.data.synthetic, params), params, ours)
 
 
+def _real_data(base: Revision, head: Revision, params: Params, ours: Params) -> _Versions | None:
+    """A pull request that no longer names RW is still judged by the base's."""
+    was = params.data.real or ours.data.real
+    return _Versions(base, head, was, ours.data.real or was, params) if was else None
+
+
 def _load_base(
-    real: _Versions, synthetic: _Versions, params: Params, ours: Params
+    real: _Versions | None, synthetic: _Versions, params: Params, ours: Params
 ) -> tuple[Workspace, Dataset, Dataset]:
     workspace = Workspace(params)
     accepted = synthetic.accepted(workspace)
-    trusted = workspace.load(real.accepted(workspace) if real.at_base else real.path, real=True)
+    source = (real.accepted(workspace) if real.at_base else real.path) if real else None
+    trusted = workspace.load(source, real=True)
     workspace.params = with_new_classes(params, ours, trusted, accepted)
     return workspace, trusted, accepted
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gapguard.data.dataset import Dataset
+from gapguard.data.dataset import NO_REAL, Dataset
 from gapguard.data.load import load_folder
 from gapguard.data.release import Release
 from gapguard.gate.waivers import WAIVERS_FILE, Waiver, find_waiver, read_waivers, record_waiver
@@ -18,7 +18,7 @@ from gapguard.workspace import Source, Workspace
 
 
 def check_folders(
-    real: Source,
+    real: Source | None,
     release: Source,
     baseline: Sequence[Source],
     params: Params,
@@ -35,7 +35,8 @@ def check_folders(
     release = release.with_samples(replace(sample) for sample in release.samples)
     from gapguard.gate.check import judge_release
 
-    folders = ["--real", str(real.root), *(word for each in accepted for word in ("--baseline", str(each.root)))]
+    folders = [] if real is NO_REAL else ["--real", str(real.root)]
+    folders += [word for each in accepted for word in ("--baseline", str(each.root))]
     options = Options(
         [*settings, *folders, "--release", str(release.root), *["--replaces"] * replaces],
         [*settings, str(release.root), *folders],

@@ -1,4 +1,4 @@
-"""Latent BCE, F1 and the verdict over the releases in Git, and how well BCE has predicted F1."""
+"""Latent BCE, transfer, F1 and the verdict over the releases in Git, and how well BCE has predicted F1."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -51,6 +51,7 @@ def build_history(
             f1=version.results["train"]["f1"],
             verdict=verdicts.get(version.synthetic_digest),
             comparable=index > 0 and versions[index - 1].conditions == version.conditions,
+            transfer=version.results["predictions"].get("transfer"),
         )
         for index, version in enumerate(versions)
         if version.commit
@@ -69,7 +70,7 @@ def slow_decline(entries: Sequence[Entry], max_f1_drop: float) -> list[str]:
     """Looks back from the latest release, for as long as releases are comparable and none fell sharply."""
     gentle, falling = list(entries[-1:]), list(entries[-1:])
     for earlier in reversed(entries[:-1]):
-        if not gentle[-1].comparable or earlier.f1 - gentle[-1].f1 > max_f1_drop:
+        if not gentle[-1].comparable or (earlier.f1 or 0) - (gentle[-1].f1 or 0) > max_f1_drop:
             break
         gentle.append(earlier)
     for earlier in reversed(entries[:-1]):
@@ -77,7 +78,8 @@ def slow_decline(entries: Sequence[Entry], max_f1_drop: float) -> list[str]:
             break
         falling.append(earlier)
     flags = []
-    if gentle and (best := max(gentle, key=lambda entry: entry.f1)).f1 - gentle[0].f1 > max_f1_drop:
+    best = max(gentle, key=lambda entry: entry.f1 or 0, default=None)
+    if best and (best.f1 or 0) - (gentle[0].f1 or 0) > max_f1_drop:
         flags.append(slide(best, gentle[0], gentle.index(best), max_f1_drop))
     if len(falling) > _MIN_FALLS:
         flags.append(steady_fall(len(falling) - 1))
@@ -89,6 +91,7 @@ def calibrate(entries: Sequence[Entry]) -> Calibration | None:
         (after.latent_bce - before.latent_bce, after.f1 - before.f1)
         for before, after in pairwise(entries)
         if after.comparable and before.latent_bce is not None and after.latent_bce is not None
+        if before.f1 is not None and after.f1 is not None
     ]
     if len(changes) < MIN_CHANGES:
         return None

@@ -1,0 +1,62 @@
+"""Transfer: the F1 on RW of a head that was trained on VW alone. It is the domain gap, in the unit of the result."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from gapguard.data.dataset import Sample, by_source
+from gapguard.data.release import Release
+from gapguard.gate.arena import Arena
+from gapguard.gate.rounds import ROUNDS
+from gapguard.gate.trial_result import Transfer
+from gapguard.scoring.matching import f1_of
+from gapguard.training.team import Team
+from gapguard.workspace import Workspace
+
+_SEEDS_A_SOURCE, _MOST_SOURCES = 2, 8
+
+
+def judge_transfer(team: Team, release: Release, workspace: Workspace) -> Transfer:
+    arena = _arena(team, release.changed, workspace)
+    last, sources, overall = arena.judge(release, 0.0, only_for_harm=True)
+    return Transfer(
+        overall.f1_baseline,
+        overall.f1_candidate,
+        overall.delta,
+        overall.interval,
+        overall.outcome,
+        overall.smoothed,
+        last.classes,
+        sources,
+        _f1_by_source(arena, release.after, release.changed),
+        images=len(arena.val),
+        seeds=last.seeds,
+        blind=last.blindness is not None,
+        can_block=arena.tried.is_mostly_synthetic(team.train, release.after),
+    )
+
+
+def measure_transfer(team: Team, synthetic: Sequence[Sample], workspace: Workspace) -> tuple[float, dict[str, float]]:
+    """Of all the data, and of each source. A check of that data has trained the same heads."""
+    arena = _arena(team, (), workspace)
+    return _f1_of_each(arena, {"VW alone": synthetic}, ROUNDS[0])["VW alone"], _f1_by_source(arena, synthetic, ())
+
+
+def _arena(team: Team, changed: Sequence[Sample], workspace: Workspace) -> Arena:
+    """Always on the light engine, so that the figure means the same in every release."""
+    return Arena(team.without_real(), changed, workspace, "light")
+
+
+def _f1_by_source(arena: Arena, synthetic: Sequence[Sample], changed: Sequence[Sample]) -> dict[str, float]:
+    """The changed sources come first, and then the largest. One source alone is the whole."""
+    sources = {name: each for name, each in by_source(synthetic).items() if arena.tried.weight_of(name)}
+    new = {sample.source for sample in changed}
+    names = sorted(sources, key=lambda name: (name not in new, -len(sources[name])))[:_MOST_SOURCES]
+    return _f1_of_each(arena, {name: sources[name] for name in sorted(names) if len(sources) > 1}, _SEEDS_A_SOURCE)
+
+
+def _f1_of_each(arena: Arena, pools: dict[str, Sequence[Sample]], seeds: int) -> dict[str, float]:
+    found = arena.matches([arena.recipe(name, samples, 0.0) for name, samples in pools.items()], seeds)
+    return {
+        name: fmean(f1_of(each.counts().sum(axis=(0, 1))) for each in side)
+        for name, side in zip(pools, found, strict=True)
+    }

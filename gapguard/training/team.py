@@ -1,0 +1,41 @@
+"""What a project's RW data can be used for. Everything that trains or scores asks here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from gapguard.data.dataset import Dataset, Sample
+from gapguard.params import TrainParams
+from gapguard.training.mixture import Mixture
+
+Kind = Literal["mixed", "synthetic only", "unlabelled"]
+
+
+UNMEASURED = "F1 was not measured, since there are no labelled RW images."
+
+
+@dataclass(frozen=True)
+class Team:
+    kind: Kind
+    real: Dataset  # without its test split, so that nothing can decide on it
+    train: tuple[Sample, ...]  # the RW images that the recipe trains on
+    val: tuple[Sample, ...]  # and those that score it
+
+    @classmethod
+    def of(cls, real: Dataset, train: TrainParams) -> "Team":
+        mixture, rest = Mixture.of(train), real.with_samples(each for each in real.samples if each.split != "test")
+        # Label files that give no box are a fault, and not a choice to go without.
+        if not real.orphans and not any(sample.annotation for sample in real.samples):
+            return cls("unlabelled", rest, (), ())
+        mixed = cls("mixed", rest, real.labelled("train"), real.labelled("val"))
+        return mixed if mixed.train and (mixture.real_share != 0 or mixture.real_finish) else mixed.without_real()
+
+    def without_real(self) -> "Team":
+        """What is not trained on can score."""
+        return Team("synthetic only", self.real, (), self.train + self.val)
+
+
+def with_classes(real: Dataset, synthetic: Sequence[Sample]) -> Dataset:
+    """RW names the classes, unless it has none."""
+    used = sorted({box.label for sample in synthetic for box in sample.objects})
+    return real if real.classes else replace(real, classes=tuple(used))
