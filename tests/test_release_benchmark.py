@@ -12,14 +12,15 @@ from benchmarks.releases import catalogue, faults, scores
 from benchmarks.releases.__main__ import app
 from benchmarks.releases.probe import probe_score
 from benchmarks.releases.records import Job, Records
+from benchmarks.releases.results import TRANSFER, TRIAL, Results, decisions_on_broken
 from gapguard import api
 from gapguard.features.runtime import torch_threads
 from gapguard.params import parse_params
 
-SETTINGS = [*toy.QUICK, "train.steps=40", "model.precision=fp32"]
+SETTINGS = [*toy.QUICK, "train.steps=60", "measures.max_pairs=100", "model.precision=fp32"]
 PARAMS = parse_params(b"", "test", SETTINGS)
-CLEAN, BROKEN = "more of the same", "boxes loose"
-TWO_RECIPES = {name: catalogue.RECIPES[name] for name in (CLEAN, BROKEN)}
+CLEAN, HARMFUL, BROKEN = "more of the same", "too far", "boxes loose"
+FEW_RECIPES = {name: catalogue.RECIPES[name] for name in (CLEAN, HARMFUL, BROKEN)}
 
 
 def benchmark(*arguments):
@@ -41,8 +42,8 @@ def run(real, renders):
     def run(out, *options):
         settings = [word for each in SETTINGS for word in ("--set", each)]
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(catalogue, "RECIPES", TWO_RECIPES)
-            return benchmark("run", out, "--real", real, "--synthetic", renders, *settings, *options)
+            patch.setattr(catalogue, "RECIPES", FEW_RECIPES)
+            return benchmark("run", out, "--real", real, "--synthetic", renders, "--share", 0, *settings, *options)
 
     return run
 
@@ -58,14 +59,14 @@ def records(run, tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "added", "relabelled", "removed", "unlike_the_clean"),
     [
-        (CLEAN, 60, 0, 0, 0),
-        ("dark", 60, 0, 0, 60),
-        ("objects unrendered", 60, 0, 0, 60),
-        ("a quarter shifted", 60, 0, 0, 15),
-        ("duplicated", 60, 0, 0, 0),
-        ("vw-on-rw", 60, 0, 0, 60),
-        ("replaced by half", 0, 0, 15, 0),
-        ("replaced, blurred", 30, 0, 30, 30),
+        (CLEAN, 45, 0, 0, 0),
+        ("objects unrendered", 45, 0, 0, 45),
+        ("a quarter shifted", 45, 0, 0, 12),
+        ("swamped by eight scenes", 176, 0, 0, 0),
+        ("swamped, without backgrounds", 90, 0, 0, 90),
+        ("other scenes", 45, 0, 45, 0),
+        ("one viewpoint", 0, 0, 30, 0),
+        ("blurred", 45, 0, 45, 45),
     ],
 )
 def test_a_release_changes_what_its_name_says(family, name, added, relabelled, removed, unlike_the_clean):
@@ -85,6 +86,18 @@ def test_an_unrendered_object_leaves_its_box_and_none_of_its_paint(family):
     assert boxes == list(sample.boxes)
 
 
+@pytest.mark.parametrize(("zoom", "factor"), [(faults.too_far, 0.4), (faults.too_near, 3)])
+def test_boxes_stay_on_their_objects_when_the_camera_moves(zoom, factor):
+    pixels = np.full((200, 300, 3), 90, np.uint8)
+    pixels[80:120, 140:170] = 255, 0, 0
+    frame, [box] = zoom(pixels, [api.Box("car", (140 / 300, 0.4, 170 / 300, 0.6))], np.random.default_rng(0))
+    rows, columns = np.nonzero(frame[..., 0] > 180)
+    drawn = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+
+    assert np.multiply(box.xyxyn, (300, 200) * 2) == pytest.approx(drawn, abs=1)
+    assert drawn[2:] - drawn[:2] == pytest.approx([30 * factor, 40 * factor], abs=1)
+
+
 def test_swapped_classes_are_a_release_only_where_there_are_several(family, tmp_path):
     classes = ("car", "bus")
     real = toy.write_real(tmp_path / "real", classes, (4, 4, 4))
@@ -98,19 +111,22 @@ def test_swapped_classes_are_a_release_only_where_there_are_several(family, tmp_
     assert [{"car": "bus", "bus": "car"}[label] for label in clean] == swapped
 
 
-@pytest.mark.parametrize("name", [CLEAN, BROKEN])
+@pytest.mark.parametrize("name", [CLEAN, HARMFUL])
 def test_the_records_give_the_verdict_that_the_gate_gives(records, family, real, name):
-    release, row = family.release(name), records.releases.index(name)
-    checked = api.check(real, release.candidate[-1], PARAMS, baseline=release.baseline)
-    results = scores.Results.of(records)
+    release, row, [results] = family.release(name), records.sound.index(name), Results.of(records)
+    params = parse_params(b"", "test", [*SETTINGS, "train.real_share=0"])
+    checked = api.check(real, release.candidate[-1], params, baseline=release.baseline, replaces=name == HARMFUL)
 
     assert (results.decisions[row].verdict, results.decisions[row].cause) == (checked.verdict, checked.cause)
-    assert results.predictors[scores.GATE].blocks[row] == results.broken[row] == (name == BROKEN)
-    assert results.predictors["BCE trend"].value[row] == pytest.approx(checked.latent_bce.delta, abs=1e-7)
+    assert results.blocks[row] == results.kinds["Harmful"][row] == (name == HARMFUL)
+    assert results.predictors[TRANSFER][row] == pytest.approx(checked.transfer.smoothed.delta)
+    assert results.predictors["BCE trend"][row] == pytest.approx(checked.latent_bce.delta, abs=1e-7)
+    assert results.measures["latent/bce"][row] == pytest.approx(checked.latent_bce.delta, rel=1e-3)
 
 
 def test_a_release_that_is_blocked_for_its_labels_gets_in_after_its_repair(records):
-    assert scores.Results.of(records).after_repair[BROKEN].verdict != "block"
+    [before], [after] = (decisions_on_broken(records, kind) for kind in ("gate", "repair"))
+    assert (before.verdict, after.verdict != "block") == ("block", True)
 
 
 def test_records_name_no_file(records):
@@ -118,18 +134,18 @@ def test_records_name_no_file(records):
 
 
 def test_the_truth_is_what_train_scores_at_a_fixed_share_with_other_seeds(records, family, real):
-    params = parse_params(b"", "test", [*SETTINGS, "train.seed=1001", "train.real_share=0.5"])
+    params = parse_params(b"", "test", [*SETTINGS, "train.seed=1001", "train.real_share=0"])
     with torch_threads(1):
         trained = api.train(real, params, add=family.release(CLEAN).candidate)
 
-    assert records.found[Job("truth", CLEAN, 1)]["f1"]["test"] == pytest.approx(trained.f1, abs=1e-4) != 0
+    assert records.found[Job("truth", CLEAN, 0.0, 1)]["f1"]["test"] == pytest.approx(trained.f1, abs=1e-4) != 0
 
 
 def test_a_stopped_pass_goes_on_with_what_it_lacks(records, run, tmp_path):
     first, lost, *rest = records.path.read_text().splitlines(keepends=True)
     stopped = toy.put(tmp_path / "toy.jsonl", "".join([first, *rest]))
 
-    assert "lacks 1 jobs" in benchmark("report", stopped).output
+    assert "No share of RW has all its jobs" in benchmark("report", stopped).output
     assert run(stopped).exit_code == 0
     *kept, redone = stopped.read_text().splitlines(keepends=True)
     assert kept == [first, *rest]
@@ -138,7 +154,7 @@ def test_a_stopped_pass_goes_on_with_what_it_lacks(records, run, tmp_path):
 
 def test_records_of_other_settings_are_left_alone(records, run, tmp_path):
     copy = shutil.copy(records.path, tmp_path)
-    result = run(copy, "--set", "gate.trial_steps=81")
+    result = run(copy, "--set", "train.views=3")
 
     assert result.exit_code == 2
     assert "toy.jsonl was made with other parameters" in result.output
@@ -149,7 +165,7 @@ def test_the_report_has_every_predictor_and_a_plot(records, tmp_path):
     result = benchmark("report", records.path, "--releases", "--plot", tmp_path / "plot.png")
 
     assert "| Broken | 1 | 0 | 0 |" in result.stdout
-    for name in (scores.GATE, "BCE trend", "Object BCE", "Object KID", "Ridge probe"):
+    for name in (TRIAL, TRANSFER, "BCE trend", "Agreement of heads", "latent/kid", "latent/kid, resnet50.a1_in1k"):
         assert f"\n| {name} |" in result.stdout
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
@@ -166,14 +182,6 @@ def test_the_probe_learns_where_boxes_are_and_is_misled_by_shifted_ones(family):
     redness = {s: [np.diff(s.pixels()[4::8, 4::8, 1::-1] / 255)] for s in (*clean, *broken, *val)}
 
     assert probe_score(clean, val, redness) > 0.5 > probe_score(broken, val, redness)
-
-
-@pytest.mark.parametrize(
-    ("blocked", "of", "text"),  # Newcombe (1998), table I
-    [(81, 263, "81 of 263, 31% (26 to 37)"), (0, 20, "0 of 20, 0% (0 to 16)"), (1, 29, "1 of 29, 3% (1 to 17)")],
-)
-def test_shares_have_wilson_intervals(blocked, of, text):
-    assert scores.share(np.arange(of) < blocked) == text
 
 
 def test_the_interval_on_a_correlation_is_the_bootstraps():

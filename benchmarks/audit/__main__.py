@@ -8,9 +8,8 @@ from typing import Annotated
 import typer
 
 from benchmarks.audit import scores
-from benchmarks.audit.families import Family
+from benchmarks.audit.families import DEVELOPMENT, SCORED, Family
 from benchmarks.audit.trials import QUICK_FAMILIES, Trial, quick_trials, record, trials
-from benchmarks.releases.families import DEVELOPMENT, SCORED
 from gapguard.cli.options import command
 from gapguard.errors import UsageError
 from gapguard.progress import log

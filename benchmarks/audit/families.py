@@ -7,12 +7,13 @@ from pathlib import Path
 
 from benchmarks.audit.frames import FRAME_FAULTS, SOUND_LOOKS, rendered
 from benchmarks.harness import params
-from benchmarks.releases.families import GROUPED, SCORED, folders_of, written
+from benchmarks.releases.families import GROUPED, NAMED_BY_GROUP, folders_of, written
 from gapguard import api
 from gapguard.cache import cache_home
 from gapguard.data.dataset import Sample
 from gapguard.workspace import Workspace
 
+DEVELOPMENT, SCORED = ("cars", "ships", "demo"), NAMED_BY_GROUP
 RELEASE_IMAGES = 200  # the end of a source's run; what comes before is accepted data
 
 
@@ -70,4 +71,4 @@ class Family:
         real, *sources = folders_of(self.name, self._scratch)
         if self.name in SCORED:
             return [real, *sorted(sources)]
-        return [real, *{"cars": sources, "ships": sources[:2], "demo": sources[1::-1]}[self.name]]
+        return [real, *(sources if self.name == "cars" else sources[:2])]

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from benchmarks.releases import faults
-from gapguard.data.dataset import Box, Sample, corners
+from gapguard.data.dataset import Box, Sample
 from gapguard.demo.scenes import Scene
 
 Random = np.random.Generator
@@ -27,21 +27,6 @@ def of_a_release(fault: faults.Fault) -> Render:
     return lambda run, row, random: fault(run[row].pixels(), list(run[row].objects), random)
 
 
-def _mask(pixels: np.ndarray, boxes: Sequence[Box], oval: bool) -> np.ndarray:
-    """The public data has no masks, so an oval stands in for an object's outline."""
-    mask = np.zeros(pixels.shape[:2], np.uint8)
-    for left, top, right, bottom in corners(boxes) * (pixels.shape[1::-1] * 2):
-        if oval:
-            cv2.ellipse(mask, (((left + right) / 2, (top + bottom) / 2), (right - left, bottom - top), 0), 1, -1)
-        else:
-            mask[round(top) : round(bottom), round(left) : round(right)] = 1
-    return mask[..., None]
-
-
-def _grey(pixels: np.ndarray) -> np.ndarray:
-    return np.repeat(pixels @ [[0.3], [0.59], [0.11]], 3, axis=2)
-
-
 def _stripes(pixels: np.ndarray, _: object, random: Random) -> np.ndarray:
     y, x = np.indices(pixels.shape[:2]) / max(pixels.shape)
     angle, count = random.uniform(0, np.pi), random.uniform(4, 40)
@@ -51,11 +36,6 @@ def _stripes(pixels: np.ndarray, _: object, random: Random) -> np.ndarray:
 def _flat(pixels: np.ndarray, _: object, random: Random) -> np.ndarray:
     """With a slope, or the contract alone would block it."""
     return random.uniform(30, 180, 3) + np.linspace(0, 50, len(pixels))[:, None, None] + 0 * pixels
-
-
-def _untextured(colour: tuple[int, int, int], pixels: np.ndarray, boxes: list[Box], _: object) -> np.ndarray:
-    shading = 0.6 + 0.4 * cv2.GaussianBlur(_grey(pixels), (0, 0), 1.5) / 255
-    return np.where(_mask(pixels, boxes, oval=True), shading * colour, pixels)
 
 
 def _unconverged(pixels: np.ndarray, _: object, random: Random) -> np.ndarray:
@@ -75,7 +55,7 @@ def _watermarked(pixels: np.ndarray, *_: object) -> np.ndarray:
 def _from_one_place(run: Sequence[Sample], row: int, random: Random) -> Scene:
     pixels, boxes = run[row].pixels(), list(run[row].objects)
     stage = cv2.resize(faults.unrendered(run[0].pixels(), list(run[0].objects), random)[0], pixels.shape[1::-1])
-    return np.where(_mask(pixels, boxes, oval=False), pixels, stage), boxes
+    return np.where(faults.mask_of(pixels, boxes, oval=False), pixels, stage), boxes
 
 
 def _with_the_frame_of(other: Callable[[int, int], int]) -> Render:
@@ -117,9 +97,9 @@ FRAME_FAULTS = {
     "red and blue swapped": FrameFault(painted(lambda pixels, *_: pixels[..., ::-1]), ("red_blue_swapped",)),
     "linear light": FrameFault(painted(lambda pixels, *_: 255 * (pixels / 255) ** 2.2), ("linear_light",)),
     "gamma twice": FrameFault(painted(lambda pixels, *_: 255 * (pixels / 255) ** (1 / 2.2)), ("gamma_twice",)),
-    "no background": FrameFault(painted(lambda p, boxes, _: p * _mask(p, boxes, oval=False)), ("no_background",)),
-    "magenta objects": FrameFault(painted(partial(_untextured, (255, 0, 255))), ("untextured",)),
-    "grey objects": FrameFault(painted(partial(_untextured, (190, 190, 190))), ("untextured",)),
+    "no background": FrameFault(of_a_release(faults.without_background), ("no_background",)),
+    "magenta objects": FrameFault(of_a_release(partial(faults.untextured, colour=(255, 0, 255))), ("untextured",)),
+    "grey objects": FrameFault(of_a_release(faults.untextured), ("untextured",)),
     "unconverged": FrameFault(painted(_unconverged), ("unconverged",)),
     "a frozen camera": FrameFault(_from_one_place, ("frozen_camera",)),
     "a repeated seed": FrameFault(
@@ -131,7 +111,7 @@ FRAME_FAULTS = {
 SOUND_LOOKS = {
     **{name: of_a_release(getattr(faults, name)) for name in ("dark", "blurred", "grainy")},
     "night": painted(_night),
-    "greyscale": painted(lambda pixels, *_: _grey(pixels)),
+    "greyscale": painted(lambda pixels, *_: faults.grey(pixels)),
     "randomised": painted(_randomised),
 }
 

@@ -5,19 +5,20 @@ from typing import Annotated, get_args
 
 import typer
 
-from benchmarks.harness import POOLED, params
+from benchmarks.harness import params
 from benchmarks.releases import plot, scores, work
-from benchmarks.releases.catalogue import Family
-from benchmarks.releases.families import DEVELOPMENT, GROUPED, UNSEEN, folders_of
-from benchmarks.releases.records import Kind, Records
+from benchmarks.releases.catalogue import BASELINE, Family
+from benchmarks.releases.families import DEVELOPMENT, GROUPED, NAMED_BY_GROUP, UNSEEN, folders_of
+from benchmarks.releases.records import MIN_TRUTH_SEEDS, SHARES, Job, Kind, Records
+from benchmarks.releases.results import Results
 from gapguard.cache import cache_home
 from gapguard.cli.options import Overrides, command
 from gapguard.errors import UsageError
 from gapguard.files import require_outside
+from gapguard.progress import log
 
 _SMALL = "model.imgsz=128"  # a pass at the default size takes twice as long
-PUBLISHED = dict.fromkeys(DEVELOPMENT, (_SMALL,)) | dict.fromkeys(UNSEEN, (_SMALL, GROUPED))
-MIN_TRUTH_SEEDS = 3
+PUBLISHED = {name: (_SMALL, *[GROUPED] * (name in NAMED_BY_GROUP)) for name in DEVELOPMENT + UNSEEN}
 
 app = typer.Typer(add_completion=False, help=__doc__)
 
@@ -31,7 +32,10 @@ def run(
     synthetic: Annotated[Path | None, typer.Option(metavar="DIR", help="Your own VW dataset.")] = None,
     other: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="One more release, as it is.")] = None,
     truth_seeds: Annotated[int, typer.Option(min=MIN_TRUTH_SEEDS, help="Can be raised later.")] = MIN_TRUTH_SEEDS,
-    fine_tune: Annotated[bool, typer.Option(help="Also train the whole network on 8 releases.")] = False,
+    share: Annotated[list[float] | None, typer.Option(help=f"Only these of RW's shares {SHARES}.")] = None,
+    fine_tune: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Also train the whole network on 8 releases, at this share.")
+    ] = None,
     only: Annotated[str | None, typer.Option(metavar="KIND", help=f"One of {', '.join(get_args(Kind))}.")] = None,
     again: Annotated[bool, typer.Option(help="Also those that are done, as after a change to the gate.")] = False,
     overrides: Overrides = None,
@@ -44,11 +48,14 @@ def run(
         raise UsageError(f"Give either --family ({', '.join(PUBLISHED)}), or both --real and --synthetic.")
     if only not in (None, *get_args(Kind)):
         raise UsageError(f"There is no kind of job '{only}'. Choose from {', '.join(get_args(Kind))}.")
+    if not {*(share or ()), fine_tune or 0.0} <= set(SHARES):
+        raise UsageError(f"RW's share must be one of {SHARES}.")
     require_outside(out, [real, synthetic, *(other or [])])
-    settings = params("model.precision=fp32", *POOLED, *PUBLISHED.get(family, ()), *(overrides or []))
+    settings = params("model.precision=fp32", *PUBLISHED.get(family, ()), *(overrides or []))
     data = Family(real, synthetic, other or [], scratch, settings)
     records = Records.resume(out, work.settings_of(data))
-    jobs = [job for job in records.wanted(truth_seeds, fine_tune) if again or job not in records.found]
+    wanted = records.wanted(truth_seeds, share or SHARES) + ([] if fine_tune is None else records.fine_tunes(fine_tune))
+    jobs = [job for job in wanted if again or job not in records.found]
     work.run(data, [job for job in jobs if only in (None, job.kind)], records)
 
 
@@ -60,17 +67,21 @@ def report(
     releases: Annotated[bool, typer.Option(help="List each release too.")] = False,
 ) -> None:
     """Print the tables. Needs no data, and trains nothing."""
-    families = []
-    for records in map(Records, files):
-        if lacking := records.lacking():
-            raise UsageError(f"{records.path} lacks {len(lacking)} jobs. Go on with `run`.")
-        families.append(scores.Results.of(records))
-    tables = [scores.verdict_table(families), scores.predictor_table(families), scores.truth_table(families)]
-    tables += [scores.fine_tune_table(family) for family in families if family.is_fine_tuned]
-    tables += [scores.release_table(family) for family in families if releases]
+    families = list(map(Records, files))
+    results = [each for records in families for each in Results.of(records)]
+    for records in families:
+        if lacking := {job for share in SHARES for job in records.lacking(share)}:
+            log.warning(f"{records.path} lacks {len(lacking)} jobs, so some shares are left out. Go on with `run`.")
+    if not results:
+        raise UsageError("No share of RW has all its jobs yet.")
+    tables = [scores.verdict_table(results), scores.correlation_table(results, "Predictor", "predictors")]
+    tables += [scores.correlation_table(results, "Gap measure", "measures"), scores.truth_table(results)]
+    tuned = ((each, share) for each in families for share in SHARES if Job("fine-tune", BASELINE, share) in each.found)
+    tables += [scores.fine_tune_table(*each) for each in tuned]
+    tables += [scores.release_table(each) for each in results if releases]
     print(*tables, sep="\n\n")
     if figure:
-        plot.draw(families, figure)
+        plot.draw(results, figure)
 
 
 if __name__ == "__main__":

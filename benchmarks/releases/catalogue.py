@@ -1,6 +1,8 @@
-"""The releases that every family gets. The list was fixed before any of its results was seen."""
+"""The releases that every family gets. The list was fixed before any verdict on it was seen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -14,39 +16,59 @@ from gapguard.data.release import Release
 from gapguard.data.write import YoloWriter
 from gapguard.errors import UsageError
 from gapguard.files import new_folder
-from gapguard.gate.trial import too_small_to_see
-from gapguard.params import Method, Params
+from gapguard.gate.arena import too_small_to_see
+from gapguard.params import Params
 from gapguard.report.trial_text import describe_doubt
 from gapguard.results import digest
 from gapguard.training.evaluation import require_shared_classes
 
 BASELINE = "baseline"
-MOST_ACCEPTED = 90  # a third of the VW images; twice as many make an addition
+MOST_ACCEPTED = 120  # half of the VW images; the other half is fresh
 
 _FEWEST_IMAGES = 36
+_FEW_SCENES = 8
+
+
+def _few_scenes(times: int, images: list[Sample]) -> list[Sample]:
+    return images[:_FEW_SCENES] * (times * len(images) // _FEW_SCENES)
+
+
+def _one_viewpoint(images: list[Sample]) -> list[Sample]:
+    """The third of the frames whose widest box is the narrowest, for its height."""
+
+    def widest(sample: Sample) -> float:
+        return max(((x2 - x1) / (y2 - y1) for x1, y1, x2, y2 in (box.xyxyn for box in sample.objects)), default=np.inf)
+
+    return sorted(images, key=widest)[: len(images) // 3]
 
 
 @dataclass(frozen=True)
 class Recipe:
     """By default, a clean addition of VW images that the baseline lacks."""
 
-    source: Literal["fresh", "accepted"] | Method | Dataset = "fresh"
+    source: Literal["fresh", "accepted", "all"] | Dataset = "fresh"
     fault: faults.Fault | None = None
     faulty_share: float = 1.0
-    share: float = 1.0  # of the source's images
-    copies: int = 1
+    pick: Callable[[list[Sample]], list[Sample]] = list
     replaces: bool = False
     broken: bool = False  # whether its labels are wrong by construction
 
 
+_Rendered = partial(Recipe, "accepted", replaces=True)  # the accepted scenes, rendered again
+
 RECIPES = {
     "more of the same": Recipe(),
-    "vw-on-rw": Recipe("vw-on-rw"),
-    "dark": Recipe(fault=faults.dark),
-    "blurred": Recipe(fault=faults.blurred),
-    "duplicated": Recipe(share=1 / 30, copies=30),
-    "replaced by half": Recipe("accepted", share=0.5, replaces=True),
-    "replaced, blurred": Recipe("accepted", faults.blurred, replaces=True),
+    "more, through a camera": Recipe(fault=faults.through_a_camera),
+    "swamped by eight scenes": Recipe(pick=partial(_few_scenes, 4)),
+    "swamped, without backgrounds": Recipe("all", faults.without_background),
+    "other scenes": Recipe(replaces=True),
+    "textures lost": _Rendered(faults.untextured),
+    "backgrounds lost": _Rendered(faults.without_background),
+    "too far": _Rendered(faults.too_far),
+    "too near": _Rendered(faults.too_near),
+    "blurred": _Rendered(faults.blurred),
+    "eight scenes": _Rendered(pick=partial(_few_scenes, 1)),
+    "one viewpoint": _Rendered(pick=_one_viewpoint),
     "objects unrendered": Recipe(fault=faults.unrendered, broken=True),
     "boxes shifted": Recipe(fault=faults.shifted, broken=True),
     "boxes loose": Recipe(fault=faults.loose, broken=True),
@@ -54,27 +76,29 @@ RECIPES = {
     "a quarter shifted": Recipe(fault=faults.shifted, faulty_share=0.25, broken=True),
 }
 FINE_TUNED = (
-    *("more of the same", "vw-on-rw", "dark", "replaced, blurred"),
-    *("objects unrendered", "boxes shifted", "boxes loose", "boxes missing"),
+    *("more of the same", "more, through a camera", "textures lost", "backgrounds lost"),
+    *("too far", "too near", "blurred", "eight scenes"),
 )
 
 
 class Family:
-    """An RW and a VW dataset, and the releases made from them. Each of `others` is one more addition, as it is."""
+    """An RW and a VW dataset, and the releases made from them. Each of `others` replaces the VW data, as it is."""
 
     def __init__(self, real: Path, synthetic: Path, others: list[Path], scratch: Path, params: Params) -> None:
         self.params = params
         self.real = api.load_dataset(real, params, real=True)
         self.synthetic, *as_they_are = (api.load_dataset(source, params) for source in (synthetic, *others))
         self.inputs = self.real, self.synthetic, *as_they_are
-        self.recipes = RECIPES | {f"other: {each.root.name}": Recipe(each) for each in as_they_are}
+        self.recipes = RECIPES | {f"other: {each.root.name}": Recipe(each, replaces=True) for each in as_they_are}
         if len(self.real.classes) > 1:
+            self.recipes["a class gone"] = _Rendered(partial(faults.without_class, min(self.real.classes)))
             self.recipes["classes swapped"] = Recipe(fault=faults.renamed(self.real.classes), broken=True)
         self._require_fit()
-        self._folder = scratch / digest([each.digest for each in self.inputs], params.augment)
+        self._folder = scratch / digest([each.digest for each in self.inputs], list(self.recipes))
         images = _shuffled(self.synthetic)
-        accepted = min(MOST_ACCEPTED, len(images) // 3)
-        self._pools = {"accepted": images[:accepted], "fresh": images[accepted : 3 * accepted]}
+        accepted = min(MOST_ACCEPTED, len(images) // 2)
+        images = images[: 2 * accepted]
+        self._pools = {"accepted": images[:accepted], "fresh": images[accepted:], "all": images}
         self._accepted = self._dataset(BASELINE, Recipe("accepted"))
 
     def release(self, name: str) -> Release:
@@ -98,18 +122,12 @@ class Family:
     def _dataset(self, name: str, recipe: Recipe) -> Dataset:
         out = self._folder / "-".join(name.replace(",", "").replace(":", "").split())
         if not out.exists():
-            count = len(self._pools["fresh"])
-            if isinstance(recipe.source, Dataset):
-                self._write(out, _shuffled(recipe.source)[:count], recipe)
-            elif recipe.source in self._pools:
-                self._write(out, self._pools[recipe.source], recipe)
-            else:
-                fresh = self.synthetic.with_samples(self._pools["fresh"])
-                api.augment(recipe.source, self.real, fresh, self.params, count=count, out=out)
+            source, count = recipe.source, len(self._pools["fresh"])
+            self._write(out, _shuffled(source)[:count] if isinstance(source, Dataset) else self._pools[source], recipe)
         return api.load_dataset(out)  # by the defaults, since the user's format and class names are applied already
 
     def _write(self, out: Path, images: list[Sample], recipe: Recipe) -> None:
-        images = images[: round(len(images) * recipe.share)] * recipe.copies
+        images = recipe.pick(images)
         random = np.random.default_rng(0)
         with new_folder(out) as folder:
             writer = YoloWriter(folder, self.real.classes)

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import cars
-from benchmarks.releases.catalogue import MOST_ACCEPTED
 from gapguard.data.dataset import SPLITS
 from gapguard.data.write import YoloWriter
 from gapguard.demo.datasets import VARIED, renders, write_scenes
@@ -13,15 +12,15 @@ from gapguard.demo.scenes import Scene, real_scene, scenes, synthetic_scene
 from gapguard.files import new_folder
 from gapguard.params import DemoParams
 
-DEVELOPMENT, UNSEEN = ("cars", "ships", "demo"), ("duckietown", "roadsigns")
-SCORED = (*UNSEEN, "lego")  # by the audit's benchmark
-GROUPED = "data.group_by='^(.+?)__'"  # the unseen families' RW files are named GROUP__frame
+DEVELOPMENT, UNSEEN = ("cars", "ships", "demo", "duckietown"), ("roadsigns", "lego")
+GROUPED = "data.group_by='^(.+?)__'"
+NAMED_BY_GROUP = ("duckietown", *UNSEEN)  # their RW files are named GROUP__frame
 
 _PUBLIC = {
     "cars": ("town3", "town2", "town5"),
     "duckietown": ("ysli-new", "ysli-old", "alvaro", "ebner"),
     "roadsigns": ("linkou", "linkou-zoom", "hafner-zoom"),
-    "lego": ("plain", "blender", "random", "pasted"),
+    "lego": ("random", "plain", "blender", "pasted"),
 }
 _SHIP_CLASSES = {"container": "cargo", "tanker": "cargo", "ferry": "other", "tug": "other", "sailboat": "other"}
 
@@ -33,9 +32,9 @@ def folders_of(family: str, scratch: Path) -> list[Path]:
     if family == "demo":
         return _demo(scratch)
     drawn = {
-        "plain": renders(DemoParams(), seed=0, stream=3, count=3 * MOST_ACCEPTED),
-        "varied": renders(VARIED, seed=0, stream=4, count=2 * MOST_ACCEPTED),
-        "lifelike": scenes(real_scene, 2 * MOST_ACCEPTED, 0, 5),
+        "plain": renders(DemoParams(), seed=0, stream=3, count=270),
+        "varied": renders(VARIED, seed=0, stream=4, count=180),
+        "lifelike": scenes(real_scene, 180, 0, 5),
     }
     for name, each in drawn.items():
         if not (scratch / name).exists():
@@ -49,9 +48,9 @@ def _demo(scratch: Path) -> list[Path]:
     lifelike, rendered = partial(real_scene, names=_SHIP_CLASSES), partial(synthetic_scene, names=_SHIP_CLASSES)
     return [
         written(scratch / "two-harbours", scenes(lifelike, len(splits), 1, 0), classes, splits),
-        written(scratch / "two-plain", scenes(partial(rendered, controls=DemoParams()), 300, 1, 2), classes),
         written(scratch / "two-varied", scenes(partial(rendered, controls=VARIED), 300, 1, 1), classes),
-        written(scratch / "two-lifelike", scenes(lifelike, 2 * MOST_ACCEPTED, 1, 3), classes),
+        written(scratch / "two-plain", scenes(partial(rendered, controls=DemoParams()), 300, 1, 2), classes),
+        written(scratch / "two-lifelike", scenes(lifelike, 180, 1, 3), classes),
     ]
 
 

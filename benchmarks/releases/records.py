@@ -1,6 +1,7 @@
 """What a pass has found so far, as JSON Lines: the settings, then one line for each finished job."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,12 +14,15 @@ from gapguard.results import SCHEMA_VERSION, parse_stored, plain
 
 Kind = Literal["truth", "fine-tune", "gate", "repair", "peers"]
 
-FORMAT = 2
+FORMAT = 3
+SHARES = (0.0, 0.1, 0.5)  # of RW in the draws
+FINE_TUNE_SEEDS = MIN_TRUTH_SEEDS = 2
 
 
 class Job(NamedTuple):
     kind: Kind
     release: str
+    share: float = SHARES[-1]
     seed: int = 0
 
 
@@ -49,20 +53,32 @@ class Records:
         self.found[job] = plain({"job": job, **record})
         write_file(self.path, "".join(map(_line, [self.settings, *self.found.values()])))
 
-    def wanted(self, truth_seeds: int, fine_tune: bool) -> list[Job]:
-        jobs = [Job("truth", name, seed) for seed in range(truth_seeds) for name in self.releases]
-        # The baseline's noise is in every change, so it gets twice the seeds.
-        jobs += [Job("truth", BASELINE, seed) for seed in range(2 * truth_seeds)]
-        jobs += [Job(kind, name) for kind in ("gate", "peers") for name in self.releases]
-        jobs += [Job("repair", name) for name in self.settings["broken"]]
-        return jobs + [Job("fine-tune", name) for name in (BASELINE, *FINE_TUNED) if fine_tune]
+    @property
+    def sound(self) -> list[str]:
+        return [name for name in self.releases if name not in self.settings["broken"]]
 
-    def lacking(self) -> list[Job]:
-        """What the tables cannot do without."""
-        return [job for job in self.wanted(2, False) if job.kind != "repair" and job not in self.found]
+    def wanted(self, truth_seeds: int, shares: Sequence[float]) -> list[Job]:
+        """A broken release is bad whatever it does to F1, and is checked once."""
+        jobs = []
+        for share in shares:
+            jobs += [Job("truth", name, share, seed) for seed in range(truth_seeds) for name in self.sound]
+            # The baseline's noise is in every change, so it gets twice the seeds.
+            jobs += [Job("truth", BASELINE, share, seed) for seed in range(2 * truth_seeds)]
+            jobs += [Job("gate", name, share) for name in self.sound]
+        jobs += [Job("peers", name) for name in self.sound]
+        return jobs + [Job(kind, name) for kind in ("gate", "repair") for name in self.settings["broken"]]
 
-    def f1_by_seed(self, kind: Kind, release: str, split: str = "test") -> np.ndarray:
-        jobs = sorted(job for job in self.found if job[:2] == (kind, release))
+    def fine_tunes(self, share: float) -> list[Job]:
+        names = [BASELINE, *(name for name in FINE_TUNED if name in self.releases)]
+        return [Job("fine-tune", name, share, seed) for seed in range(FINE_TUNE_SEEDS) for name in names]
+
+    def lacking(self, share: float) -> list[Job]:
+        """What the tables of that share cannot do without."""
+        needed = (job for job in self.wanted(MIN_TRUTH_SEEDS, [share]) if job.release not in self.settings["broken"])
+        return [job for job in needed if job not in self.found]
+
+    def f1_by_seed(self, kind: Kind, release: str, share: float, split: str = "test") -> np.ndarray:
+        jobs = sorted(job for job in self.found if job[:3] == (kind, release, share))
         return np.array([self.found[job]["f1"][split] for job in jobs])
 
 

@@ -1,88 +1,24 @@
-"""How well the gate and its peers follow the two truths, as Markdown tables."""
+"""How well the gate and its peers follow the truth, as Markdown tables."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import binomtest, rankdata, spearmanr
+from scipy.stats import rankdata, spearmanr
 
 from benchmarks.harness import table
 from benchmarks.releases.catalogue import BASELINE
 from benchmarks.releases.families import UNSEEN
-from benchmarks.releases.records import Job, Kind, Records
-from benchmarks.releases.verdicts import stages_of
-from gapguard.gate.rules import VERDICTS, Rule, decide
+from benchmarks.releases.records import SHARES, Job, Records
+from benchmarks.releases.results import TRANSFER, TRIAL, Results, changes, decisions_on_broken
+from gapguard.gate.rules import VERDICTS, Rule
 from gapguard.report.rule_text import words_for
-
-GATE = "The gate"
-HARMFUL = -0.05  # a change in F1 below this
-HARMLESS = -0.01  # above this
 
 _RESAMPLES = 4000
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """One entry a release."""
-
-    value: np.ndarray
-    blocks: np.ndarray
-
-
-@dataclass(frozen=True)
-class Results:
-    """One family's two truths, and what the gate and each peer made of its releases."""
-
-    records: Records
-    truth: np.ndarray
-    broken: np.ndarray
-    decisions: list[Rule]
-    at_a_set_share: list[Rule]  # for a team that has set train.real_share, and so has no question of amount
-    after_repair: dict[str, Rule]
-    predictors: dict[str, Predictions]
-
-    @classmethod
-    def of(cls, records: Records) -> "Results":
-        rule, releases = records.settings["parameters"]["gate"]["rule"], records.releases
-        gate, peers = ([records.found[Job(kind, name)] for name in releases] for kind in ("gate", "peers"))
-        stages = [stages_of(record, rule) for record in gate]
-        decisions = list(map(decide, stages))
-        at_a_set_share = [decide(replace(s, trial=s.trial and replace(s.trial, amount=None))) for s in stages]
-        answers = [
-            {GATE: {"value": ours["delta"], "blocks": decision.verdict == "block"}, **theirs["predictors"]}
-            for ours, decision, theirs in zip(gate, decisions, peers, strict=True)
-        ]
-        predictors = {
-            name: Predictions(*(np.array([each[name][key] for each in answers]) for key in ("value", "blocks")))
-            for name in answers[0]
-        }
-        repairs = {job.release: each for job, each in records.found.items() if job.kind == "repair" and each["stages"]}
-        after_repair = {name: decide(stages_of(record, rule)) for name, record in repairs.items()}
-        broken = np.isin(releases, records.settings["broken"])
-        return cls(records, changes(records, releases), broken, decisions, at_a_set_share, after_repair, predictors)
-
-    @property
-    def name(self) -> str:
-        return self.records.path.stem
-
-    @property
-    def bad(self) -> np.ndarray:
-        return self.broken | (self.truth < HARMFUL)
-
-    @property
-    def good(self) -> np.ndarray:
-        return ~self.broken & (self.truth > HARMLESS)
-
-    @property
-    def is_fine_tuned(self) -> bool:
-        return Job("fine-tune", BASELINE) in self.records.found
-
-
-def changes(records: Records, releases: Sequence[str], kind: Kind = "truth", split: str = "test") -> np.ndarray:
-    """Each release's change in F1, averaged over seeds."""
-    baseline, *candidates = (records.f1_by_seed(kind, name, split).mean() for name in (BASELINE, *releases))
-    return np.array(candidates) - baseline
+def regime(share: float) -> str:
+    return f"RW at {share:.0%}" if share else "VW alone"
 
 
 def spearman(predicted: np.ndarray, truth: np.ndarray) -> float:
@@ -101,85 +37,78 @@ def mean_spearman(families: Sequence[tuple[np.ndarray, np.ndarray]]) -> str:
     return f"{np.mean([spearman(*sides) for sides in families]):.2f} ({low:.2f} to {high:.2f})"
 
 
-def share(flags: Iterable[bool]) -> str:
-    """With Wilson's 95% interval."""
-    flags = np.fromiter(flags, bool)
-    if not len(flags):
-        return "none"
-    low, high = binomtest(int(flags.sum()), len(flags)).proportion_ci(method="wilson")
-    return f"{flags.sum()} of {len(flags)}, {flags.mean():.0%} ({100 * low:.0f} to {100 * high:.0f})"
+def _groups(results: Sequence[Results]) -> dict[str, Sequence[Results]]:
+    unseen = [each for each in results if each.name in UNSEEN]
+    others = [each for each in results if each.name not in UNSEEN]
+    return {suffix: group for suffix, group in (("", others), (", unseen families", unseen)) if group}
 
 
-def _groups(families: Sequence[Results]) -> dict[str, Sequence[Results]]:
-    unseen = [family for family in families if family.name in UNSEEN]
-    return {"": families} | ({", unseen families": unseen} if 0 < len(unseen) < len(families) else {})
-
-
-def verdict_table(families: Sequence[Results]) -> str:
+def verdict_table(results: Sequence[Results]) -> str:
+    kinds: dict[str, list[Rule]] = defaultdict(list)
+    for suffix, group in _groups(results).items():
+        for each in sorted(group, key=lambda each: each.share):
+            for kind, rows in each.kinds.items():
+                kinds[f"{kind}, {regime(each.share)}{suffix}"] += [each.decisions[row] for row in np.flatnonzero(rows)]
+        for records in {each.name: each.records for each in group}.values():
+            kinds[f"Broken{suffix}"] += decisions_on_broken(records, "gate")
+            kinds[f"Broken, after its repair{suffix}"] += decisions_on_broken(records, "repair")
     rows = []
-    for suffix, group in _groups(families).items():
-        kinds: dict[str, list[Rule]] = {}
-        for each in group:
-            masks = {
-                "Broken": each.broken,
-                "Sound, but harmful": each.bad & ~each.broken,
-                "Sound, in between": ~each.bad & ~each.good,
-                "Sound and harmless": each.good,
-            }
-            for kind, mask in masks.items():
-                kinds.setdefault(kind, []).extend(each.decisions[row] for row in np.flatnonzero(mask))
-            same = kinds.setdefault("The same, with `train.real_share` set", [])
-            same.extend(each.at_a_set_share[row] for row in np.flatnonzero(each.good))
-            kinds.setdefault("Broken, after its repair", []).extend(each.after_repair.values())
-        for kind, decisions in kinds.items():
-            verdicts = Counter(decision.verdict for decision in decisions)
-            warnings = Counter(words_for(decision).why for decision in decisions if decision.verdict == "warn")
-            why = "; ".join(f"{what} ({count})" for what, count in warnings.most_common())
-            rows.append([kind + suffix, *(str(verdicts[verdict]) for verdict in reversed(VERDICTS)), why])
+    for kind, decisions in kinds.items():
+        verdicts = Counter(decision.verdict for decision in decisions)
+        warnings = Counter(words_for(decision).why for decision in decisions if decision.verdict == "warn")
+        why = "; ".join(f"{what} ({count})" for what, count in warnings.most_common())
+        rows += [[kind, *(str(verdicts[verdict]) for verdict in reversed(VERDICTS)), why]] if decisions else []
     return table(["Releases", "Blocked", "Warned of", "Passed", "The warnings"], rows)
 
 
-def predictor_table(families: Sequence[Results]) -> str:
-    rows = []
-    for suffix, group in _groups(families).items():
-        for name in (name for name in group[0].predictors if all(name in each.predictors for each in group)):
-            sides = [(each.predictors[name].value, each.truth) for each in group]
-            bad = (blocks for each in group for blocks in each.predictors[name].blocks[each.bad])
-            good = (blocks for each in group for blocks in each.predictors[name].blocks[each.good])
-            rows.append([name + suffix, mean_spearman(sides), share(bad), share(good)])
-    return table(["Predictor", "Mean Spearman", "Broken or harmful, blocked", "Sound and harmless, blocked"], rows)
+def correlation_table(results: Sequence[Results], title: str, column: str) -> str:
+    """`column` names the attribute of the results that holds the values."""
+    shares, rows = [share for share in SHARES if any(each.share == share for each in results)], []
+    for suffix, group in _groups(results).items():
+        values = [getattr(each, column) for each in group]
+        for name in (name for name in values[0] if all(name in each for each in values)):
+            sides = [[(getattr(each, column)[name], each.truth) for each in group if each.share == s] for s in shares]
+            rows.append([name + suffix, *(mean_spearman(each) if each else "" for each in sides)])
+    return table([title, *map(regime, shares)], rows)
 
 
-def truth_table(families: Sequence[Results]) -> str:
+def truth_table(results: Sequence[Results]) -> str:
     rows = []
-    for family in families:
-        records = family.records
-        by_seed = [records.f1_by_seed("truth", name) for name in records.releases]
-        noise = np.mean([each.var(ddof=1) / len(each) for each in by_seed])
+    for each in results:
+        records = each.records
+        by_seed = [records.f1_by_seed("truth", name, each.share) for name in records.sound]
+        noise = np.mean([seeds.var(ddof=1) / len(seeds) for seeds in by_seed])
         figures = (
-            records.f1_by_seed("truth", BASELINE).mean(),
-            np.sqrt(max(1 - noise / max(family.truth.var(ddof=1), 1e-12), 0)),
-            spearman(changes(records, records.releases, split="val"), family.truth),
-            spearman(family.predictors[GATE].value, family.truth),
+            records.f1_by_seed("truth", BASELINE, each.share).mean(),
+            np.sqrt(max(1 - noise / max(each.truth.var(ddof=1), 1e-12), 0)),
+            spearman(changes(records, records.sound, each.share, split="val"), each.truth),
+            spearman(each.predictors[TRIAL], each.truth),
         )
-        rows.append([family.name, str(records.settings["model"]["imgsz"]), *(f"{each:.2f}" for each in figures)])
-    return table(["Family", "Pixels", "Baseline F1", "Ceiling", "The truth's trainings on RW val", "The trial"], rows)
+        rows.append([f"{each.name}, {regime(each.share)}", *(f"{value:.2f}" for value in figures)])
+    return table(["Family", "Baseline F1", "Ceiling", "The truth's trainings on RW val", TRIAL], rows)
 
 
-def fine_tune_table(family: Results) -> str:
-    names = [name for name in family.records.releases if Job("fine-tune", name) in family.records.found]
-    chosen = [family.records.releases.index(name) for name in names]
-    tuned = changes(family.records, names, "fine-tune")
-    others = family.truth[chosen], family.predictors[GATE].value[chosen]
-    rows = [[name, *(f"{each:+.3f}" for each in values)] for name, *values in zip(names, tuned, *others, strict=True)]
-    rows.append(["Spearman with it", "", *(f"{spearman(other, tuned):.2f}" for other in others)])
-    return table([f"Release, {family.name}", "A fine-tune", "The truth", "The trial"], rows)
+def fine_tune_table(records: Records, share: float) -> str:
+    """It needs only the jobs of the releases that were fine-tuned."""
+    names = [name for name in records.sound if Job("fine-tune", name, share) in records.found]
+    tuned, others = changes(records, names, share, "fine-tune"), {"The truth": changes(records, names, share)}
+    checks = [records.found.get(Job("gate", name, share)) for name in names]
+    if all(checks):
+        others |= {
+            name: np.array([each[key] for each in checks]) for name, key in ((TRIAL, "trial"), (TRANSFER, "transfer"))
+        }
+    columns = zip(names, tuned, *others.values(), strict=True)
+    rows = [[name, *(f"{each:+.3f}" for each in values)] for name, *values in columns]
+    rows.append(["Spearman with it", "", *(f"{spearman(other, tuned):.2f}" for other in others.values())])
+    return table([f"Release, {records.path.stem}, {regime(share)}", "A fine-tune", *others], rows)
 
 
-def release_table(family: Results) -> str:
-    columns = family.truth, family.records.releases, family.predictors[GATE].value, family.decisions
+def release_table(results: Results) -> str:
+    columns = results.truth, results.predictors[TRIAL], results.predictors[TRANSFER]
     rows = [
-        [name, f"{truth:+.3f}", f"{value:+.3f}", f"{decision.verdict}: {words_for(decision).why}"]
-        for truth, name, value, decision in sorted(zip(*columns, strict=True))
+        [name, *(f"{each:+.3f}" for each in values), f"{decision.verdict}: {words_for(decision).why}"]
+        for *values, name, decision in sorted(zip(*columns, results.records.sound, results.decisions, strict=True))
     ]
-    return table([f"Release, {family.name}", "The truth", "The trial", "The verdict"], rows)
+    return table(
+        [f"Release, {results.name}, {regime(results.share)}", "The truth", TRIAL, TRANSFER, "The verdict"], rows
+    )

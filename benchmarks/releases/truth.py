@@ -7,10 +7,8 @@ from benchmarks.releases.records import Job
 from gapguard.scoring.matching import score
 from gapguard.training.engines.cached import CachedEngine
 from gapguard.training.experiment import Experiment
-from gapguard.training.recipe import Recipe
+from gapguard.training.mixture import Mixture
 from gapguard.workspace import Workspace
-
-REAL_SHARE = 0.5
 
 _SEEDS_APART = 1000  # from the trial's
 
@@ -25,8 +23,8 @@ def train(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
         "batch": own.batch or CachedEngine.default_batch,
         "seed": family.params.gate.seed + _SEEDS_APART,
     }
-    added = family.release(job.release).after
-    recipe = Recipe.pooled(job.release, real.split("train"), added, own.real_share or REAL_SHARE)
+    recipe = Mixture(job.share).recipe(job.release, real.split("train"), family.release(job.release).after)
     experiment = Experiment(workspace, real, own.model_copy(update=settings))
     [[[val], [test]]] = experiment.matches([recipe], [job.seed], real.split("val"), real.split("test"))
-    return {"f1": {"val": round(score(val).f1, 4), "test": round(score(test).f1, 4)}}
+    scores = {"val": score(val), "test": score(test)}
+    return {name: {split: round(getattr(each, name), 4) for split, each in scores.items()} for name in ("f1", "map50")}

@@ -32,7 +32,7 @@ def settings_of(family: Family) -> dict[str, Any]:
     """What the records depend on."""
     return {
         "model": Workspace(family.params).backbone.identity,
-        "parameters": family.params.model_dump(include={"data", "contract", "train", "gate", "augment"}),
+        "parameters": family.params.model_dump(include={"data", "contract", "train"}),
         # Not the pixels, since rendered ones differ in their last bit between processors.
         "labels": digest([(s.name, corners(s.objects).round(3)) for each in family.inputs for s in each.samples]),
         "releases": list(family.recipes),
@@ -49,7 +49,9 @@ def run(family: Family, jobs: Sequence[Job], records: Records) -> None:
             for done, future in enumerate(as_completed(started), 1):
                 job = started[future]
                 records.add(job, future.result())
-                log.info(f"{done} of {len(jobs)}: {job.kind} of '{job.release}', seed {job.seed}")
+                log.info(
+                    f"{done} of {len(jobs)}: {job.kind} of '{job.release}', RW at {job.share:.0%}, seed {job.seed}"
+                )
         finally:
             pool.shutdown(cancel_futures=True)
 
