@@ -201,7 +201,7 @@ class Copier(Detector):
 
 class Counting(Engine):
     def fit(self, recipe, seed):
-        mix, _ = self.plan(recipe)[-1]
+        mix, _ = self.plan(recipe)[0]
         return Copier(recall=1 if len(mix.samples) < 50 else 0.3)
 """
 

@@ -161,12 +161,14 @@ def test_the_trial_is_the_training_that_the_recipe_describes(real, synthetic):
     assert (trial.real_share, trial.f1_by_seed[0][1]) == (0.2, pytest.approx(trained.f1, abs=1e-9))
 
 
-@pytest.mark.parametrize("labels", ["only in the test split", "empty files"])
+@pytest.mark.parametrize("labels", ["only in the test split", "empty files", "in a format that is not read"])
 def test_labels_that_no_verdict_can_use_are_no_pass(real, synthetic, params, labels):
-    shutil.copytree(real / "test", "photos/test")
-    if labels == "empty files":
+    if labels == "only in the test split":
+        shutil.copytree(real / "test", "photos/test")
+    elif labels == "empty files":
         write_yolo(Path("photos/val"), scenes(20, 9), relabel=lambda _: [])
-        shutil.rmtree("photos/test")
+    else:
+        toy.put(shutil.copytree(real / "val/images", Path("photos")) / "boxes.csv", "f101_000.png,car,1,2,30,40\n")
     result = api.check("photos", write_yolo(Path("release"), scenes(24, 2)), params, baseline=[synthetic])
     assert (result.verdict, result.transfer, "do not merge it" in result.advice[0]) == ("warn", None, True)
 

@@ -145,13 +145,14 @@ def detected(confidence, labels):
     return Matches(np.arange(len(labels)), labels, confidence, hit, ~hit, objects)
 
 
-def last_round(before, after, labels, **options):
+def last_round(before, after, labels, vw_alone=False, **options):
     """Each side's confidences are by seed and image."""
 
     def sides(seeds):
         return tuple([detected(each, labels) for each in side[:seeds]] for side in (before, after))
 
-    return TrialRule(np.arange(len(labels)), ["car", "bus", "van"], GateParams()).last_round(sides, **options)
+    rule = TrialRule(np.arange(len(labels)), ["car", "bus", "van"], GateParams(), vw_alone=vw_alone)
+    return rule.last_round(sides, **options)
 
 
 @pytest.mark.parametrize(
@@ -197,6 +198,19 @@ def test_a_rare_class_gets_a_verdict_and_a_second_round_of_its_own(lost_by_seed,
     after = np.array([np.where(np.arange(2000) < lost, 0.1, 0.9) for lost in lost_by_seed])
     last = last_round(np.full((8, 2000), 0.9), after, labels)
     assert (last.overall.outcome, last.seeds, last.outcome) == ("clear", seeds, outcome)
+
+
+@pytest.mark.parametrize(
+    ("moved", "vw_alone", "outcome"), [(0.05, False, "harm"), (0.05, True, "clear"), (0.2, True, "harm")]
+)
+def test_on_vw_alone_two_classes_may_trade_a_little(moved, vw_alone, outcome):
+    labels, before = np.arange(200) % 2, np.full((8, 200), 0.55)
+    assert last_round(before, before + np.where(labels, moved, -moved), labels, vw_alone).outcome == outcome
+
+
+@pytest.mark.parametrize(("high", "outcome"), [(-0.02, "inconclusive"), (-0.04, "harm")])
+def test_on_vw_alone_harm_must_surely_exceed_the_limit(high, outcome):
+    assert outcome_of(-0.05, (-0.08, high), 0.03, must_be_sure=True) == outcome
 
 
 @pytest.mark.parametrize(("confidence", "blindness"), [(0.1, None), (0.9, SmallBoxes(4, 640))])

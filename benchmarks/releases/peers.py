@@ -7,11 +7,15 @@ from itertools import permutations
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from benchmarks.releases.catalogue import Family
 from benchmarks.releases.probe import Levels, probe_score
 from benchmarks.releases.records import Job
+from gapguard.cache import Arrays, code_digest
 from gapguard.data.dataset import Box, Dataset, Sample, in_content_order
 from gapguard.data.detections import Detections
+from gapguard.data.release import content_digest
 from gapguard.features.backbone import Backbone
 from gapguard.features.feature_maps import FeatureMaps
 from gapguard.features.views import View, batches_of_one_shape
@@ -19,7 +23,8 @@ from gapguard.gap.gauge import SPACES, Space, measure_gap
 from gapguard.gate.arena import SYNTHETIC_VIEWS
 from gapguard.gate.check import trend_of
 from gapguard.gate.rounds import ROUNDS, SMOOTHING
-from gapguard.results import plain
+from gapguard.params import Params
+from gapguard.results import digest, plain
 from gapguard.scoring.matching import f1_of, match
 from gapguard.tracking.runs import gap_metrics
 from gapguard.training.compute import executor_for
@@ -57,8 +62,14 @@ def measure(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
 
 
 def _measures(real: Dataset, vw: Sequence[Sample], workspace: Workspace, backbone: str | None) -> dict[str, float]:
+    """Kept in the cache, since every release is compared with the same baseline."""
+    key = digest("measures", real.digest, content_digest(vw), workspace.params, backbone, code_digest())
+    found = workspace.cache.fetch(key, lambda: _measured(real, vw, workspace.params, backbone))
+    return {name.replace(" ", "/", 1): float(value) for name, value in found.items()}
+
+
+def _measured(real: Dataset, vw: Sequence[Sample], params: Params, backbone: str | None) -> Arrays:
     """As the pipeline measures a data version. With another backbone, only those that depend on it."""
-    params = workspace.params
     model = params.model.model_copy(update={"backbone": backbone, "sha256": None}) if backbone else params.model
     settings = {"model": model, "measures": params.measures.model_copy(update={"max_pairs": _MOST_PAIRS})}
     spaces: Sequence[Space] = ["latent"] if backbone else SPACES
@@ -66,7 +77,8 @@ def _measures(real: Dataset, vw: Sequence[Sample], workspace: Workspace, backbon
     result = measure_gap(within, in_content_order(vw), real, spaces, Workspace(params.model_copy(update=settings)))
     found = {name.removeprefix("gap/"): value for name, value in gap_metrics(plain(result)) if name.startswith("gap/")}
     suffix = f", {backbone.removeprefix('timm/')}" if backbone else ""
-    return {name + suffix: value for name, value in found.items() if value is not None and name.count("/") == 1}
+    overall = {name: value for name, value in found.items() if value is not None and name.count("/") == 1}
+    return {name.replace("/", " ") + suffix: np.array(value) for name, value in overall.items()}
 
 
 def _agreement(real: Dataset, vw: Sequence[Sample], workspace: Workspace) -> float:

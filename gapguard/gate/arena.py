@@ -53,7 +53,7 @@ class Arena:
         return [on_val for [on_val] in self._experiment.matches(recipes, range(seeds), self.val)]
 
     def last_round(self, before: Recipe, after: Recipe, only_for_harm: bool = False, among: int = 1) -> Round:
-        rule = TrialRule(self._groups, self._experiment.classes, self.gate, among)
+        rule = TrialRule(self._groups, self._experiment.classes, self.gate, among, vw_alone=not self.real)
         return rule.last_round(lambda seeds: self.matches([before, after], seeds), self._too_small, only_for_harm)
 
     def judge(

@@ -17,6 +17,8 @@ Sides = Callable[[int], Sequence[Side]]  # for a number of seeds: before and aft
 ROUNDS = (4, 8)
 TAIL = 0.0304  # Pocock's level for each of two rounds, so that a one-sided claim errs at most 5% of the time
 SMOOTHING = 0.3  # around confidence 0.5. On cars and the demo, harm then stands out 1.4 times as far from the noise
+# Without RW to steady it, a head trades one class for another: other frames of the demo's renderer move one by 0.09.
+_CLASS_LEEWAY = 3  # times gate.max_f1_drop
 
 
 @dataclass(frozen=True)
@@ -30,34 +32,34 @@ class Round:
     blindness: Blind | None
 
 
-def outcome_of(delta: float, interval: Interval, max_drop: float) -> TrialOutcome:
-    if delta < -max_drop and interval[1] < 0:
+def outcome_of(delta: float, interval: Interval, max_drop: float, must_be_sure: bool = False) -> TrialOutcome:
+    if delta < -max_drop and interval[1] < (-max_drop if must_be_sure else 0):
         return "harm"
     return "clear" if interval[0] > -max_drop else "inconclusive"
 
 
 class TrialRule:
-    """With `among` comparisons that could each block, they share one error rate."""
+    """With `among` comparisons that could each block, they share one error rate.
 
-    def __init__(self, val_groups: np.ndarray, classes: Sequence[str], gate: GateParams, among: int = 1) -> None:
+    On VW alone, which frames happened to be rendered moves F1 by about the limit, so harm must surely exceed it.
+    """
+
+    def __init__(
+        self, val_groups: np.ndarray, classes: Sequence[str], gate: GateParams, among: int = 1, vw_alone: bool = False
+    ) -> None:
         self._groups, self._classes, self._gate, self._tail = val_groups, classes, gate, TAIL / among
+        self._vw_alone, self._class_limit = vw_alone, gate.max_f1_drop * (_CLASS_LEEWAY if vw_alone else 1)
 
     def last_round(self, sides: Sides, blindness: Blind | None = None, only_for_harm: bool = False) -> Round:
         """Asks for more seeds while the whole or a class is undecided; `only_for_harm`, if that one also falls."""
         for seeds in ROUNDS:
             before, after = sides(seeds)
             last = self._round(seeds, before, after, blindness)
-            undecided = [each for each in (last.overall, *last.classes.values()) if each.outcome == "inconclusive"]
-            if (
-                last.blindness
-                or last.outcome == "harm"
-                or not any(self.falls(e) or not only_for_harm for e in undecided)
-            ):
+            parts = [(last.overall, self._gate.max_f1_drop), *((e, self._class_limit) for e in last.classes.values())]
+            falls = [each.smoothed.delta < -limit for each, limit in parts if each.outcome == "inconclusive"]
+            if last.blindness or last.outcome == "harm" or not (any(falls) if only_for_harm else falls):
                 break
         return last
-
-    def falls(self, comparison: Comparison) -> bool:
-        return comparison.smoothed.delta < -self._gate.max_f1_drop
 
     def _round(self, seeds: int, before: Side, after: Side, blindness: Blind | None) -> Round:
         counts = [[[each.counts(softness) for each in side] for side in (before, after)] for softness in (0, SMOOTHING)]
@@ -68,20 +70,21 @@ class TrialRule:
         boxes = before[0].objects.sum(axis=0)
         judged = np.flatnonzero((boxes >= self._gate.min_class_boxes) & (np.count_nonzero(boxes) > 1)).tolist()
         # The classes share one error rate, so that many classes do not make for many false alarms.
-        classes = {self._classes[label]: self._judge(changes(label), self._tail / len(judged)) for label in judged}
+        tail, limit = self._tail / max(len(judged), 1), self._class_limit
+        classes = {self._classes[label]: self._judge(changes(label), tail, limit) for label in judged}
         plain, smoothed = changes(None)
-        overall = self._judge([plain, smoothed], self._tail)
+        overall = self._judge([plain, smoothed], self._tail, self._gate.max_f1_drop)
         blindness = blindness or _too_weak(plain)
         outcome = overall.outcome
-        if blindness or (outcome == "clear" and any(map(self.falls, classes.values()))):
+        if blindness or (outcome == "clear" and any(each.smoothed.delta < -limit for each in classes.values())):
             outcome = "inconclusive"
         if not blindness and any(each.outcome == "harm" for each in classes.values()):
             outcome = "harm"
         return Round(seeds, plain, smoothed, overall, classes, outcome, blindness)
 
-    def _judge(self, changes: Sequence[Change], tail: float) -> Comparison:
+    def _judge(self, changes: Sequence[Change], tail: float, limit: float) -> Comparison:
         plain, smoothed = changes[0], Smoothed(changes[1].delta, changes[1].interval(tail))
-        outcome = outcome_of(smoothed.delta, smoothed.interval, self._gate.max_f1_drop)
+        outcome = outcome_of(smoothed.delta, smoothed.interval, limit, self._vw_alone)
         return Comparison(plain.f1_before, plain.f1_after, plain.delta, plain.interval(tail), outcome, smoothed)
 
 

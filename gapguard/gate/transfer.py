@@ -17,7 +17,8 @@ _SEEDS_A_SOURCE, _MOST_SOURCES = 2, 8
 
 def judge_transfer(team: Team, release: Release, workspace: Workspace) -> Transfer:
     arena = _arena(team, release.changed, workspace)
-    last, sources, overall = arena.judge(release, 0.0, only_for_harm=True)
+    # On VW alone it is the trial, and takes the same seeds.
+    last, sources, overall = arena.judge(release, 0.0, only_for_harm=bool(team.train))
     return Transfer(
         overall.f1_baseline,
         overall.f1_candidate,

@@ -127,11 +127,12 @@ def train(params: Params, part: str = "both", export: str | None = None) -> None
 
 def _unscored(real: Dataset, added: list[Dataset], workspace: Workspace, export: Path | None) -> dict[str, Any]:
     """A result whose scores are null, so that the version is on record all the same."""
-    from gapguard.training.evaluation import train_unscored
+    from gapguard.training.evaluation import scoring_split, train_unscored
 
     if export:
         train_unscored(real, added, workspace, export)
-    log.info(f"F1 is not measured, since RW has no labelled {'val or test' if added else 'train'} split.")
+    lacking = "train" if scoring_split(real) else "val or test"
+    log.info(f"{'The detector' if added else 'RW alone'} is not scored, since RW has no labelled {lacking} split.")
     return dict.fromkeys(SCORES) | {
         "classes": {},
         "f1_curve": [{"confidence": None, "f1": None}],  # `dvc plots` needs the fields

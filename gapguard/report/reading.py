@@ -7,7 +7,6 @@ from gapguard.data.findings import name_some
 from gapguard.gap.result import NOTABLE_DRIFT
 from gapguard.gate.trial_result import MIN_F1
 from gapguard.report.trial_text import TRANSFER
-from gapguard.training.team import UNMEASURED
 
 Stored = Mapping[str, Any]
 
@@ -24,7 +23,7 @@ _DRIFTS = {
 def reading(results: Mapping[str, Stored]) -> Iterator[str]:
     train, alone = results["train"], results["train_real"]["f1"]
     if train["f1"] is None:
-        yield UNMEASURED
+        yield "F1 was not measured, since RW has no labelled val or test split."
     else:
         against = "" if alone is None else f", against {alone:.3f} for RW alone"
         yield f"F1 on RW {train['scored_on']} is {train['f1']:.3f}{against}."

@@ -51,7 +51,10 @@ def scoring_split(real: Dataset) -> Split | None:
 
 def train_unscored(real: Dataset, added: Sequence[Dataset], workspace: Workspace, export: Path) -> None:
     """For a project that has nothing to score on, but still wants its detector."""
-    extra = training_samples(added)
+    if not has_objects(extra := training_samples(added)):
+        raise UsageError(
+            f"{name_some(each.name for each in added)} has no labelled training images. Export its labels."
+        )
     experiment = Experiment(workspace, with_classes(real, extra), alone=True, shaped_like=photographs(real) or extra)
     experiment.detections(
         Mixture.of(workspace.params.train).recipe("the detector", real.labelled("train"), extra), export=export

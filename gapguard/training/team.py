@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.findings import errors
+from gapguard.data.inventory import NOT_JUDGED
 from gapguard.params import TrainParams
 from gapguard.training.mixture import Mixture
 
@@ -24,8 +26,7 @@ class Team:
     @classmethod
     def of(cls, real: Dataset, train: TrainParams) -> "Team":
         mixture, rest = Mixture.of(train), real.with_samples(each for each in real.samples if each.split != "test")
-        # Label files that give no box are a fault, and not a choice to go without.
-        if not real.orphans and not any(sample.annotation for sample in real.samples):
+        if not _may_have_labels(real):
             return cls("unlabelled", rest, (), ())
         mixed = cls("mixed", rest, real.labelled("train"), real.labelled("val"))
         return mixed if mixed.train and (mixture.real_share != 0 or mixture.real_finish) else mixed.without_real()
@@ -33,6 +34,12 @@ class Team:
     def without_real(self) -> "Team":
         """What is not trained on can score."""
         return Team("synthetic only", self.real, (), self.train + self.val)
+
+
+def _may_have_labels(real: Dataset) -> bool:
+    """Files that give no box, or were not read, are a fault and not a choice to go without."""
+    is_unread = real.unreadable or errors(real.findings) or any(file.role in NOT_JUDGED for file in real.inventory)
+    return bool(is_unread) or any(sample.annotation for sample in real.samples)
 
 
 def with_classes(real: Dataset, synthetic: Sequence[Sample]) -> Dataset:
