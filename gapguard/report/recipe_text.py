@@ -3,8 +3,9 @@
 import json
 from typing import NamedTuple
 
-from gapguard.report.text import describe_model, figure, span
+from gapguard.report.text import describe_model, figure
 from gapguard.search.recipe_result import Gain, RecipeResult, SourceEffect
+from gapguard.search.recipe_summary import describe_gain
 from gapguard.training.mixture import Mixture
 
 NOTHING_TO_RENDER = "Nothing to render next: VW has its share of every kind of RW val object that is often missed."
@@ -39,7 +40,7 @@ def method(result: RecipeResult) -> str:
 
 
 def _gain(gain: Gain | None) -> str:
-    return f"{gain.delta:+.3f} ({span(gain.interval)})" if gain else "–"
+    return describe_gain(gain) if gain else "–"
 
 
 def confirmed_table(result: RecipeResult) -> Table:

@@ -10,7 +10,7 @@ from gapguard.training.team import UNMEASURED
 def summary_beside_real(real_only: Confirmed, challenger: Confirmed | None) -> str:
     if challenger is None or challenger.gain is None:
         return "Nothing beats RW alone: no source's labels can be learnt. Run `gapguard audit` on them."
-    change = f"F1 on RW val from {real_only.f1:.3f} to {challenger.f1:.3f}, {_gain(challenger.gain)}"
+    change = f"F1 on RW val from {real_only.f1:.3f} to {challenger.f1:.3f}, {describe_gain(challenger.gain)}"
     if challenger.gain.delta <= 0:
         return f"Nothing beats RW alone. The best recipe with VW data takes {change}."
     if challenger.gain.interval[0] <= 0:
@@ -21,7 +21,7 @@ def summary_beside_real(real_only: Confirmed, challenger: Confirmed | None) -> s
 def summary_without_real(all_alike: Confirmed, challenger: Confirmed | None) -> str:
     if challenger is None or challenger.gain is None or challenger.gain.delta <= 0:
         return f"VW alone reaches an F1 of {all_alike.f1:.3f} on RW, and no weighting of its sources does better."
-    change = f"from {all_alike.f1:.3f} to {challenger.f1:.3f}, {_gain(challenger.gain)}"
+    change = f"from {all_alike.f1:.3f} to {challenger.f1:.3f}, {describe_gain(challenger.gain)}"
     doubt = ", which may be chance" * (challenger.gain.interval[0] <= 0)
     return f"On VW alone, weighting the sources takes F1 on RW {change}{doubt}."
 
@@ -32,5 +32,5 @@ def summary_without_labels(unlearnable: Sequence[str]) -> str:
     return f"{UNMEASURED} Nothing speaks for leaving a source out."
 
 
-def _gain(gain: Gain) -> str:
+def describe_gain(gain: Gain) -> str:
     return f"{gain.delta:+.3f} ({gain.interval[0]:+.3f} to {gain.interval[1]:+.3f})"
