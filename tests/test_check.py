@@ -95,14 +95,14 @@ def test_a_falling_trend_comes_first_and_blocks_when_worse_than_growth(real, syn
     assert "Release applied" in check(real, synthetic, "--no-trial").stdout
 
 
-def test_a_flag_without_an_excess_warns_unless_strict_or_by_the_papers_rule(real, params):
+def test_a_flag_without_an_excess_counts_only_by_the_papers_rule(real, params):
     train = api.load_dataset(real).split("train")
     latents = embed(train, backbone_of(params))
     dullest = train[leave_one_out(latents.vectors, latents.bce_sums).argmin()]
     boxes = toy.pixel_boxes(dullest)
     stuck = write_yolo(Path("release"), {f"s{i}": (dullest.pixels(), boxes) for i in range(30)})
     first = ["check", "--real", real, "--release", stuck, "--no-trial", "--no-track"]
-    assert [gapguard(*first, *more).exit_code for more in ([], ["--strict"], ["--set", "gate.rule=paper"])] == [0, 1, 1]
+    assert [gapguard(*first, *more).exit_code for more in (["--strict"], ["--set", "gate.rule=paper"])] == [0, 1]
 
 
 def test_a_waiver_covers_exactly_one_release(real, synthetic, stuck):

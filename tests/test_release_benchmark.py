@@ -134,11 +134,11 @@ def test_records_name_no_file(records):
 
 
 def test_the_truth_is_what_train_scores_at_a_fixed_share_with_other_seeds(records, family, real):
-    params = parse_params(b"", "test", [*SETTINGS, "train.seed=1001", "train.real_share=0"])
+    params = parse_params(b"", "test", [*SETTINGS, "train.seed=1000", "train.real_share=0"])
     with torch_threads(1):
         trained = api.train(real, params, add=family.release(CLEAN).candidate)
 
-    assert records.found[Job("truth", CLEAN, 0.0, 1)]["f1"]["test"] == pytest.approx(trained.f1, abs=1e-4) != 0
+    assert records.found[Job("truth", CLEAN, 0.0)]["f1"]["test"] == pytest.approx(trained.f1, abs=1e-4) != 0
 
 
 def test_a_stopped_pass_goes_on_with_what_it_lacks(records, run, tmp_path):
@@ -165,6 +165,7 @@ def test_the_report_has_every_predictor_and_a_plot(records, tmp_path):
     result = benchmark("report", records.path, "--releases", "--plot", tmp_path / "plot.png")
 
     assert "| Broken | 1 | 0 | 0 |" in result.stdout
+    assert "| Agreement falls | 1 of 1 |" in result.stdout
     for name in (TRIAL, TRANSFER, "BCE trend", "Agreement of heads", "latent/kid", "latent/kid, resnet50.a1_in1k"):
         assert f"\n| {name} |" in result.stdout
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

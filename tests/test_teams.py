@@ -12,7 +12,10 @@ from conftest import commit, dvc, gapguard, quick, run
 from toy import scenes, write_yolo
 
 from gapguard import api
+from gapguard.data.detections import Detections
 from gapguard.features.runtime import torch_threads
+from gapguard.scoring.agreement import agreement
+from gapguard.scoring.matching import f1_of
 from gapguard.training.mixture import Mixture
 from gapguard.training.team import Team
 
@@ -104,6 +107,23 @@ def test_a_team_without_labelled_rw(request, photographs):
     passed = gapguard("check", "--json", settings=()).json
     assert (passed["verdict"], passed["trial"], passed["transfer"]) == ("pass", None, None)
     assert UNMEASURED in passed["reasons"][0] and passed["latent_bce"]["excess_delta"] is not None
+    assert (passed["agreement"] or {}).get("images") == (40 if real else None)
+
+
+def test_detectors_that_agree_less_on_unlabelled_photographs_are_a_warning(unlabelled):
+    accepted, release = write_yolo(Path("accepted"), scenes(48, 1)), write_yolo(Path("release"), far(48, 3))
+    result = api.check(unlabelled, release, quick(), baseline=[accepted], replaces=True)
+    assert (result.verdict, result.cause, result.agreement.outcome) == ("warn", "content", "harm")
+    assert "agree less" in result.reasons[0] and any(UNMEASURED in each for each in result.reasons)
+    assert result.agreement.baseline > 0.8 and result.transfer is None
+
+
+def test_agreement_is_the_f1_of_each_detector_with_the_next_as_its_labels(synthetic):
+    image = api.load_dataset(synthetic).samples[:1]
+    left, right, faint = (0.1, 0.1, 0.3, 0.3, 0.9, 0), (0.6, 0.6, 0.8, 0.8, 0.9, 0), (0.1, 0.6, 0.3, 0.8, 0.2, 0)
+    by_seed = [[Detections.of(np.array(rows))] for rows in ([left, right], [left, faint], [right])]
+    found = [f1_of(each.counts().sum(axis=(0, 1))) for each in agreement(by_seed, image, ["car"])]
+    assert found == pytest.approx([2 / 3, 0, 2 / 3])
 
 
 def test_photographs_that_come_later_join_the_pipeline_and_are_never_dropped(real, synthetic):

@@ -74,7 +74,8 @@ def report(
             log.warning(f"{records.path} lacks {len(lacking)} jobs, so some shares are left out. Go on with `run`.")
     if not results:
         raise UsageError("No share of RW has all its jobs yet.")
-    tables = [scores.verdict_table(results), scores.correlation_table(results, "Predictor", "predictors")]
+    tables = [scores.verdict_table(results), scores.label_free_table(results)]
+    tables += [scores.correlation_table(results, "Predictor", "predictors")]
     tables += [scores.correlation_table(results, "Gap measure", "measures"), scores.truth_table(results)]
     tuned = ((each, share) for each in families for share in SHARES if Job("fine-tune", BASELINE, share) in each.found)
     tables += [scores.fine_tune_table(*each) for each in tuned]

@@ -16,7 +16,7 @@ Kind = Literal["truth", "fine-tune", "gate", "repair", "peers"]
 
 FORMAT = 3
 SHARES = (0.0, 0.1, 0.5)  # of RW in the draws
-FINE_TUNE_SEEDS = MIN_TRUTH_SEEDS = 2
+FINE_TUNE_SEEDS, MIN_TRUTH_SEEDS = 2, 1
 
 
 class Job(NamedTuple):
@@ -62,8 +62,8 @@ class Records:
         jobs = []
         for share in shares:
             jobs += [Job("truth", name, share, seed) for seed in range(truth_seeds) for name in self.sound]
-            # The baseline's noise is in every change, so it gets twice the seeds.
-            jobs += [Job("truth", BASELINE, share, seed) for seed in range(2 * truth_seeds)]
+            # The baseline's noise is in every change, so it gets more seeds.
+            jobs += [Job("truth", BASELINE, share, seed) for seed in range(truth_seeds + 2)]
             jobs += [Job("gate", name, share) for name in self.sound]
         jobs += [Job("peers", name) for name in self.sound]
         return jobs + [Job(kind, name) for kind in ("gate", "repair") for name in self.settings["broken"]]

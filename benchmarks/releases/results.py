@@ -13,6 +13,7 @@ from gapguard.gate.rules import Rule, decide
 TRIAL, TRANSFER = "The trial", "Transfer"
 HARMFUL = -0.05  # a change in F1 below this
 HARMLESS = -0.01  # above this
+KINDS = ("Harmful", "In between", "Harmless")
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,17 @@ class Results:
     @property
     def kinds(self) -> dict[str, np.ndarray]:
         harmful, harmless = self.truth < HARMFUL, self.truth > HARMLESS
-        return {"Harmful": harmful, "In between": ~harmful & ~harmless, "Harmless": harmless}
+        return dict(zip(KINDS, (harmful, ~harmful & ~harmless, harmless), strict=True))
+
+    @property
+    def alarms(self) -> dict[str, np.ndarray]:
+        found, sound = self.records.found, self.records.sound
+        trends = [stages_of(found[Job("gate", name, self.share)]).trend for name in sound]
+        return {
+            "Latent BCE falls": np.array([each.flagged for each in trends]),
+            "It falls more than by growth": np.array([each.flagged and each.worse_than_growth for each in trends]),
+            "Agreement falls": np.array([found[Job("peers", name)]["agreement"] == "harm" for name in sound]),
+        }
 
 
 def _columns(rows: Sequence[dict[str, float | None]]) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ from benchmarks.harness import table
 from benchmarks.releases.catalogue import BASELINE
 from benchmarks.releases.families import UNSEEN
 from benchmarks.releases.records import SHARES, Job, Records
-from benchmarks.releases.results import TRANSFER, TRIAL, Results, changes, decisions_on_broken
+from benchmarks.releases.results import KINDS, TRANSFER, TRIAL, Results, changes, decisions_on_broken
 from gapguard.gate.rules import VERDICTS, Rule
 from gapguard.report.rule_text import words_for
 
@@ -61,6 +61,16 @@ def verdict_table(results: Sequence[Results]) -> str:
     return table(["Releases", "Blocked", "Warned of", "Passed", "The warnings"], rows)
 
 
+def label_free_table(results: Sequence[Results]) -> str:
+    """How many releases of each kind raise the alarms that need no RW labels, for a team that trains on VW alone."""
+    rows = []
+    for suffix, group in _groups([each for each in results if not each.share]).items():
+        for name in group[0].alarms:
+            raised = [np.hstack([each.alarms[name][each.kinds[kind]] for each in group]) for kind in KINDS]
+            rows.append([name + suffix, *(f"{each.sum()} of {len(each)}" for each in raised)])
+    return table(["Alarm", *KINDS], rows)
+
+
 def correlation_table(results: Sequence[Results], title: str, column: str) -> str:
     """`column` names the attribute of the results that holds the values."""
     shares, rows = [share for share in SHARES if any(each.share == share for each in results)], []
@@ -76,10 +86,11 @@ def truth_table(results: Sequence[Results]) -> str:
     rows = []
     for each in results:
         records = each.records
-        by_seed = [records.f1_by_seed("truth", name, each.share) for name in records.sound]
-        noise = np.mean([seeds.var(ddof=1) / len(seeds) for seeds in by_seed])
+        by_seed = [records.f1_by_seed("truth", name, each.share) for name in (BASELINE, *records.sound)]
+        pooled = sum(len(seeds) * seeds.var() for seeds in by_seed) / sum(len(seeds) - 1 for seeds in by_seed)
+        noise = pooled / len(by_seed[-1])
         figures = (
-            records.f1_by_seed("truth", BASELINE, each.share).mean(),
+            by_seed[0].mean(),
             np.sqrt(max(1 - noise / max(each.truth.var(ddof=1), 1e-12), 0)),
             spearman(changes(records, records.sound, each.share, split="val"), each.truth),
             spearman(each.predictors[TRIAL], each.truth),

@@ -49,8 +49,8 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Judge a release of synthetic data: the contract, the audit, the latent BCE trend, then a trial training."""
+    from gapguard.data.waivers import WAIVERS_FILE
     from gapguard.files import require_outside
-    from gapguard.gate.waivers import WAIVERS_FILE
     from gapguard.report.check_text import without_waivers
     from gapguard.report.terminal import show_check
     from gapguard.workflows.check import check_folders, with_waiver

@@ -34,7 +34,7 @@ class Arena:
     def __init__(self, team: Team, changed: Sequence[Sample], workspace: Workspace, engine: str) -> None:
         params = workspace.params
         self.real, self.val, self.train, self.gate = team.train, team.val, params.train, params.gate
-        self.own = Mixture.of(params.train)
+        self.own, self._is_labelled = Mixture.of(params.train), team.kind != "unlabelled"
         # A source without weight is tried all the same: a later change of parameters could bring it in unjudged.
         unweighted = {sample.source: 1.0 for sample in changed if not self.own.weight_of(sample.source)}
         self.tried = replace(self.own, weights={**self.own.weights, **unweighted})
@@ -49,7 +49,9 @@ class Arena:
     def recipe(self, title: str, synthetic: Sequence[Sample], real_share: float) -> Recipe:
         return replace(self.tried, real_share=real_share).recipe(title, self.real, synthetic)
 
-    def matches(self, recipes: Sequence[Recipe], seeds: int) -> list[Side]:
+    def matches(self, recipes: Sequence[Recipe], seeds: int) -> Sequence[Side]:
+        if not self._is_labelled:
+            return self._experiment.agreements(recipes, range(seeds), self.val)
         return [on_val for [on_val] in self._experiment.matches(recipes, range(seeds), self.val)]
 
     def last_round(self, before: Recipe, after: Recipe, only_for_harm: bool = False, among: int = 1) -> Round:

@@ -12,15 +12,15 @@ from gapguard.data.duplicates import group_images
 from gapguard.data.findings import Finding, errors
 from gapguard.data.inventory import not_judged_findings
 from gapguard.data.release import Release
+from gapguard.data.release_findings import contract_findings, faults_among
 from gapguard.features.latents import Embedding
 from gapguard.gap.differences import differences_of
 from gapguard.gap.trend import Trend, bce_trend
-from gapguard.gate.findings import contract_findings, faults_among
 from gapguard.gate.result import Exhibits, Judgement
 from gapguard.gate.rules import BrokenContract, FlaggedByThePaper, decide
 from gapguard.gate.sources import blocked_before_the_trial, rulings
 from gapguard.gate.stages import Stages
-from gapguard.gate.transfer import judge_transfer
+from gapguard.gate.transfer import judge_agreement, judge_transfer
 from gapguard.gate.trial import run_trial
 from gapguard.params import Params
 from gapguard.training.compute import embed_images
@@ -60,11 +60,15 @@ def _with_trainings(
     team: Team, release: Release, stages: Stages, workspace: Workspace, proposed: Mixture | None
 ) -> Stages:
     """Sources that are blocked already are left out, so that the others still get a verdict."""
-    if proposed is None or team.kind == "unlabelled":
-        return replace(stages, untried="not wanted" if proposed is None else "unlabelled")
+    if proposed is None:
+        return replace(stages, untried="not wanted")
     blocked = blocked_before_the_trial(release, stages)
     rest = [name for name in release.sources if name not in blocked]
     tried = release.only(rest) if blocked and rest else release
+    if team.kind == "unlabelled":
+        can_compare = rest and team.real.samples and release.before
+        agreement = judge_agreement(team.real, tried, workspace) if can_compare else None
+        return replace(stages, untried="unlabelled", agreement=agreement)
     # Where all is blocked, transfer shows what that would cost, unless leaks or unread files would falsify it.
     if (team.train or team.val) and (rest or not BrokenContract.of(stages)) and not release.is_empty:
         stages = replace(stages, transfer=judge_transfer(team, tried, workspace))

@@ -106,6 +106,12 @@ class LostTransfer(FallingTransfer):
         return rule if (rule := super().of(stages)) and rule.transfer.can_block else None
 
 
+class FallingAgreement(FallingTransfer):
+    @classmethod
+    def of(cls, stages: Stages) -> Self | None:
+        return cls(stages.agreement) if stages.agreement and stages.agreement.outcome == "harm" else None
+
+
 class UntestedFall(Rule):
     verdict, cause = "block", "content"
 
@@ -196,16 +202,6 @@ class HarmInBulk(Rule):
         return cls(tested) if tested and tested.outcome == "harm" else None
 
 
-class Flagged(Rule):
-    verdict = "warn"
-
-    @classmethod
-    def of(cls, stages: Stages) -> Self | None:
-        trend = stages.trend
-        is_untested = not stages.trial and stages.untried != "unlabelled"
-        return cls() if trend and trend.flagged and (trend.worse_than_growth or is_untested) else None
-
-
 @dataclass(frozen=True)
 class NoFault(Rule):
     verdict = "pass"
@@ -214,8 +210,8 @@ class NoFault(Rule):
 
 RULES: tuple[type[Rule], ...] = (
     *(BrokenContract, BrokenFrames, FaultyLabels, FlaggedByThePaper, HarmfulLook, Harm, LostTransfer, UntestedFall),
-    *(Crowding, FallingTransfer, UnjudgedFiles, InheritedFault, BlindAudit, UnclearedLook, UnsureTrial, NoTrial),
-    *(HarmInBulk, Flagged),
+    *(Crowding, FallingTransfer, FallingAgreement, UnjudgedFiles, InheritedFault, BlindAudit, UnclearedLook),
+    *(UnsureTrial, NoTrial, HarmInBulk),
 )
 
 

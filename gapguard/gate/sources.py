@@ -8,8 +8,8 @@ from typing import TypeVar
 from gapguard.audit.result import AuditSummary
 from gapguard.data.findings import Finding
 from gapguard.data.release import Release
+from gapguard.data.release_findings import faults_among
 from gapguard.gap.trend import Trend
-from gapguard.gate.findings import faults_among
 from gapguard.gate.result import SourceRuling
 from gapguard.gate.rules import VERDICTS, BrokenContract, FaultyLabels, Rule, decide
 from gapguard.gate.stages import Stages
@@ -54,10 +54,11 @@ def _about(name: str, release: Release, stages: Stages) -> Stages:
     """A finding about no one source, such as a broken list of classes, is about them all."""
     findings = [each for each in faults_among(stages.findings) if _folders(each, release) & {name, None}]
     audit = stages.audit and _audit_of(name, stages.audit)
-    trial, transfer = (stages.trial, stages.transfer) if name in release.sources else (None, None)
-    return replace(
-        stages, findings=findings, audit=audit, trial=_part_in(name, trial), transfer=_part_in(name, transfer)
-    )
+    own = replace(stages, findings=findings, audit=audit, trial=None, transfer=None, agreement=None)
+    if name not in release.sources:
+        return own
+    transfer, agreement = (_part_in(name, each) for each in (stages.transfer, stages.agreement))
+    return replace(own, trial=_part_in(name, stages.trial), transfer=transfer, agreement=agreement)
 
 
 def _part_in(name: str, whole: Whole | None) -> Whole | None:

@@ -24,6 +24,7 @@ class Stages:
     untried: Literal["not wanted", "unlabelled", "impossible", "blocked"] | None = None  # why there is no trial
     left_out: Sequence[str] = ()  # of the trial: the sources that are blocked already
     transfer: Transfer | None = None
+    agreement: Transfer | None = None  # its stand-in, for photographs without labels
 
     @property
     def changes_of_look(self) -> list[Diagnosis]:

@@ -1,50 +1,52 @@
 """Transfer: the F1 on RW of a head that was trained on VW alone. It is the domain gap, in the unit of the result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
-from gapguard.data.dataset import Sample, by_source
+from gapguard.data.dataset import Dataset, Sample, by_source, in_content_order
 from gapguard.data.release import Release
 from gapguard.gate.arena import Arena
 from gapguard.gate.rounds import ROUNDS
 from gapguard.gate.trial_result import Transfer
 from gapguard.scoring.matching import f1_of
-from gapguard.training.team import Team
+from gapguard.training.team import Team, with_classes
 from gapguard.workspace import Workspace
 
 _SEEDS_A_SOURCE, _MOST_SOURCES = 2, 8
+_MOST_PHOTOGRAPHS = 300
 
 
 def judge_transfer(team: Team, release: Release, workspace: Workspace) -> Transfer:
-    arena = _arena(team, release.changed, workspace)
+    arena = _arena(team.without_real(), release.changed, workspace)
+    can_block = arena.tried.is_mostly_synthetic(team.train, release.after)
     # On VW alone it is the trial, and takes the same seeds.
-    last, sources, overall = arena.judge(release, 0.0, only_for_harm=bool(team.train))
-    return Transfer(
-        overall.f1_baseline,
-        overall.f1_candidate,
-        overall.delta,
-        overall.interval,
-        overall.outcome,
-        overall.smoothed,
-        last.classes,
-        sources,
-        _f1_by_source(arena, release.after, release.changed),
-        images=len(arena.val),
-        seeds=last.seeds,
-        blind=last.blindness is not None,
-        can_block=arena.tried.is_mostly_synthetic(team.train, release.after),
-    )
+    whole = _compared(arena, release, only_for_harm=bool(team.train))
+    return replace(whole, f1_by_source=_f1_by_source(arena, release.after, release.changed), can_block=can_block)
+
+
+def judge_agreement(real: Dataset, release: Release, workspace: Workspace) -> Transfer:
+    """Without RW labels: the same heads, each scored on the photographs by what another one finds in them."""
+    some = in_content_order(each for each in real.samples if each.split != "test")[:_MOST_PHOTOGRAPHS]
+    team = Team("unlabelled", with_classes(real, [*release.before, *release.after]), (), tuple(some))
+    return _compared(_arena(team, release.changed, workspace), release, only_for_harm=True)
+
+
+def _compared(arena: Arena, release: Release, only_for_harm: bool) -> Transfer:
+    last, sources, overall = arena.judge(release, 0.0, only_for_harm)
+    figures = overall.f1_baseline, overall.f1_candidate, overall.delta, overall.interval, overall.outcome
+    return Transfer(*figures, overall.smoothed, last.classes, sources, len(arena.val), last.seeds, bool(last.blindness))
 
 
 def measure_transfer(team: Team, synthetic: Sequence[Sample], workspace: Workspace) -> tuple[float, dict[str, float]]:
     """Of all the data, and of each source. A check of that data has trained the same heads."""
-    arena = _arena(team, (), workspace)
+    arena = _arena(team.without_real(), (), workspace)
     return _f1_of_each(arena, {"VW alone": synthetic}, ROUNDS[0])["VW alone"], _f1_by_source(arena, synthetic, ())
 
 
 def _arena(team: Team, changed: Sequence[Sample], workspace: Workspace) -> Arena:
     """Always on the light engine, so that the figure means the same in every release."""
-    return Arena(team.without_real(), changed, workspace, "light")
+    return Arena(team, changed, workspace, "light")
 
 
 def _f1_by_source(arena: Arena, synthetic: Sequence[Sample], changed: Sequence[Sample]) -> dict[str, float]:

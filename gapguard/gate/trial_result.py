@@ -114,11 +114,11 @@ class Transfer:
     smoothed: Smoothed
     classes: dict[str, Comparison]
     sources: dict[str, Comparison]  # each alone on top of the baseline, where the whole does harm
-    f1_by_source: dict[str, float]  # of the candidate's sources, if it has several
     images: int
     seeds: int
     blind: bool
-    can_block: bool  # the recipe is mostly VW
+    f1_by_source: dict[str, float] = field(default_factory=dict)  # of the candidate's sources, if it has several
+    can_block: bool = False  # the recipe is mostly VW
 
     @property
     def overall(self) -> Comparison:

@@ -12,7 +12,8 @@ _TEAMS = {
     "synthetic only": "You train on VW alone, so all labelled RW but the test split scores a check. "
     "It says if a detector trained on your VW finds too little in RW to tell a change by.",
     "unlabelled": "You have no labelled RW images, so F1 is not measured. A check holds a release's files, labels and "
-    "frames to the accepted data, and follows latent BCE. With about 100 labelled photographs, run init again.",
+    "frames to the accepted data, and warns if detectors then agree less on any photographs that you have. "
+    "With about 100 labelled ones, run init again.",
 }
 
 

@@ -65,7 +65,7 @@ def _next_step(judgement: Judgement, options: Options) -> tuple[str, list[list[s
         return "To hold the rest back, and check again:", [*moves, check]
     if rule.cause == "contract":
         return "Check again once that is mended; the report's files.txt lists every file:", [[*check, *_REPORT]]
-    if isinstance(rule, rules.UntestedFall | rules.Flagged | rules.UnclearedLook) and stages.untried == "not wanted":
+    if isinstance(rule, rules.UntestedFall | rules.UnclearedLook) and stages.untried == "not wanted":
         return "A trial will test it:", [check]
     return "The report shows how it differs from the accepted data:", [[*check, *_REPORT]]
 

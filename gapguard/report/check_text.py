@@ -7,16 +7,16 @@ from dataclasses import replace
 from gapguard.data.findings import NOT_JUDGED, Finding, condense, counted, errors, name_some
 from gapguard.data.inventory import Role
 from gapguard.data.release import Release
+from gapguard.data.release_findings import faults_among
+from gapguard.data.waivers import Waiver
 from gapguard.gap.result import Differences, Shift
 from gapguard.gate import rules
-from gapguard.gate.findings import faults_among
 from gapguard.gate.result import Judgement, SourceRuling
-from gapguard.gate.waivers import Waiver
 from gapguard.report.advice import Options, advise
 from gapguard.report.audit_text import audit_result
 from gapguard.report.results import AuditResult, CheckResult, Explanation, FileToCheck, SourceVerdict
 from gapguard.report.rule_text import describe_errors, words_for
-from gapguard.report.trial_text import TRANSFER, figures, settings_named, trial_result
+from gapguard.report.trial_text import AGREEMENT, TRANSFER, figures, settings_named, trial_result
 from gapguard.training.team import UNMEASURED
 
 _NO_TRIAL = {
@@ -51,7 +51,7 @@ def check_result(judgement: Judgement, options: Options, notes: Sequence[str] = 
     unseen = [each.message for each in stages.findings if each.code == NOT_JUDGED]
     found = [words_for(rule, blamed or "the release", not release.changed).cause, *unseen]
     found += [describe_errors(stages.findings), *(audit.reasons if audit else ())]
-    tabled = figures(stages.trend, stages.trial, stages.transfer)
+    tabled = figures(stages.trend, stages.trial, stages.transfer, stages.agreement)
     rest = [*(explanation.causes if explanation else ()), *_notes(judgement), *notes]
     cause, *reasons = dict.fromkeys(filter(None, [*found, *tabled, *rest]))
 
@@ -77,6 +77,7 @@ def check_result(judgement: Judgement, options: Options, notes: Sequence[str] = 
         advice=advice,
         sources=list(map(_source_verdict, judgement.sources)),
         transfer=stages.transfer,
+        agreement=stages.agreement,
         further_reasons=[each for each in reasons if each not in tabled],
         further_findings=condense(others),
         exhibits=judgement.exhibits,
@@ -136,8 +137,9 @@ def _notes(judgement: Judgement) -> Iterator[str]:
     yield from _other_files(judgement.release)
     if judgement.differences and stages.trend is None:
         yield "There is no latent BCE trend: it needs 2 training images on each side."
-    if stages.transfer and stages.transfer.blind:
-        yield f"{TRANSFER} is too low to tell a change by."
+    for name, each in ((TRANSFER, stages.transfer), (AGREEMENT, stages.agreement)):
+        if each and each.blind:
+            yield f"{name} is too low to tell a change by."
     if stages.untried and not (stages.untried == "unlabelled" and judgement.rule.verdict == "pass"):
         yield _NO_TRIAL[stages.untried]
     if stages.left_out:

@@ -69,10 +69,11 @@ def junit(result: CheckResult, failed: bool) -> str:
     trend, trial = result.latent_bce, result.trial
     broken = errors(result.findings)
     mislabelled = result.audit is not None and any(each.blocks for each in result.audit.faults)
+    is_blocked_for_content = (result.verdict, result.cause) == ("block", "content")
     at_fault = {
         "data contract": bool(broken),
         "label audit": bool(result.audit and result.audit.outcome == "faulty"),
-        "latent BCE trend": bool(trend and trend.flagged and trial is None and not (broken or mislabelled)),
+        "latent BCE trend": bool(trend and trend.flagged and trial is None and is_blocked_for_content),
         "trial": bool(trial and (trial.outcome != "clear" or result.cause == "amount")),
         "transfer": bool(result.transfer and result.transfer.outcome == "harm" and not mislabelled),
         "verdict": True,

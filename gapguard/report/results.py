@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Literal
 from gapguard.audit.result import AuditOutcome, Diagnosis, ImageScore, JudgedSource
 from gapguard.data.findings import Finding
 from gapguard.data.release import ReleaseSummary
+from gapguard.data.waivers import Waiver
 from gapguard.gap.result import Differences
 from gapguard.gate.result import Exhibits
 from gapguard.gate.rules import Cause, Verdict
 from gapguard.gate.trial_result import Transfer, Trial
-from gapguard.gate.waivers import Waiver
 from gapguard.repair.result import Repair
 from gapguard.results import NOT_IN_JSON
 
@@ -97,6 +97,7 @@ class CheckResult:
     advice: list[str] = field(default_factory=list)  # what to do; it leads up to the commands
     sources: list[SourceVerdict] = field(default_factory=list)
     transfer: Transfer | None = None
+    agreement: Transfer | None = None
     # For views: the reasons and findings that neither the first lines nor the tables give, and what to draw.
     further_reasons: list[str] = field(default_factory=list, repr=False, metadata=NOT_IN_JSON)
     further_findings: list[Finding] = field(default_factory=list, repr=False, metadata=NOT_IN_JSON)

@@ -19,7 +19,7 @@ class Words(NamedTuple):
 
 def words_for(rule: rules.Rule, blamed: str = "the release", only_removes: bool = False) -> Words:
     """`blamed` names the sources that have the release's verdict."""
-    flagged = f"Flagged: latent BCE falls with {blamed}, which predicts a worse detector"
+    flagged = f"Flagged: latent BCE falls with {blamed}, as it does when variety is lost"
     match rule:
         case rules.BrokenContract(findings):
             unseen = (each.message for each in findings if each.code == NOT_JUDGED)
@@ -39,6 +39,10 @@ def words_for(rule: rules.Rule, blamed: str = "the release", only_removes: bool 
             loss = f"{blamed} lowers {what} on {scored_on(trial)} {from_to(change)}"
             content = f"The content of {loss}" + (", with RW's share held fixed." if trial.real_share else ".")
             return Words("lowers F1", f"Removing images from {loss}." if only_removes else content)
+        case rules.FallingAgreement(agreement):
+            what, change = worst_change(agreement, "agreement")
+            fall = f"With {blamed}, detectors agree less on what your photographs show: {what} goes {from_to(change)}."
+            return Words("detectors agree less on the photographs", f"{fall} That often comes with a lower F1.")
         case rules.FallingTransfer(transfer):
             what, change = worst_change(transfer)
             loss = f"{'Removing images from' if only_removes else 'The content of'} {blamed} lowers transfer"
@@ -71,8 +75,6 @@ def words_for(rule: rules.Rule, blamed: str = "the release", only_removes: bool 
         case rules.HarmInBulk(tested):
             cause = f"The release is small, but more like it would lower F1 on RW {from_to(tested)}."
             return Words("would lower F1 in a larger amount", cause)
-        case rules.Flagged():
-            return Words("latent BCE is flagged", f"{flagged}.")
         case rules.NoFault(stages) if stages.trial:
             goes = f"F1 on {scored_on(stages.trial)} goes {from_to(stages.trial)}"
             return Words("no fault found", f"The trial finds no harm: {goes}.")

@@ -11,7 +11,7 @@ from gapguard.report.trial_text import comparisons_of_parts, further_comparisons
 if TYPE_CHECKING:
     from gapguard.data.release import ReleaseSummary
     from gapguard.features.backbone import ModelIdentity
-    from gapguard.gate.trial_result import Comparison
+    from gapguard.gate.trial_result import Comparison, Transfer
     from gapguard.repair.result import Repair
     from gapguard.report.history_result import History
     from gapguard.report.results import CheckResult, FileToCheck
@@ -74,7 +74,7 @@ def source_rows(result: CheckResult) -> list[list[str]]:
 
 
 def f1_tables(result: CheckResult) -> list[list[list[str]]]:
-    """The trial's and transfer's, each with its headings first. A recipe without RW has one table for both."""
+    """Each with its headings first. A recipe without RW has one table for the trial and transfer."""
     tables, trial, transfer = [], result.trial, result.transfer
     is_one = bool(trial and transfer and (trial.real_share, trial.f1_candidate) == (0, transfer.candidate))
     if trial:
@@ -82,12 +82,18 @@ def f1_tables(result: CheckResult) -> list[list[list[str]]]:
         rows = _rows({f"Your recipe, {recipe}{' (transfer)' * is_one}": trial, **further_comparisons(trial)})
         tables.append([_headings(f"F1 on {counted(trial.val_images, f'{scored_on(trial)} image')}"), *rows])
     if transfer and not is_one:
-        rows = _rows({"All of VW": transfer.overall, **comparisons_of_parts(transfer)})
-        rows[0][-1] = "too low to tell" if transfer.blind else transfer.outcome
-        tables.append([_headings(f"Transfer: F1 on {counted(transfer.images, 'RW image')}, from VW alone"), *rows])
+        tables.append(_table(f"Transfer: F1 on {counted(transfer.images, 'RW image')}, from VW alone", transfer))
     if transfer:
         tables[-1] += [[f"Only {name}", "", f"{f1:.3f}", "", ""] for name, f1 in transfer.f1_by_source.items()]
+    if agreement := result.agreement:
+        tables.append(_table(f"Agreement of detectors on {counted(agreement.images, 'photograph')}", agreement))
     return tables
+
+
+def _table(title: str, whole: Transfer) -> list[list[str]]:
+    rows = _rows({"All of VW": whole.overall, **comparisons_of_parts(whole)})
+    rows[0][-1] = "too low to tell" if whole.blind else whole.outcome
+    return [_headings(title), *rows]
 
 
 def _headings(title: str) -> list[str]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gapguard.gap.trend import Trend
 
 TRANSFER = "Transfer, the F1 on RW of a detector trained on VW alone,"
+AGREEMENT = "The agreement of detectors on what your photographs show"
 
 _OUTCOMES = {"harm": "finds harm", "clear": "is clear", "inconclusive": "is inconclusive"}
 
@@ -79,17 +80,19 @@ def scored_on(trial: Trial) -> str:
     return "RW val" if trial.real_share else "RW"
 
 
-def worst_change(trial: Trial | Transfer) -> tuple[str, Comparison]:
+def worst_change(trial: Trial | Transfer, score: str = "F1") -> tuple[str, Comparison]:
     """The comparison that the outcome rests on."""
     alone = [each for each in trial.sources.values() if each.outcome == "harm"]
     alike = {label: each for label, each in trial.classes.items() if each.outcome == trial.outcome}
     label = min(alike, key=lambda label: alike[label].smoothed.delta, default=None)
     if label is not None and alike[label].smoothed.delta < 2 * min(trial.smoothed.delta, 0):
-        return f"the F1 of the class '{label}'", alike[label]
-    return "F1", min(alone, key=lambda each: each.smoothed.delta, default=trial.overall)
+        return f"the {score} of the class '{label}'", alike[label]
+    return score, min(alone, key=lambda each: each.smoothed.delta, default=trial.overall)
 
 
-def figures(trend: Trend | None, trial: Trial | None = None, transfer: Transfer | None = None) -> list[str]:
+def figures(
+    trend: Trend | None, trial: Trial | None = None, transfer: Transfer | None = None, agreement: Transfer | None = None
+) -> list[str]:
     """The sentences that a table can stand in for."""
     lines = [_describe_trend(trend)] if trend else []
     if trial:
@@ -99,7 +102,8 @@ def figures(trend: Trend | None, trial: Trial | None = None, transfer: Transfer 
         )
         rows = further_comparisons(trial).items()
         lines += [f"{what}, F1 on {scored_on(trial)} goes {_change(each)}." for what, each in rows]
-    return [*lines, f"{TRANSFER} goes {_change(transfer.overall)}."] if transfer else lines
+    named = (TRANSFER, transfer), (AGREEMENT, agreement)
+    return lines + [f"{name} goes {_change(each.overall)}." for name, each in named if each]
 
 
 def comparisons_of_parts(whole: Trial | Transfer) -> dict[str, Comparison]:

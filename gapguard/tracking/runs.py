@@ -128,8 +128,8 @@ def track_check(store: Store, project: Path, experiment: str, result: CheckResul
         metrics += [(f"trial/{name}", getattr(trial, name), 0) for name in ("f1_baseline", "f1_candidate", "delta")]
         metrics += [("trial/smoothed_delta", trial.smoothed.delta, 0)]
         metrics += [("amount/delta", trial.amount.delta, 0)] if trial.amount else []
-    if transfer := result.transfer:
-        metrics += [(f"transfer/{name}", getattr(transfer, name), 0) for name in ("baseline", "candidate", "delta")]
+    for what, each in (("transfer", result.transfer), ("agreement", result.agreement)):
+        metrics += [(f"{what}/{name}", getattr(each, name), 0) for name in ("baseline", "candidate", "delta") if each]
     tags = {
         VERDICT_TAG: result.verdict,
         _NOTE_TAG: artifacts.get("comment.md", b"").decode()[:5000],

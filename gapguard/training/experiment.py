@@ -14,6 +14,7 @@ from gapguard.data.detections import Detections
 from gapguard.features.views import usual_canvas
 from gapguard.params import TrainParams
 from gapguard.results import digest
+from gapguard.scoring.agreement import agreement
 from gapguard.scoring.matching import Matches, match
 from gapguard.training.compute import executor_for
 from gapguard.training.engines import engine_for
@@ -67,6 +68,11 @@ class Experiment:
         found = iter(self._run([self._job(recipe, seed, image_sets) for recipe in recipes for seed in seeds]))
         by_recipe = (zip(image_sets, *islice(found, len(seeds)), strict=True) for _ in recipes)
         return [[[match(each, images, self.classes) for each in runs] for images, *runs in sets] for sets in by_recipe]
+
+    def agreements(self, recipes: Sequence[Recipe], seeds: Sequence[int], images: Images) -> list[list[Matches]]:
+        """By recipe and seed, on images that need no labels."""
+        found = iter(self._run([self._job(recipe, seed, (images,)) for recipe in recipes for seed in seeds]))
+        return [agreement([each for [each] in islice(found, len(seeds))], images, self.classes) for _ in recipes]
 
     def detections(self, recipe: Recipe, *image_sets: Images, export: Path | None = None) -> list[list[Detections]]:
         """By image set and image, for the first seed."""

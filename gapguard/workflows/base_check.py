@@ -13,11 +13,11 @@ from gapguard.data.dataset import Dataset
 from gapguard.data.findings import Finding, errors
 from gapguard.data.load import PULL, load_tree
 from gapguard.data.release import Release
+from gapguard.data.release_findings import findings_of_new_real
 from gapguard.data.tree import Tree
+from gapguard.data.waivers import WAIVERS_FILE, Waiver
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside
-from gapguard.gate.findings import findings_of_new_real
-from gapguard.gate.waivers import WAIVERS_FILE, Waiver
 from gapguard.params import Params
 from gapguard.report import base_text
 from gapguard.report.advice import Options

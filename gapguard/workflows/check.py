@@ -7,7 +7,7 @@ from pathlib import Path
 from gapguard.data.dataset import NO_REAL, Dataset
 from gapguard.data.load import load_folder
 from gapguard.data.release import Release
-from gapguard.gate.waivers import WAIVERS_FILE, Waiver, find_waiver, read_waivers, record_waiver
+from gapguard.data.waivers import WAIVERS_FILE, Waiver, find_waiver, read_waivers, record_waiver
 from gapguard.params import Params
 from gapguard.progress import log
 from gapguard.report.advice import Options

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-from gapguard.gate.waivers import WAIVERS_FILE, read_waivers
+from gapguard.data.waivers import WAIVERS_FILE, read_waivers
 from gapguard.report.history_result import MIN_CHANGES, Calibration, Entry, History, Unrecorded
 from gapguard.report.history_text import no_results, slide, steady_fall
 from gapguard.tracking.git import Commit
