@@ -107,7 +107,7 @@ def test_a_team_without_labelled_rw(request, photographs):
     passed = gapguard("check", "--json", settings=()).json
     assert (passed["verdict"], passed["trial"], passed["transfer"]) == ("pass", None, None)
     assert UNMEASURED in passed["reasons"][0] and passed["latent_bce"]["excess_delta"] is not None
-    assert (passed["agreement"] or {}).get("images") == (40 if real else None)
+    assert (passed["agreement"] or {}).get("outcome") == ("clear" if real else None)
 
 
 def test_detectors_that_agree_less_on_unlabelled_photographs_are_a_warning(unlabelled):

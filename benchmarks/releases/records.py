@@ -77,9 +77,9 @@ class Records:
         needed = (job for job in self.wanted(MIN_TRUTH_SEEDS, [share]) if job.release not in self.settings["broken"])
         return [job for job in needed if job not in self.found]
 
-    def f1_by_seed(self, kind: Kind, release: str, share: float, split: str = "test") -> np.ndarray:
+    def by_seed(self, kind: Kind, release: str, share: float, split: str = "test", score: str = "f1") -> np.ndarray:
         jobs = sorted(job for job in self.found if job[:3] == (kind, release, share))
-        return np.array([self.found[job]["f1"][split] for job in jobs])
+        return np.array([self.found[job][score][split] for job in jobs])
 
 
 def _line(record: dict[str, Any]) -> str:

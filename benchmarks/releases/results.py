@@ -70,10 +70,15 @@ def _columns(rows: Sequence[dict[str, float | None]]) -> dict[str, np.ndarray]:
 
 
 def changes(
-    records: Records, releases: Sequence[str], share: float, kind: Kind = "truth", split: str = "test"
+    records: Records,
+    releases: Sequence[str],
+    share: float,
+    kind: Kind = "truth",
+    split: str = "test",
+    score: str = "f1",
 ) -> np.ndarray:
-    """Each release's change in F1, averaged over seeds."""
-    baseline, *others = (records.f1_by_seed(kind, name, share, split).mean() for name in (BASELINE, *releases))
+    """Each release's change in that score, averaged over seeds."""
+    baseline, *others = (records.by_seed(kind, name, share, split, score).mean() for name in (BASELINE, *releases))
     return np.array(others) - baseline
 
 

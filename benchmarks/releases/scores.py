@@ -15,6 +15,7 @@ from gapguard.gate.rules import VERDICTS, Rule
 from gapguard.report.rule_text import words_for
 
 _RESAMPLES = 4000
+_SCORES = {"F1": "f1", "mAP50": "map50"}
 
 
 def regime(share: float) -> str:
@@ -86,7 +87,7 @@ def truth_table(results: Sequence[Results]) -> str:
     rows = []
     for each in results:
         records = each.records
-        by_seed = [records.f1_by_seed("truth", name, each.share) for name in (BASELINE, *records.sound)]
+        by_seed = [records.by_seed("truth", name, each.share) for name in (BASELINE, *records.sound)]
         pooled = sum(len(seeds) * seeds.var() for seeds in by_seed) / sum(len(seeds) - 1 for seeds in by_seed)
         noise = pooled / len(by_seed[-1])
         figures = (
@@ -100,18 +101,19 @@ def truth_table(results: Sequence[Results]) -> str:
 
 
 def fine_tune_table(records: Records, share: float) -> str:
-    """It needs only the jobs of the releases that were fine-tuned."""
+    """It needs only the jobs of the releases that were fine-tuned. After so few steps, mAP50 is steadier than F1."""
     names = [name for name in records.sound if Job("fine-tune", name, share) in records.found]
-    tuned, others = changes(records, names, share, "fine-tune"), {"The truth": changes(records, names, share)}
+    tuned = {title: changes(records, names, share, "fine-tune", score=score) for title, score in _SCORES.items()}
+    others = {"The truth": changes(records, names, share)}
     checks = [records.found.get(Job("gate", name, share)) for name in names]
     if all(checks):
-        others |= {
-            name: np.array([each[key] for each in checks]) for name, key in ((TRIAL, "trial"), (TRANSFER, "transfer"))
-        }
-    columns = zip(names, tuned, *others.values(), strict=True)
+        others[TRIAL] = np.array([each["trial"] for each in checks])
+    columns = zip(names, *tuned.values(), *others.values(), strict=True)
     rows = [[name, *(f"{each:+.3f}" for each in values)] for name, *values in columns]
-    rows.append(["Spearman with it", "", *(f"{spearman(other, tuned):.2f}" for other in others.values())])
-    return table([f"Release, {records.path.stem}, {regime(share)}", "A fine-tune", *others], rows)
+    for title, change in tuned.items():
+        rows.append([f"Spearman with its {title}", "", "", *(f"{spearman(e, change):.2f}" for e in others.values())])
+    headings = [f"Release, {records.path.stem}, {regime(share)}", *(f"A fine-tune's {title}" for title in tuned)]
+    return table([*headings, *others], rows)
 
 
 def release_table(results: Results) -> str:

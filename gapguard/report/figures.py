@@ -32,6 +32,7 @@ BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW = (
 GREY = "#7a7f87"
 
 _SETS = {
+    "RW": (BLUE, "o"),
     "RW train": (BLUE, "o"),
     "RW test": ("black", "x"),
     "VW": (GREY, "o"),

@@ -54,7 +54,7 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
         pictures["trial"] = figures.trial_figure(result.trial)
     if result.exhibits:
         real, kept, removed, added = result.exhibits.vectors
-        points = project({"RW train": real, "accepted VW": kept, "release": added}, {"removed": removed})
+        points = project({"RW": real, "accepted VW": kept, "release": added}, {"removed": removed})
         pictures["pca"] = figures.pca_figure(points)
     page = _render(
         "check.html",
