@@ -101,8 +101,10 @@ def test_a_flag_without_an_excess_counts_only_by_the_papers_rule(real, params):
     dullest = train[leave_one_out(latents.vectors, latents.bce_sums).argmin()]
     boxes = toy.pixel_boxes(dullest)
     stuck = write_yolo(Path("release"), {f"s{i}": (dullest.pixels(), boxes) for i in range(30)})
-    first = ["check", "--real", real, "--release", stuck, "--no-trial", "--no-track"]
-    assert [gapguard(*first, *more).exit_code for more in (["--strict"], ["--set", "gate.rule=paper"])] == [0, 1]
+    first = ["check", "--real", real, "--release", stuck, "--no-trial", "--no-track", "--json"]
+    ours, papers = (gapguard(*first, *more).json for more in ([], ["--set", "gate.rule=paper"]))
+    assert (ours["latent_bce"]["flagged"], ours["cause"]) == (True, "frames"), ours["reasons"]
+    assert (ours["verdict"], papers["verdict"], papers["cause"]) == ("warn", "block", "content")
 
 
 def test_a_waiver_covers_exactly_one_release(real, synthetic, stuck):
