@@ -24,7 +24,7 @@ from gapguard.tracking.runs import gap_metrics
 from gapguard.training.compute import executor_for
 from gapguard.workspace import Workspace
 
-TREND, AGREEMENT = "BCE trend", "Agreement of heads"
+TREND = "BCE trend"
 OTHER_BACKBONES = ("timm/resnet50.a1_in1k",)
 
 _FINEST_STRIDE = 8
@@ -42,7 +42,7 @@ def measure(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
 
     predictors = {
         TREND: trend.delta,
-        AGREEMENT: agreement.smoothed.delta,
+        "Agreement of heads": agreement.smoothed.delta,
         "Ridge probe": gain(lambda vw: probe_score([*real, *vw], val, levels)),
         "Ridge probe on VW alone": gain(lambda vw: probe_score(vw, [*real, *val], levels)),
     }

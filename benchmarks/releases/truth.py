@@ -1,15 +1,11 @@
 """What a release really does to the detector: a training from scratch, as a team would run it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 from unittest.mock import patch
 
-import torch
-
 from benchmarks.releases.catalogue import Family
 from benchmarks.releases.records import Job
-from gapguard.features.runtime import has_bf16
 from gapguard.scoring.matching import score
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture
@@ -17,17 +13,6 @@ from gapguard.workspace import Workspace
 
 _SEEDS_APART = 1000  # from the trial's
 _FINE_TUNE_STEPS, _FINE_TUNE_BATCH = 125, 16
-
-
-@contextmanager
-def _short_and_quick() -> Iterator[None]:
-    """Ultralytics would update the weights only once in 64 images, and mixes precisions only on a GPU."""
-    mixed = torch.autocast("cpu", torch.bfloat16, has_bf16(torch.device("cpu")))
-    with (
-        patch("ultralytics.utils.DEFAULT_CFG.nbs", _FINE_TUNE_BATCH),
-        patch("ultralytics.engine.trainer.autocast", return_value=mixed),
-    ):
-        yield
 
 
 def train(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
@@ -42,7 +27,8 @@ def train(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
     }
     recipe = Mixture(job.share).recipe(job.release, real.split("train"), family.release(job.release).after)
     experiment = Experiment(workspace, real, own.model_copy(update=settings))
-    with _short_and_quick() if is_fine_tune else nullcontext():
+    # Ultralytics' trainer would update the weights only once in 64 images.
+    with patch("ultralytics.utils.DEFAULT_CFG.nbs", _FINE_TUNE_BATCH) if is_fine_tune else nullcontext():
         [[[val], [test]]] = experiment.matches([recipe], [job.seed], real.split("val"), real.split("test"))
     scores = {"val": score(val), "test": score(test)}
     return {name: {split: round(getattr(each, name), 4) for split, each in scores.items()} for name in ("f1", "map50")}
