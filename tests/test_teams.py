@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from xml.etree import ElementTree
 
 import mlflow
 import numpy as np
@@ -14,6 +15,7 @@ from toy import scenes, write_yolo
 from gapguard import api
 from gapguard.data.detections import Detections
 from gapguard.features.runtime import torch_threads
+from gapguard.report.comment import junit
 from gapguard.scoring.agreement import agreement
 from gapguard.scoring.matching import f1_of
 from gapguard.training.mixture import Mixture
@@ -116,6 +118,8 @@ def test_detectors_that_agree_less_on_unlabelled_photographs_are_a_warning(unlab
     assert (result.verdict, result.cause, result.agreement.outcome) == ("warn", "content", "harm")
     assert "agree less" in result.reasons[0] and any(UNMEASURED in each for each in result.reasons)
     assert result.agreement.baseline > 0.8 and result.transfer is None
+    failed = ElementTree.fromstring(junit(result, failed=True)).iterfind("*/testcase[failure]")
+    assert [case.get("name") for case in failed] == ["agreement", "verdict"]
 
 
 def test_agreement_is_the_f1_of_each_detector_with_the_next_as_its_labels(synthetic):

@@ -22,6 +22,7 @@ from gapguard.params import Params
 from gapguard.results import digest, plain
 from gapguard.tracking.runs import gap_metrics
 from gapguard.training.compute import executor_for
+from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
 TREND = "BCE trend"
@@ -35,7 +36,7 @@ def measure(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
     release, real, val = family.release(job.release), family.real.split("train"), family.real.split("val")
     levels = _levels(list(dict.fromkeys([*real, *release.before, *release.after, *val])), workspace.backbone)
     trend = trend_of(family.real, release, executor_for(workspace).embed, workspace.params)
-    agreement = judge_agreement(family.real, release, workspace)
+    agreement = judge_agreement(Team.of(family.real, family.params.train), release, workspace)
 
     def gain(score: Callable[[Sequence[Sample]], float]) -> float:
         return round(score(release.after) - score(release.before), 6)

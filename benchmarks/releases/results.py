@@ -8,7 +8,8 @@ import numpy as np
 from benchmarks.releases.catalogue import BASELINE
 from benchmarks.releases.records import SHARES, Job, Kind, Records
 from benchmarks.releases.verdicts import stages_of
-from gapguard.gate.rules import Rule, decide
+from gapguard.gate.rules import Rule, UntestedFall, decide
+from gapguard.gate.stages import Stages
 
 TRIAL, TRANSFER = "The trial", "Transfer"
 HARMFUL = -0.05  # a change in F1 below this
@@ -58,7 +59,7 @@ class Results:
         trends = [stages_of(found[Job("gate", name, self.share)]).trend for name in sound]
         return {
             "Latent BCE falls": np.array([each.flagged for each in trends]),
-            "It falls more than by growth": np.array([each.flagged and each.worse_than_growth for each in trends]),
+            "It falls more than by growth": np.array([bool(UntestedFall.of(Stages(trend=each))) for each in trends]),
             "Agreement falls": np.array([found[Job("peers", name)]["agreement"] == "harm" for name in sound]),
         }
 

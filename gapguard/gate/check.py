@@ -67,7 +67,7 @@ def _with_trainings(
     tried = release.only(rest) if blocked and rest else release
     if team.kind == "unlabelled":
         can_compare = rest and team.real.samples and release.before
-        agreement = judge_agreement(team.real, tried, workspace) if can_compare else None
+        agreement = judge_agreement(team, tried, workspace) if can_compare else None
         return replace(stages, untried="unlabelled", agreement=agreement)
     # Where all is blocked, transfer shows what that would cost, unless leaks or unread files would falsify it.
     if (team.train or team.val) and (rest or not BrokenContract.of(stages)) and not release.is_empty:

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from gapguard.data.dataset import Dataset, Sample, by_source, in_content_order
+from gapguard.data.dataset import Sample, by_source
 from gapguard.data.release import Release
 from gapguard.gate.arena import Arena
 from gapguard.gate.rounds import ROUNDS
 from gapguard.gate.trial_result import Transfer
 from gapguard.scoring.matching import f1_of
-from gapguard.training.team import Team, with_classes
+from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
 _SEEDS_A_SOURCE, _MOST_SOURCES = 2, 8
-_MOST_PHOTOGRAPHS = 300
 
 
 def judge_transfer(team: Team, release: Release, workspace: Workspace) -> Transfer:
@@ -25,11 +24,10 @@ def judge_transfer(team: Team, release: Release, workspace: Workspace) -> Transf
     return replace(whole, f1_by_source=_f1_by_source(arena, release.after, release.changed), can_block=can_block)
 
 
-def judge_agreement(real: Dataset, release: Release, workspace: Workspace) -> Transfer:
+def judge_agreement(team: Team, release: Release, workspace: Workspace) -> Transfer:
     """Without RW labels: the same heads, each scored on the photographs by what another one finds in them."""
-    some = in_content_order(each for each in real.samples if each.split != "test")[:_MOST_PHOTOGRAPHS]
-    team = Team("unlabelled", with_classes(real, [*release.before, *release.after]), (), tuple(some))
-    return _compared(_arena(team, release.changed, workspace), release, only_for_harm=True)
+    arena = _arena(team.scored_by_agreement([*release.before, *release.after]), release.changed, workspace)
+    return _compared(arena, release, only_for_harm=True)
 
 
 def _compared(arena: Arena, release: Release, only_for_harm: bool) -> Transfer:

@@ -76,9 +76,11 @@ def junit(result: CheckResult, failed: bool) -> str:
         "latent BCE trend": bool(trend and trend.flagged and trial is None and is_blocked_for_content),
         "trial": bool(trial and (trial.outcome != "clear" or result.cause == "amount")),
         "transfer": bool(result.transfer and result.transfer.outcome == "harm" and not mislabelled),
+        "agreement": bool(result.agreement and result.agreement.outcome == "harm"),
         "verdict": True,
     }
-    ran = {"label audit": result.audit, "latent BCE trend": trend, "trial": trial, "transfer": result.transfer}
+    ran: dict[str, object] = {"label audit": result.audit, "latent BCE trend": trend, "trial": trial}
+    ran |= {"transfer": result.transfer, "agreement": result.agreement}
     told = [*result.reasons, *result.advice, *result.commands]
     suite = ElementTree.Element("testsuite", name="gapguard", tests=str(len(at_fault)), errors="0")
     for name, faulty in at_fault.items():

@@ -24,6 +24,7 @@ from gapguard.training.recipe import Recipe
 from gapguard.workspace import Workspace
 
 Images = Sequence[Sample]
+_Found = list[list[Detections]]  # by one training: by image set and image
 
 
 @dataclass(frozen=True)
@@ -65,14 +66,13 @@ class Experiment:
         self, recipes: Sequence[Recipe], seeds: Sequence[int], *image_sets: Images
     ) -> list[list[list[Matches]]]:
         """By recipe, image set and seed."""
-        found = iter(self._run([self._job(recipe, seed, image_sets) for recipe in recipes for seed in seeds]))
-        by_recipe = (zip(image_sets, *islice(found, len(seeds)), strict=True) for _ in recipes)
+        by_recipe = (zip(image_sets, *runs, strict=True) for runs in self._by_recipe(recipes, seeds, image_sets))
         return [[[match(each, images, self.classes) for each in runs] for images, *runs in sets] for sets in by_recipe]
 
     def agreements(self, recipes: Sequence[Recipe], seeds: Sequence[int], images: Images) -> list[list[Matches]]:
         """By recipe and seed, on images that need no labels."""
-        found = iter(self._run([self._job(recipe, seed, (images,)) for recipe in recipes for seed in seeds]))
-        return [agreement([each for [each] in islice(found, len(seeds))], images, self.classes) for _ in recipes]
+        by_recipe = self._by_recipe(recipes, seeds, (images,))
+        return [agreement([each for [each] in runs], images, self.classes) for runs in by_recipe]
 
     def detections(self, recipe: Recipe, *image_sets: Images, export: Path | None = None) -> list[list[Detections]]:
         """By image set and image, for the first seed."""
@@ -89,10 +89,16 @@ class Experiment:
         found = self._run([self._job(recipe, seed, (images,)) for recipe, seed in trainings])
         return [match(each, images, self.classes) for [each] in found]
 
+    def _by_recipe(
+        self, recipes: Sequence[Recipe], seeds: Sequence[int], image_sets: tuple[Images, ...]
+    ) -> list[list[_Found]]:
+        found = iter(self._run([self._job(recipe, seed, image_sets) for recipe in recipes for seed in seeds]))
+        return [list(islice(found, len(seeds))) for _ in recipes]
+
     def _job(self, recipe: Recipe, number: int, image_sets: tuple[Images, ...]) -> _Job:
         return _Job(self._task, recipe, self._task.params.seed + number, image_sets)
 
-    def _run(self, jobs: Sequence[_Job]) -> list[list[list[Detections]]]:
+    def _run(self, jobs: Sequence[_Job]) -> list[_Found]:
         threads = self._threads or torch.get_num_threads()
         trainings = [self.engine.key(self.engine.plan(job.recipe), job.seed, threads) for job in jobs]
         keys = [

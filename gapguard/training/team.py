@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.dataset import Dataset, Sample, in_content_order
 from gapguard.data.findings import errors
 from gapguard.data.inventory import NOT_JUDGED
 from gapguard.params import TrainParams
@@ -12,8 +12,8 @@ from gapguard.training.mixture import Mixture
 
 Kind = Literal["mixed", "synthetic only", "unlabelled"]
 
-
 UNMEASURED = "F1 was not measured, since there are no labelled RW images."
+_MOST_PHOTOGRAPHS = 300
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class Team:
     def without_real(self) -> "Team":
         """What is not trained on can score."""
         return Team("synthetic only", self.real, (), self.train + self.val)
+
+    def scored_by_agreement(self, synthetic: Sequence[Sample]) -> "Team":
+        """Without labels, the photographs score one detector against another."""
+        photographs = tuple(in_content_order(self.real.samples)[:_MOST_PHOTOGRAPHS])
+        return Team("unlabelled", with_classes(self.real, synthetic), (), photographs)
 
 
 def _may_have_labels(real: Dataset) -> bool:
