@@ -5,10 +5,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from conftest import quick, trial_of
 from scipy.stats import binomtest
+from toy import scenes, write_yolo
 
+from gapguard import api
 from gapguard.audit.result import AuditSummary, Diagnosis
 from gapguard.data.findings import Finding
+from gapguard.data.release import Release
+from gapguard.gate.arena import Arena
 from gapguard.gate.rounds import ROUNDS, TAIL, TrialRule, outcome_of
 from gapguard.gate.rules import RULES, decide
 from gapguard.gate.stages import Stages
@@ -145,13 +150,13 @@ def detected(confidence, labels):
     return Matches(np.arange(len(labels)), labels, confidence, hit, ~hit, objects)
 
 
-def last_round(before, after, labels, vw_alone=False, **options):
+def last_round(before, after, labels, mostly_vw=False, **options):
     """Each side's confidences are by seed and image."""
 
     def sides(seeds):
         return tuple([detected(each, labels) for each in side[:seeds]] for side in (before, after))
 
-    rule = TrialRule(np.arange(len(labels)), ["car", "bus", "van"], GateParams(), vw_alone=vw_alone)
+    rule = TrialRule(np.arange(len(labels)), ["car", "bus", "van"], GateParams(), mostly_vw=mostly_vw)
     return rule.last_round(sides, **options)
 
 
@@ -201,16 +206,34 @@ def test_a_rare_class_gets_a_verdict_and_a_second_round_of_its_own(lost_by_seed,
 
 
 @pytest.mark.parametrize(
-    ("moved", "vw_alone", "outcome"), [(0.05, False, "harm"), (0.05, True, "clear"), (0.2, True, "harm")]
+    ("moved", "mostly_vw", "outcome"), [(0.05, False, "harm"), (0.05, True, "clear"), (0.2, True, "harm")]
 )
-def test_on_vw_alone_two_classes_may_trade_a_little(moved, vw_alone, outcome):
+def test_on_mostly_vw_two_classes_may_trade_a_little(moved, mostly_vw, outcome):
     labels, before = np.arange(200) % 2, np.full((8, 200), 0.55)
-    assert last_round(before, before + np.where(labels, moved, -moved), labels, vw_alone).outcome == outcome
+    assert last_round(before, before + np.where(labels, moved, -moved), labels, mostly_vw).outcome == outcome
 
 
 @pytest.mark.parametrize(("high", "outcome"), [(-0.02, "inconclusive"), (-0.04, "harm")])
-def test_on_vw_alone_harm_must_surely_exceed_the_limit(high, outcome):
+def test_on_mostly_vw_harm_must_surely_exceed_the_limit(high, outcome):
     assert outcome_of(-0.05, (-0.08, high), 0.03, must_be_sure=True) == outcome
+
+
+@pytest.mark.parametrize(
+    ("share", "finish", "outcome"),
+    [(0, 0, "inconclusive"), (0.1, 0, "inconclusive"), (0.5, 0, "harm"), (0.1, 0.5, "harm")],
+)
+def test_the_recipe_decides_how_sure_harm_must_be(real, synthetic, monkeypatch, share, finish, outcome):
+    """Every seed loses F1, by about the limit."""
+
+    def matches(arena, recipes, seeds):
+        labels, sides = np.zeros(len(arena.val), int), ([0.8] * 8, [0.77, 0.74] * 4)
+        return [[detected(np.full(len(labels), each), labels) for each in side[:seeds]] for side in sides]
+
+    monkeypatch.setattr(Arena, "matches", matches)
+    params = quick(f"train.real_share={share}", f"train.real_finish={finish}", "gate.max_f1_drop=0.035")
+    accepted, new = api.load_dataset(synthetic), api.load_dataset(write_yolo(Path("release"), scenes(24, 2)))
+    trial = trial_of(real, Release([accepted], [accepted, new]), params)
+    assert (trial.outcome, trial.smoothed.delta < -0.035, trial.smoothed.interval[1] < 0) == (outcome, True, True)
 
 
 @pytest.mark.parametrize(("confidence", "blindness"), [(0.1, None), (0.9, SmallBoxes(4, 640))])

@@ -54,8 +54,10 @@ class Arena:
             return self._experiment.agreements(recipes, range(seeds), self.val)
         return [on_val for [on_val] in self._experiment.matches(recipes, range(seeds), self.val)]
 
-    def last_round(self, before: Recipe, after: Recipe, only_for_harm: bool = False, among: int = 1) -> Round:
-        rule = TrialRule(self._groups, self._experiment.classes, self.gate, among, vw_alone=not self.real)
+    def last_round(
+        self, before: Recipe, after: Recipe, only_for_harm: bool = False, among: int = 1, mostly_vw: bool = False
+    ) -> Round:
+        rule = TrialRule(self._groups, self._experiment.classes, self.gate, among, mostly_vw or not self.real)
         return rule.last_round(lambda seeds: self.matches([before, after], seeds), self._too_small, only_for_harm)
 
     def judge(
@@ -64,12 +66,15 @@ class Arena:
         """The whole release; each of its sources on top of the baseline, if that was not clear; and the upshot."""
         baseline = self.recipe("the baseline", release.before, real_share)
         candidate = self.recipe("the candidate", release.after, real_share)
-        last, sources = self.last_round(baseline, candidate, only_for_harm), {}
+        mostly_vw = replace(self.tried, real_share=real_share).is_mostly_synthetic(self.real, release.after)
+        last, sources = self.last_round(baseline, candidate, only_for_harm, mostly_vw=mostly_vw), {}
         is_settled = last.outcome == "clear" or (only_for_harm and last.outcome != "harm")
         if not is_settled and not last.blindness and len(release.sources) > 1:
             for name in release.sources:
                 alone = self.recipe(f"the baseline with {name}", release.only([name]).after, real_share)
-                own = self.last_round(baseline, alone, only_for_harm=True, among=len(release.sources))
+                own = self.last_round(
+                    baseline, alone, only_for_harm=True, among=len(release.sources), mostly_vw=mostly_vw
+                )
                 sources[name] = replace(own.overall, outcome=own.outcome)
         is_harm = any(each.outcome == "harm" for each in sources.values())
         return last, sources, replace(last.overall, outcome="harm" if is_harm else last.outcome)

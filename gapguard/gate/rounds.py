@@ -17,7 +17,7 @@ Sides = Callable[[int], Sequence[Side]]  # for a number of seeds: before and aft
 ROUNDS = (4, 8)
 TAIL = 0.0304  # Pocock's level for each of two rounds, so that a one-sided claim errs at most 5% of the time
 SMOOTHING = 0.3  # around confidence 0.5. On cars and the demo, harm then stands out 1.4 times as far from the noise
-# Without RW to steady it, a head trades one class for another: other frames of the demo's renderer move one by 0.09.
+# With little RW to steady it, a head trades one class for another: other frames of the demo move one by up to 0.09.
 _CLASS_LEEWAY = 3  # times gate.max_f1_drop
 
 
@@ -41,14 +41,14 @@ def outcome_of(delta: float, interval: Interval, max_drop: float, must_be_sure: 
 class TrialRule:
     """With `among` comparisons that could each block, they share one error rate.
 
-    On VW alone, which frames happened to be rendered moves F1 by about the limit, so harm must surely exceed it.
+    Where VW dominates, which frames happened to be rendered moves F1 by about the limit, so harm must surely exceed it.
     """
 
     def __init__(
-        self, val_groups: np.ndarray, classes: Sequence[str], gate: GateParams, among: int = 1, vw_alone: bool = False
+        self, val_groups: np.ndarray, classes: Sequence[str], gate: GateParams, among: int = 1, mostly_vw: bool = False
     ) -> None:
         self._groups, self._classes, self._gate, self._tail = val_groups, classes, gate, TAIL / among
-        self._vw_alone, self._class_limit = vw_alone, gate.max_f1_drop * (_CLASS_LEEWAY if vw_alone else 1)
+        self._mostly_vw, self._class_limit = mostly_vw, gate.max_f1_drop * (_CLASS_LEEWAY if mostly_vw else 1)
 
     def last_round(self, sides: Sides, blindness: Blind | None = None, only_for_harm: bool = False) -> Round:
         """Asks for more seeds while the whole or a class is undecided; `only_for_harm`, if that one also falls."""
@@ -84,7 +84,7 @@ class TrialRule:
 
     def _judge(self, changes: Sequence[Change], tail: float, limit: float) -> Comparison:
         plain, smoothed = changes[0], Smoothed(changes[1].delta, changes[1].interval(tail))
-        outcome = outcome_of(smoothed.delta, smoothed.interval, limit, self._vw_alone)
+        outcome = outcome_of(smoothed.delta, smoothed.interval, limit, self._mostly_vw)
         return Comparison(plain.f1_before, plain.f1_after, plain.delta, plain.interval(tail), outcome, smoothed)
 
 
