@@ -9,7 +9,7 @@ from scipy.stats import rankdata, spearmanr
 from benchmarks.harness import table
 from benchmarks.releases.catalogue import BASELINE
 from benchmarks.releases.families import UNSEEN
-from benchmarks.releases.records import SHARES, Job, Records
+from benchmarks.releases.records import FINE_TUNE_SEEDS, SHARES, Job, Records
 from benchmarks.releases.results import KINDS, TRANSFER, TRIAL, Results, changes, decisions_on_broken
 from gapguard.gate.rules import VERDICTS, Rule
 from gapguard.report.rule_text import words_for
@@ -112,6 +112,10 @@ def fine_tune_table(records: Records, share: float) -> str:
     rows = [[name, *(f"{each:+.3f}" for each in values)] for name, *values in columns]
     for title, change in tuned.items():
         rows.append([f"Spearman with its {title}", "", "", *(f"{spearman(e, change):.2f}" for e in others.values())])
+    seeds = [[records.by_seed("fine-tune", name, share, score=score) for name in names] for score in _SCORES.values()]
+    if all(len(each) == FINE_TUNE_SEEDS for each in seeds[0]):
+        alike = (f"{spearman(*np.transpose(each)):.2f}" for each in seeds)
+        rows.append(["Spearman between its seeds", *alike, *[""] * len(others)])
     headings = [f"Release, {records.path.stem}, {regime(share)}", *(f"A fine-tune's {title}" for title in tuned)]
     return table([*headings, *others], rows)
 
