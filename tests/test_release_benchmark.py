@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -169,6 +170,16 @@ def test_the_report_has_every_predictor_and_a_plot(records, tmp_path):
     for name in (TRIAL, TRANSFER, "BCE trend", "Agreement of heads", "latent/kid", "latent/kid, resnet50.a1_in1k"):
         assert f"\n| {name} |" in result.stdout
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_fine_tunes_correlations_are_scipys():
+    lego = Records(Path(scores.__file__).parent / "records/lego.jsonl")
+    tuned = np.array([lego.by_seed("fine-tune", name, 0.0) for name in catalogue.FINE_TUNED])
+    truth = [lego.by_seed("truth", name, 0.0).mean() for name in catalogue.FINE_TUNED]
+    table = scores.fine_tune_table(lego, 0.0)
+
+    assert f"| Spearman with its F1 |  |  | {spearmanr(tuned.mean(axis=1), truth).statistic:.2f} |" in table
+    assert f"| Spearman between its seeds | {spearmanr(*tuned.T).statistic:.2f} |" in table
 
 
 def test_a_small_synthetic_set_is_refused(real, synthetic):
