@@ -17,7 +17,7 @@ Sides = Callable[[int], Sequence[Side]]  # for a number of seeds: before and aft
 ROUNDS = (4, 8)
 TAIL = 0.0304  # Pocock's level for each of two rounds, so that a one-sided claim errs at most 5% of the time
 SMOOTHING = 0.3  # around confidence 0.5. On cars and the demo, harm then stands out 1.4 times as far from the noise
-# With little RW to steady it, a head trades one class for another: other frames of the demo move one by up to 0.09.
+# With little RW to steady it, a head trades one class for another: on VW alone, other demo frames move one by 0.09.
 _CLASS_LEEWAY = 3  # times gate.max_f1_drop
 
 
