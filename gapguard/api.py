@@ -103,7 +103,7 @@ def validate(
     dataset, real = workspace.load(dataset), None if real is None else workspace.load(real, real=True)
     if docs:
         require_outside(Path(docs), [dataset.root, *([real.root] if real else [])])
-    return validate_dataset(dataset, real, params.contract, Path(docs) if docs else None)
+    return validate_dataset(dataset, real, params.contract, workspace.cache, Path(docs) if docs else None)
 
 
 def measure(

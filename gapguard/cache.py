@@ -52,7 +52,7 @@ class Cache:
             content = path.read_bytes()
         except OSError:
             return None
-        if content[:4] != _checksum(key, content[4:]):
+        if content[:4] != checksum(key, content[4:]):
             return None
         with suppress(OSError):
             os.utime(path)
@@ -61,17 +61,20 @@ class Cache:
     def put(self, key: str, arrays: Arrays) -> None:
         content = safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in arrays.items()})
         try:
-            write_file(self._path(key), _checksum(key, content) + content)
+            write_file(self._path(key), checksum(key, content) + content)
         except OSError as error:
-            if not self._warned:
-                log.warning(f"Cannot write to the cache in {self.folder} ({error.strerror}); going on without.")
-            self._warned = True
+            self.warn(str(error.strerror))
             return
         with self._lock:
             if self._size is not None:
                 self._size += len(content) + 4
             if self._size is None or self._size > self._limit:
                 self._size = self._trim()
+
+    def warn(self, cause: str) -> None:
+        if not self._warned:
+            log.warning(f"Cannot write to the cache in {self.folder} ({cause}); going on without.")
+        self._warned = True
 
     def fetch(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
         arrays = self.get(key)
@@ -99,5 +102,5 @@ class Cache:
         return total
 
 
-def _checksum(key: str, content: bytes) -> bytes:
+def checksum(key: str, content: bytes) -> bytes:
     return zlib.crc32(content, zlib.crc32(key.encode(), _REVISION)).to_bytes(4, "little")

@@ -1,8 +1,10 @@
-"""Progress bars and parallel maps. Progress goes to stderr, and bars show on a terminal only."""
+"""Progress and parallel maps. Progress goes to stderr: a bar on a terminal, and elsewhere a line now and then."""
 
 import logging
+import sys
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -15,6 +17,9 @@ Result = TypeVar("Result")
 
 log = logging.getLogger("gapguard")
 
+SECONDS_A_LINE = 30.0
+_LINE = "{desc}: {n:,} of {total:,}, {rate_noinv_fmt}, {remaining} left"
+
 
 def show_notices() -> None:
     """Send gapguard's notices to stderr; for programs, since a library leaves logging to its caller."""
@@ -24,7 +29,23 @@ def show_notices() -> None:
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
-    return tqdm(items, desc=description, total=total, disable=None, leave=False, delay=0.5)
+    total = len(items) if isinstance(items, Sized) else total
+    if sys.stderr and sys.stderr.isatty():
+        return tqdm(items, desc=description, total=total, unit="", leave=False, delay=0.5)
+    return _with_lines(items, description, total) if total else items
+
+
+def _with_lines(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    started = last = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if (now := time.monotonic()) - last >= SECONDS_A_LINE:
+            log.info(tqdm.format_meter(done, total, now - started, prefix=description, unit="", bar_format=_LINE))
+            last = now
+
+
+def batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 32) -> Iterator[Result]:

@@ -53,8 +53,11 @@ def read_stored(path: Path) -> dict[str, Any]:
     return parse_stored(path.read_bytes(), str(path))
 
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, default=plain)
+
+
 def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(plain(parts), sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_CANONICAL.encode(parts).encode()).hexdigest()[:32]
 
 
 def seed_from(*parts: Any) -> int:

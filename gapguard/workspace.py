@@ -25,10 +25,13 @@ class Workspace:
         self.params = params
         self.cache = Cache(params.cache.max_gb)
 
-    def load(self, source: Source | None, real: bool = False) -> Dataset:
+    def load(self, source: Source | None, real: bool = False, is_release: bool = False) -> Dataset:
         if source is None:
             return NO_REAL
-        dataset = source if isinstance(source, Dataset) else load_folder(Path(source), self.params.data, self.cache)
+        on_ray = self.params.compute.engine == "ray"
+        dataset = source
+        if not isinstance(dataset, Dataset):
+            dataset = load_folder(Path(dataset), self.params.data, self.cache, is_release, on_ray)
         return ensure_split(dataset, self.params.data, self.params.contract.duplicate_tolerance) if real else dataset
 
     def load_readable(self, real: Source | None, *others: Source) -> list[Dataset]:

@@ -5,9 +5,11 @@ import shutil
 import tempfile
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from gapguard.cache import Cache
 from gapguard.data.dataset import SPLITS, Dataset
 from gapguard.data.findings import Finding, errors, name_some
 from gapguard.data.rules import Rule, contract_rules
@@ -38,7 +40,7 @@ class Validation:
 
 
 def validate_dataset(
-    dataset: Dataset, real: Dataset | None, params: ContractParams, docs: Path | None = None
+    dataset: Dataset, real: Dataset | None, params: ContractParams, cache: Cache, docs: Path | None = None
 ) -> Validation:
     """Alone, a dataset is held to its own val and test splits; with `real`, to that one's, and its classes."""
     datasets = [real, dataset] if real else [dataset]
@@ -50,7 +52,7 @@ def validate_dataset(
         classes=dataset.classes,
         splits={split: len(dataset.split(split)) for split in SPLITS if dataset.split(split)},
         digest=dataset.digest,
-        findings=check_contract(datasets, real or dataset, params, needs_labels, docs),
+        findings=check_contract(datasets, real or dataset, params, cache, needs_labels, docs),
     )
 
 
@@ -58,6 +60,7 @@ def check_contract(
     datasets: Sequence[Dataset],
     real: Dataset,
     params: ContractParams,
+    cache: Cache,
     needs_labels: bool = True,
     docs: Path | None = None,
     apart: Set[str] = frozenset(),
@@ -70,8 +73,8 @@ def check_contract(
     with tempfile.TemporaryDirectory(prefix="gapguard-") as site:
         context = _context(site if docs else None)
         source = context.data_sources.add_pandas("gapguard")
-        for name, table in build_tables(datasets, real, params).items():
-            if not table.empty:
+        for name, table in build_tables(datasets, real, params, cache):
+            if not table.rows.empty:
                 batch = source.add_dataframe_asset(name).add_batch_definition_whole_dataframe(name)
                 findings += _run_suite(context, batch, table, [rule for rule in rules if rule.table == name], apart)
         if docs:
@@ -126,8 +129,10 @@ def _run_suite(context: Any, batch: Any, table: Any, rules: Sequence[Rule], apar
     expectations = [_expectation(rule, number) for number, rule in enumerate(rules)]
     suite = context.suites.add(gx.ExpectationSuite(batch.name, expectations=expectations))
     definition = context.validation_definitions.add(gx.ValidationDefinition(name=batch.name, data=batch, suite=suite))
-    shown = table.drop(columns="fault")
-    texts = {name: shown[name].map(_harmless) for name in shown.select_dtypes(exclude=["number", "bool"])}
+    shown, texts = table.rows, {}
+    for name in shown.select_dtypes(exclude=["number", "bool"]):
+        if any(_harmless(each) != each for each in set(shown[name])):
+            texts[name] = shown[name].map(cache(_harmless))
     detail = {"result_format": "COMPLETE", "partial_unexpected_count": _MOST_IN_DATA_DOCS}
     outcome = definition.run(batch_parameters={"dataframe": shown.assign(**texts)}, result_format=detail)
     failed = {result.expectation_config.meta["rule"]: result for result in outcome.results if not result.success}
@@ -136,24 +141,28 @@ def _run_suite(context: Any, batch: Any, table: Any, rules: Sequence[Rule], apar
 
 def _findings(rule: Rule, result: Any, table: Any, apart: Set[str]) -> list[Finding]:
     if not result.result:
-        columns = ", ".join(table.columns.drop("fault"))
+        columns = ", ".join(table.rows.columns)
         raise UsageError(f"contract.expectations: {rule.expectation} cannot run on {rule.table}, which has {columns}.")
     # `unexpected_list` stops at 200; the index list is whole.
-    rows = table.loc[result.result.get("unexpected_index_list") or []]
+    rows = table.rows.loc[result.result.get("unexpected_index_list") or []]
     if rows.empty:  # a rule about a whole column, such as its mean
         observed = result.result.get("observed_value")
-        files = tuple(table["dataset" if "dataset" in table else "file"].unique())
+        files = tuple(table.rows["dataset" if "dataset" in rows else "file"].unique())
         message = f"{rule.problem}: found {observed}. {rule.mend}"
         return [Finding(rule.code, rule.severity, message, files, settings=rule.settings)]
     is_apart = rows["image" if "image" in rows else "file"].isin(apart)
-    return [_finding(rule, some) for some in (rows[is_apart], rows[~is_apart]) if not some.empty]
+    return [_finding(rule, some, table) for some in (rows[is_apart], rows[~is_apart]) if not some.empty]
 
 
-def _finding(rule: Rule, rows: Any) -> Finding:
-    places = (rule.place.format(**row) for row in rows.to_dict("records"))
+def _finding(rule: Rule, rows: Any, table: Any) -> Finding:
+    about, columns = list(map(table.about, rows.index)), list(rows.columns)
+    places = (
+        rule.place.format(place=place, **dict(zip(columns, row, strict=True)))
+        for (place, _), row in zip(about, rows.itertuples(index=False, name=None), strict=True)
+    )
     count = "" if rule.table == "datasets" else f" ({len(rows):,})"
     message = f"{rule.problem}{count}: {name_some(places, rule.named)}. {rule.mend}"
-    faults = tuple(rows[["file", "fault"]].dropna().itertuples(index=False, name=None))
+    faults = tuple((file, fault) for file, (_, fault) in zip(rows["file"], about, strict=True) if fault)
     return Finding(rule.code, rule.severity, message, tuple(rows["file"].unique()), faults, settings=rule.settings)
 
 

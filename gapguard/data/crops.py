@@ -10,54 +10,76 @@ from functools import lru_cache
 import cv2
 import numpy as np
 from scipy.fft import dct
+from threadpoolctl import threadpool_limits
 
+from gapguard.cache import Cache, code_digest
 from gapguard.data.dataset import Sample
-from gapguard.data.duplicates import look_alike
+from gapguard.data.duplicates import look_alike, thumbnails
 from gapguard.data.images import THUMBNAIL_SIDE, resize
+from gapguard.data.index import Index
+from gapguard.progress import batches, in_threads, track
+from gapguard.results import digest
 
 _CELLS = 16  # the windows that are tried first have their edges on such a grid
 _SPANS = np.array([(a, b) for a in range(_CELLS) for b in range(a + _CELLS // 2, _CELLS + 1)]) / _CELLS
 _FREQUENCIES = 6
 _CANDIDATES = 3
 _COARSE_SIDE, _FINE_SIDE = 16, 256
-_MIN_LIKENESS = 0.6  # the correlation of the low frequencies
-_MOST_COARSE_ERROR = 0.25  # as a share of the image's contrast
+_MIN_LIKENESS = 0.7  # the correlation of the low frequencies; crops of busy frames keep 0.76
+_COARSE_FITS = ((1, 0.45), (4, 0.25))  # rounds, and the most error after them as a share of the image's contrast
 _ROUNDS, _NUDGE = 5, 2e-3
-_SCORES_AT_ONCE = 20_000_000
+_NEARLY_AS_ALIKE = 0.05  # as the best; a crop's own original is always within this
+_QUERIES_AT_ONCE = 64  # so that their scores for one original stay in the processor's cache
 
 
-def find_crops(queries: Sequence[Sample], among: Sequence[Sample], tolerance: float) -> dict[Sample, Sample]:
-    """For each query that is one, its original: the closest, since frames of one video are much alike."""
-    if not queries or not among:
+def find_crops(
+    queries: Sequence[Sample], held_out: Sequence[Sample], others: Sequence[Sample], tolerance: float, cache: Cache
+) -> dict[Sample, Sample]:
+    """For each query that is a crop of a held-out image, that original. Queries that were none are remembered.
+
+    It must be closer than any of the `others`: a fixed camera's background is in all its frames.
+    """
+    if not queries or not held_out:
         return {}
-    originals = np.stack([sample.facts.thumbnail for sample in among]).astype(np.float32)
-    index = _signatures(originals, _SPANS)
-    grey = lru_cache(512)(lambda row: _grey(among[row]))
-    found: dict[Sample, tuple[float, Sample]] = {}
-    at_once = max(_SCORES_AT_ONCE // (index.shape[0] * index.shape[1]), 1)
-    for start in range(0, len(queries), at_once):
-        some = queries[start : start + at_once]
-        thumbnails = np.stack([sample.facts.thumbnail for sample in some]).astype(np.float32)
-        for shown in (thumbnails, thumbnails[:, :, ::-1]):
-            for row, window in _suspects(shown, originals, index).items():
-                error, original = _closest(shown[row], window, originals, grey, tolerance)
-                if error < found.get(some[row], (np.inf,))[0]:
-                    found[some[row]] = error, among[original]
-    return {query: original for query, (_, original) in found.items()}
+    among = [*held_out, *others]
+    originals = thumbnails(among)
+    index, grey = _signatures(originals[: len(held_out)], _SPANS), lru_cache(512)(lambda row: _grey(among[row]))
+
+    def search(some: Sequence[Sample]) -> dict[Sample, Sample]:
+        shown, closest = np.vstack([each := thumbnails(some), each[:, :, ::-1]]), dict[Sample, tuple[float, int]]()
+        for row, window in _suspects(shown, originals, index).items():
+            query, found = some[row % len(some)], _closest(shown[row], window, originals, grey, tolerance)
+            closest[query] = min(found, closest.get(query, found))
+        return {query: among[row] for query, (error, row) in closest.items() if error < np.inf and row < len(held_out)}
+
+    question = digest("no crop", code_digest(), tolerance, [[each.md5 for each in side] for side in (held_out, others)])
+    crops: dict[Sample, Sample] = {}
+    with Index(cache) as known, threadpool_limits(1):
+        chunks = batches([each for each in queries if known.get(question + each.md5) is None], _QUERIES_AT_ONCE)
+        for some, found in track(zip(chunks, in_threads(search, chunks), strict=True), "Seeking leaks", len(chunks)):
+            crops |= found
+            for query in (each for each in some if each not in found):
+                known.put(question + query.md5, b"")
+    return crops
 
 
 def _suspects(shown: np.ndarray, originals: np.ndarray, index: np.ndarray) -> dict[int, np.ndarray]:
-    """By row, the window in which some thumbnail looks nearly the same."""
-    scores = np.tensordot(_signatures(shown, np.array([[0.0, 1.0]]))[:, 0], index, (1, 2))
-    best = scores.max(axis=2)
-    rows, ranks = np.nonzero(np.sort(best, axis=1)[:, : -_CANDIDATES - 1 : -1] >= _MIN_LIKENESS)
+    """By row, the window in which some thumbnail looks nearly the same. Its second half mirrors its first."""
+    signatures = _signatures(shown, np.array([[0.0, 1.0]]))[:, 0]
+    best = np.stack([(windows @ signatures.T).max(axis=0) for windows in index], axis=1)
+    least = np.maximum(np.tile(best.max(axis=1).reshape(2, -1).max(axis=0), 2) - _NEARLY_AS_ALIKE, _MIN_LIKENESS)
+    rows, ranks = np.nonzero(np.sort(best, axis=1)[:, : -_CANDIDATES - 1 : -1] >= least[:, None])
     columns = np.argsort(-best, axis=1)[rows, ranks]
-    windows = _SPANS[np.column_stack(np.divmod(scores[rows, columns].argmax(axis=1), len(_SPANS)))]
-    small = _seen(shown[rows], np.tile([0.0, 1.0], (len(rows), 2, 1)), _COARSE_SIDE)
-    windows = _fitted(small, originals[columns], windows)
-    errors = _error(small, _seen(originals[columns], windows, _COARSE_SIDE))
-    close = np.flatnonzero(errors < _MOST_COARSE_ERROR * small.std(axis=(1, 2)))
-    return {rows[each]: windows[each] for each in close[np.argsort(-errors[close])]}  # the closest comes last
+    places = [(index[column] @ signatures[row]).argmax() for row, column in zip(rows, columns, strict=True)]
+    windows = _SPANS[np.column_stack(np.divmod(np.array(places, int), len(_SPANS)))]
+    small = _seen(shown[rows], np.array([[[0.0, 1.0]] * 2]), _COARSE_SIDE)
+    for rounds, most in _COARSE_FITS:
+        windows = _fitted(small, originals[columns], windows, rounds)
+        errors = _error(small, _seen(originals[columns], windows, _COARSE_SIDE))
+        close = np.flatnonzero(errors < most * small.std(axis=(1, 2)))
+        close = close[np.argsort(-errors[close])]  # the closest comes last
+        rows, columns, windows, small = rows[close], columns[close], windows[close], small[close]
+    return dict(zip(rows.tolist(), windows, strict=True))
 
 
 def _closest(
@@ -67,7 +89,7 @@ def _closest(
     rows = np.argsort(_error(shown, _seen(originals, window[None], THUMBNAIL_SIDE)))[:_CANDIDATES]
     pixels = np.stack([grey(row) for row in rows.tolist()])
     seen = _seen(pixels, _fitted(shown[None], pixels, np.tile(window, (len(rows), 1, 1))), THUMBNAIL_SIDE)
-    errors = np.where([look_alike(shown, each, tolerance) for each in seen], _error(shown, seen), np.inf)
+    errors = np.where(look_alike(shown, seen, tolerance), _error(shown, seen), np.inf)
     return float(errors.min()), int(rows[errors.argmin()])
 
 
@@ -102,11 +124,11 @@ def _signatures(images: np.ndarray, spans: np.ndarray) -> np.ndarray:
     return terms / np.maximum(np.linalg.norm(terms, axis=2, keepdims=True), 1e-6)
 
 
-def _fitted(shown: np.ndarray, originals: np.ndarray, windows: np.ndarray) -> np.ndarray:
+def _fitted(shown: np.ndarray, originals: np.ndarray, windows: np.ndarray, rounds: int = _ROUNDS) -> np.ndarray:
     """Gauss and Newton's steps on the four edges of each window."""
     side = shown.shape[1]
     inwards = _NUDGE * np.diag([1, -1, 1, -1]).reshape(4, 2, 2)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds if len(windows) else 0):
         seen = _seen(originals, windows, side)
         slopes = np.stack([_seen(originals, windows + nudge, side) - seen for nudge in inwards], axis=1)
         slopes, misfit = slopes.reshape(-1, 4, side**2), (shown - seen).reshape(-1, side**2, 1)

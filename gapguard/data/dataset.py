@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -58,7 +59,8 @@ class Sample:
     @cached_property
     def objects(self) -> tuple[Box, ...]:
         """The boxes of single objects. Regions to ignore are neither trained on nor scored."""
-        return tuple(box for box in self.boxes if not box.crowd)
+        objects = tuple(box for box in self.boxes if not box.crowd)
+        return self.boxes if len(objects) == len(self.boxes) else objects
 
     @cached_property
     def digest(self) -> str:
@@ -151,4 +153,4 @@ def in_content_order(samples: Iterable[Sample]) -> list[Sample]:
 
 
 def corners(boxes: Sequence[Box]) -> np.ndarray:
-    return np.array([box.xyxyn for box in boxes], dtype=np.float64).reshape(-1, 4)
+    return np.fromiter(chain.from_iterable(box.xyxyn for box in boxes), np.float64).reshape(-1, 4)

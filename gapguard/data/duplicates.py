@@ -7,9 +7,10 @@ share nearly everything but their objects, and a perceptual hash would call them
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
-from scipy.fft import dctn
+from scipy.fft import dct
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
@@ -17,9 +18,11 @@ from scipy.spatial import KDTree
 from gapguard.data.dataset import Sample, corners
 from gapguard.data.images import THUMBNAIL_SIDE
 from gapguard.data.tree import stem
+from gapguard.process import cores
+from gapguard.progress import batches
 
 _NEIGHBOURS = 8
-_FREQUENCIES = 5
+_WAVES = dct(np.eye(THUMBNAIL_SIDE, dtype=np.float32), axis=0, norm="ortho")[:5]  # the lowest frequencies
 _FULL_CONTRAST = 40.0  # below this, the tolerance shrinks: dark frames all differ by little
 _RMS_SHARE = 0.15  # of the tolerance, for the difference over the whole thumbnail
 _CHUNK = 2048
@@ -30,32 +33,39 @@ def find_copies(queries: Sequence[Sample], among: Sequence[Sample], tolerance: f
     """Rows (i, j) where queries[i] is a copy of among[j]; at most a few for each query."""
     if not queries or not among:
         return np.empty((0, 2), dtype=int)
-    tree = KDTree(np.concatenate([_signatures(among[i : i + _CHUNK]) for i in range(0, len(among), _CHUNK)]))
+    theirs = np.concatenate([_signatures(some) for some in batches(among, _CHUNK)])
+    tree = KDTree(theirs)
     radius = _RMS_SHARE * tolerance * THUMBNAIL_SIDE  # the transform keeps distances, so no copy lies beyond
-    pairs = []
+    pairs: list[tuple[int, int]] = []
     for start in range(0, len(queries), _CHUNK):
-        signatures = _signatures(queries[start : start + _CHUNK])
-        _, neighbours = tree.query(signatures, k=_NEIGHBOURS, distance_upper_bound=radius, eps=0.5)
-        for row, column in np.argwhere(neighbours < len(among)):
-            i, j = start + row, neighbours[row, column]
-            if queries[i] is not among[j] and _is_copy(queries[i], among[j], tolerance):
-                pairs.append((i, j))
+        signatures = (
+            theirs[start : start + _CHUNK] if queries is among else _signatures(queries[start : start + _CHUNK])
+        )
+        _, neighbours = tree.query(signatures, k=_NEIGHBOURS, distance_upper_bound=radius, eps=0.5, workers=cores())
+        near = ((start + row, neighbours[row, column]) for row, column in np.argwhere(neighbours < len(among)))
+        for some in batches([(i, j) for i, j in near if queries[i] is not among[j]], _CHUNK):
+            pairs += compress(some, _are_copies([queries[i] for i, _ in some], [among[j] for _, j in some], tolerance))
     return np.array(pairs, dtype=int).reshape(-1, 2)
 
 
+def thumbnails(samples: Sequence[Sample]) -> np.ndarray:
+    return np.array([sample.facts.thumbnail for sample in samples], np.float32)
+
+
 def _signatures(samples: Sequence[Sample]) -> np.ndarray:
-    thumbnails = np.stack([sample.facts.thumbnail for sample in samples]).astype(np.float32)
-    return dctn(thumbnails, axes=(1, 2), norm="ortho")[:, :_FREQUENCIES, :_FREQUENCIES].reshape(len(samples), -1)
+    return (_WAVES @ thumbnails(samples) @ _WAVES.T).reshape(len(samples), -1)
 
 
-def _is_copy(first: Sample, second: Sample, tolerance: float) -> bool:
-    return first.md5 == second.md5 or look_alike(first.facts.thumbnail, second.facts.thumbnail, tolerance)
+def _are_copies(first: Sequence[Sample], second: Sequence[Sample], tolerance: float) -> np.ndarray:
+    same = [ours.md5 == theirs.md5 for ours, theirs in zip(first, second, strict=True)]
+    return look_alike(thumbnails(first), thumbnails(second), tolerance) | same
 
 
-def look_alike(first: np.ndarray, second: np.ndarray, tolerance: float) -> bool:
-    allowed = tolerance * min(1.0, float(first.std()) / _FULL_CONTRAST)
-    difference = first.astype(np.float32) - second
-    return bool(np.abs(difference).max() < allowed and np.sqrt(np.mean(difference**2)) < _RMS_SHARE * allowed)
+def look_alike(first: np.ndarray, second: np.ndarray, tolerance: float) -> np.ndarray:
+    """Of thumbnails, pair by pair."""
+    allowed, difference = tolerance * np.minimum(1.0, first.std(axis=(-2, -1)) / _FULL_CONTRAST), np.abs(first - second)
+    typical = np.sqrt(np.mean(difference**2, axis=(-2, -1)))
+    return (difference.max(axis=(-2, -1)) < allowed) & (typical < _RMS_SHARE * allowed)
 
 
 def source_name(sample: Sample) -> str:
@@ -90,6 +100,6 @@ def repeats(samples: Sequence[Sample]) -> np.ndarray:
     firsts, repeated = dict[bytes, int](), np.zeros(len(samples), bool)
     for row, sample in enumerate(samples):
         first = firsts.setdefault(corners(sample.objects).round(3).tobytes(), row)
-        if first != row and not sample.augmented and _is_copy(samples[first], sample, _FULL_CONTRAST):
+        if first != row and not sample.augmented and _are_copies([samples[first]], [sample], _FULL_CONTRAST)[0]:
             repeated[[first, row]] = True
     return repeated

@@ -12,11 +12,15 @@ from gapguard.data.tree import Tree
 ROUNDING_PX = 2.0
 
 
-def units_of(entry: Entry, facts: ImageFacts) -> tuple[float, float]:
-    """The image's width and height, as its label file measures them."""
+def stated_units(entry: Entry) -> tuple[float, float] | None:
+    """The image's width and height, as its label file measures them; None for its own pixels."""
     if entry.normalised:
         return 1.0, 1.0
-    return entry.stated_size if entry.stated_size and min(entry.stated_size) > 0 else (facts.width, facts.height)
+    return entry.stated_size if entry.stated_size and min(entry.stated_size) > 0 else None
+
+
+def units_of(entry: Entry, facts: ImageFacts) -> tuple[float, float]:
+    return stated_units(entry) or (facts.width, facts.height)
 
 
 def normalised_boxes(tree: Tree, entry: Entry, facts: ImageFacts) -> list[Box]:
@@ -49,11 +53,12 @@ def normalised_boxes(tree: Tree, entry: Entry, facts: ImageFacts) -> list[Box]:
 
 
 def clipped(box: Box) -> Box | None:
+    left, top, right, bottom = box.xyxyn
+    if 0 <= left < right <= 1 and 0 <= top < bottom <= 1:
+        return box
     left, top, right, bottom = (min(max(value, 0.0), 1.0) for value in box.xyxyn)
     if right <= left or bottom <= top:
         return None
-    if (left, top, right, bottom) == box.xyxyn:
-        return box
     outline = None if box.outline is None else np.clip(box.outline, 0, 1)
     return box._replace(xyxyn=(left, top, right, bottom), outline=outline)
 

@@ -1,19 +1,18 @@
 """Decoding images, and the few facts about each that the contract and the report need."""
 
 import io
+import struct
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
-from gapguard.cache import Arrays, Cache
 from gapguard.errors import BadDataError
-from gapguard.results import digest
+from gapguard.measures.pixels import box_fit
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
 MAX_PIXELS = 80_000_000
@@ -25,6 +24,9 @@ _DECODERS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 _SENSOR_BITS = (8, 10, 12, 14, 16)
 _FEWEST_LEVELS = 32
 _TIFF_BITS, _PNG_BITS_AT = 258, 24
+_NUMBER = struct.Struct("d")
+_SURVEY_SIDE = 256
+_NEARLY_BLANK = 64  # grey levels; at half the size, a speck keeps a quarter of its own
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is stricter
 
@@ -33,26 +35,50 @@ class UnreadableImageError(BadDataError):
     pass
 
 
-@dataclass(frozen=True)
 class ImageFacts:
-    width: int
-    height: int
-    brightness: float  # mean grey level, 0 to 255
-    contrast: float  # standard deviation of the grey levels
-    sharpness: float  # the Laplacian's standard deviation at 256 px, over the contrast
-    thumbnail: np.ndarray
-    rescaled: bool = False  # from a part of the 16-bit range
-    grey_range: float = 255.0  # from the darkest pixel to the brightest
-    transparent: float = 0.0  # the share of its pixels that are
+    """Packed, since a dataset holds one for each image."""
+
+    __slots__ = ("packed",)
+
+    def __init__(self, packed: bytes) -> None:
+        self.packed = packed
+
+    @staticmethod
+    def _number(place: int, kind: Callable[[float], Any] = float) -> Any:
+        return property(lambda facts: kind(_NUMBER.unpack_from(facts.packed, place * _NUMBER.size)[0]))
+
+    width: int = _number(0, int)
+    height: int = _number(1, int)
+    brightness: float = _number(2)  # mean grey level, 0 to 255
+    contrast: float = _number(3)  # standard deviation of the grey levels
+    sharpness: float = _number(4)  # the Laplacian's standard deviation at 256 px, over the contrast
+    rescaled: bool = _number(5, bool)  # from a part of the 16-bit range
+    grey_range: float = _number(6)  # from the darkest pixel to the brightest
+    transparent: float = _number(7)  # the share of its pixels that are
+
+    @property
+    def box_fit(self) -> np.ndarray:
+        """How the image's edges lie in and around its boxes: see `measures.pixels.box_fit`."""
+        return np.frombuffer(self.packed[8 * _NUMBER.size : -(THUMBNAIL_SIDE**2)])
+
+    @property
+    def thumbnail(self) -> np.ndarray:
+        return np.frombuffer(self.packed[-(THUMBNAIL_SIDE**2) :], np.uint8).reshape(THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+
+    def of_a_part(self, width: int, height: int) -> "ImageFacts":
+        """The others stay those of the whole."""
+        return ImageFacts(_NUMBER.pack(width) + _NUMBER.pack(height) + self.packed[2 * _NUMBER.size :])
 
 
 class Decoded(NamedTuple):
     pixels: np.ndarray  # upright 8-bit RGB, height × width × 3
     rescaled: bool
     transparent: float
+    size: tuple[int, ...]  # the upright image's own
 
 
-def decode(content: bytes) -> Decoded:
+def decode(content: bytes, at_a_glance: bool = False) -> Decoded:
+    """At a glance, a large JPEG comes in grey and at half its size. Every byte is still decoded, in half the time."""
     too_large = f"it has more than {MAX_PIXELS:,} pixels; scale it down or tile it"
     try:
         with Image.open(io.BytesIO(content), formats=_DECODERS) as image:
@@ -60,17 +86,23 @@ def decode(content: bytes) -> Decoded:
                 raise UnreadableImageError(too_large)
             if image.mode == "F":
                 raise UnreadableImageError("it holds floating-point values; save it with 8 or 16 bits")
-            pixels, transparent = _pixels(image, content), _transparent_share(image)
+            stored = image.size
+            if at_a_glance and image.mode == "RGB" and min(stored) >= 2 * _SURVEY_SIDE:
+                image.draft("L", (image.width // 2, image.height // 2))
+            drafted = image.size
+            is_turned = drafted != stored and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            pixels, transparent = _pixels(image, content, drafted != stored), _transparent_share(image)
     except Image.DecompressionBombError:
         raise UnreadableImageError(too_large) from None
     except Image.UnidentifiedImageError:
         raise UnreadableImageError("it is not a JPEG, PNG, WebP, BMP or TIFF image") from None
     except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
         raise UnreadableImageError(str(error)) from None
-    return Decoded(*((pixels, False) if pixels.dtype == np.uint8 else _eight_bits(pixels)), transparent)
+    size = pixels.shape[1::-1] if drafted == stored else stored[:: -1 if is_turned else 1]
+    return Decoded(*((pixels, False) if pixels.dtype == np.uint8 else _eight_bits(pixels)), transparent, size)
 
 
-def _pixels(image: Image.Image, content: bytes) -> np.ndarray:
+def _pixels(image: Image.Image, content: bytes, stays_grey: bool) -> np.ndarray:
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
         return np.repeat(np.asarray(ImageOps.exif_transpose(image))[..., None], 3, axis=2)
     if _has_16_bit_colour(image, content):  # of which Pillow keeps the high byte alone
@@ -78,7 +110,7 @@ def _pixels(image: Image.Image, content: bytes) -> np.ndarray:
         return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)[..., ::-1]
     ImageOps.exif_transpose(image, in_place=True)
     image.info.pop("transparency", None)
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return np.asarray(image if image.mode == "RGB" or stays_grey else image.convert("RGB"))
 
 
 def _transparent_share(image: Image.Image) -> float:
@@ -128,19 +160,22 @@ def encode_jpeg(pixels: np.ndarray, quality: int = 92) -> bytes:
     return buffer.getvalue()
 
 
-def image_facts(read: Callable[[], bytes], md5: str, cache: Cache) -> ImageFacts:
-    stored = cache.fetch(digest("image facts", md5), lambda: _survey(*decode(read())))
-    width, height, brightness, contrast, sharpness, rescaled, *others = stored["numbers"].tolist()
-    thumbnail = stored["thumbnail"]
-    return ImageFacts(int(width), int(height), brightness, contrast, sharpness, thumbnail, bool(rescaled), *others)
-
-
-def _survey(pixels: np.ndarray, rescaled: bool, transparent: float) -> Arrays:
-    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    small = resize(grey, 256, 256)
+def survey(content: bytes, corners: np.ndarray, units: tuple[float, float] | None) -> bytes:
+    """An image's packed facts. `corners` are its boxes: in pixels, or where its width and height are `units`."""
+    pixels, rescaled, transparent, size = decode(content, at_a_glance=True)
+    grey = _grey(pixels)
+    grey_range = int(np.ptp(grey))
+    if grey.shape[::-1] != size and grey_range < _NEARLY_BLANK:
+        grey_range = int(np.ptp(_grey(decode(content).pixels)))
+    if grey.shape[::-1] == size and min(size) >= 2 * _SURVEY_SIDE:
+        grey = resize(grey, -(-size[0] // 2), -(-size[1] // 2))
+    small = resize(grey, _SURVEY_SIDE, _SURVEY_SIDE)
     brightness, contrast = (value.item() for value in cv2.meanStdDev(small))
     sharpness = cv2.meanStdDev(cv2.Laplacian(small, cv2.CV_16S))[1].item() / max(contrast, 1.0)
-    return {
-        "numbers": np.array([*grey.shape[::-1], brightness, contrast, sharpness, rescaled, np.ptp(grey), transparent]),
-        "thumbnail": resize(small, THUMBNAIL_SIDE, THUMBNAIL_SIDE),
-    }
+    fit = box_fit(grey, corners / np.tile(units or size, 2))
+    numbers = np.array([*size, brightness, contrast, sharpness, rescaled, grey_range, transparent, *fit], float)
+    return numbers.tobytes() + resize(small, THUMBNAIL_SIDE, THUMBNAIL_SIDE).tobytes()
+
+
+def _grey(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)

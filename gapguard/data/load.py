@@ -1,40 +1,45 @@
 """From a folder to a Dataset: read the annotations, look at the images, apply the class mapping."""
 
-import functools
-import hashlib
+import operator
 import posixpath
 import re
+import sys
+from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from gapguard.cache import Cache
 from gapguard.data.companions import find_companions
-from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.dataset import Box, Dataset, Sample
 from gapguard.data.findings import Finding, condense, errors
 from gapguard.data.formats import read_tree
 from gapguard.data.formats.listing import Entry, Listing
-from gapguard.data.geometry import agree, clipped, normalised_boxes
-from gapguard.data.images import IMAGE_SUFFIXES, MAX_IMAGE_BYTES, ImageFacts, UnreadableImageError, image_facts
+from gapguard.data.geometry import agree, clipped, normalised_boxes, stated_units
+from gapguard.data.images import IMAGE_SUFFIXES
 from gapguard.data.inventory import CODES, NOT_JUDGED, SET_ASIDE, File, Role, unread_findings
+from gapguard.data.scan import Frame, scan
 from gapguard.data.split_names import DeclaredSplits, is_split
 from gapguard.data.tree import MAX_INDEX_BYTES, Tree, normal_name
 from gapguard.errors import BadDataError, UsageError
 from gapguard.params import DataParams
-from gapguard.progress import in_threads, log, track
+from gapguard.progress import log
 from gapguard.results import SCHEMA_VERSION
 
 MANIFEST = "gapguard-manifest.json"
 PULL = "dvc pull --allow-missing"  # without the flag it fails on the outputs of stages that never ran
 
 
-def load_folder(root: Path, params: DataParams, cache: Cache, is_release: bool = False) -> Dataset:
+def load_folder(
+    root: Path, params: DataParams, cache: Cache, is_release: bool = False, on_ray: bool = False
+) -> Dataset:
     """A release needs no image that can be read: its other files get a verdict too."""
     if not root.is_dir():
         mend = "Give the folder that holds it." if root.exists() else f"Check the path, or run `{PULL}`."
         raise UsageError(f"{root} is not a folder. {mend}")
-    dataset = load_tree(Tree.from_folder(root, params.link_roots), root, params, cache)
+    dataset = load_tree(Tree.from_folder(root, params.link_roots), root, params, cache, on_ray=on_ray)
     unread = [file.name for file in dataset.inventory if file.role in NOT_JUDGED]
     if dataset.samples or dataset.unreadable or errors(dataset.findings) or (is_release and unread):
         return dataset
@@ -59,7 +64,9 @@ def class_mapping(params: DataParams) -> dict[str, str | None]:
     return {normal_name(old): new and normal_name(new) for old, new in params.classes.items()}
 
 
-def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache, md5s: Mapping[Path, str] = {}) -> Dataset:
+def load_tree(
+    whole: Tree, root: Path, params: DataParams, cache: Cache, md5s: Mapping[Path, str] = {}, on_ray: bool = False
+) -> Dataset:
     """`md5s` are the hashes that are known already, by absolute path."""
     tree, ignored = without_ignored(whole, params)
     augmented = _augmented_images(tree)
@@ -70,8 +77,8 @@ def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache, md5s: M
     samples, unreadable = [], {}
     roles: dict[str, Role] = dict.fromkeys(ignored, "ignored")
     roles |= {name: "set_aside" for name in tree.every_file if f"/{SET_ASIDE}" in f"/{posixpath.dirname(name)}"}
-    surveys = in_threads(lambda entry: _survey(tree.files[entry.image].absolute(), cache, md5s), entries)
-    for entry, survey in track(zip(entries, surveys, strict=True), f"Reading {tree.name}", len(entries)):
+    surveys = scan([_frame(tree, entry) for entry in entries], tree.name, cache, md5s, on_ray)
+    for entry, survey in zip(entries, surveys, strict=True):
         if isinstance(survey, str):
             unreadable[tree.shown(entry.image)] = survey
             continue
@@ -80,7 +87,8 @@ def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache, md5s: M
         for second in entry.seconds:
             if second.annotation and not agree(boxes, normalised_boxes(tree, second, facts), facts):
                 roles[second.annotation] = "disputed"
-        written = tuple(box._replace(label=label) for box in boxes if (label := renames.get(box.label, box.label)))
+        written = tuple(_renamed(boxes, renames) if renames else boxes)
+        inside = tuple(filter(None, map(clipped, written)))
         is_declared = entry.split_is_listed or entry.split in (
             "train",
             declared.of(entry.image),
@@ -93,11 +101,11 @@ def load_tree(whole: Tree, root: Path, params: DataParams, cache: Cache, md5s: M
                 path=tree.files[entry.image].absolute(),
                 md5=md5,
                 facts=facts,
-                boxes=tuple(filter(None, map(clipped, written))),
+                boxes=written if len(inside) == len(written) and all(map(operator.is_, inside, written)) else inside,
                 boxes_as_written=written,
                 annotation=entry.annotation and tree.shown(entry.annotation),
                 split=entry.split if is_declared else None,
-                source=tree.shown(top) if (top := entry.image.partition("/")[0]) in sources else tree.name,
+                source=sys.intern(tree.shown(top)) if (top := entry.image.partition("/")[0]) in sources else tree.name,
                 named_split=entry.split,
                 shapes=entry.shapes + "".join(second.shapes for second in entry.seconds),
                 augmented=entry.image in augmented,
@@ -143,14 +151,14 @@ def _take_inventory(
         else:
             roles[name] = "held_out" if declared.of(name) in ("val", "test") else listing.others.get(name, "unread")
     is_unread = any(each.code == "bad_annotation" for each in tree.findings)
-    hashes = {sample.name: sample.md5 for sample in samples}
+    hashes, shown = {each.name: each.md5 for each in samples}, {each.name: each.file for each in samples}
     return tuple(
         File(
             name,
-            tree.shown(name),
+            shown.get(name) or tree.shown(name),
             path.absolute(),
             roles[name],
-            hashes.get(name) or md5s.get(path.absolute()),
+            hashes.get(name) or tree.hashes.get(name) or md5s.get(path.absolute()),
             is_unread,
         )
         for name, path in tree.every_file.items()
@@ -211,13 +219,10 @@ def _one_entry_an_image(tree: Tree, entries: list[Entry]) -> list[Entry]:
     return [by_image[image] for image in sorted(by_image)]
 
 
-def _survey(path: Path, cache: Cache, md5s: Mapping[Path, str]) -> tuple[str, ImageFacts] | str:
-    """An image's hash and facts, or why it has none."""
-    try:
-        if path.stat().st_size > MAX_IMAGE_BYTES:
-            return f"it is larger than {MAX_IMAGE_BYTES // 10**6:,} MB"
-        read = functools.cache(path.read_bytes)  # once, or never if its hash and its facts are known
-        md5 = md5s.get(path) or hashlib.md5(read(), usedforsecurity=False).hexdigest()  # the hash that DVC uses
-        return md5, image_facts(read, md5, cache)
-    except (UnreadableImageError, OSError) as error:
-        return str(error)
+def _frame(tree: Tree, entry: Entry) -> Frame:
+    corners = array("f", chain.from_iterable(box.xyxyn for box in entry.boxes if not box.crowd))
+    return Frame(tree.files[entry.image].absolute(), corners.tobytes(), stated_units(entry))
+
+
+def _renamed(boxes: Iterable[Box], renames: Mapping[str, str | None]) -> Iterable[Box]:
+    return (box._replace(label=label) for box in boxes if (label := renames.get(box.label, box.label)))

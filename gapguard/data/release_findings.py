@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
+from gapguard.cache import Cache
 from gapguard.data.contract import check_contract
 from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.findings import NOT_JUDGED, Finding, errors
@@ -17,7 +18,7 @@ def faults_among(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == "error" or finding.code == NOT_JUDGED]
 
 
-def contract_findings(real: Dataset, release: Release, params: ContractParams) -> list[Finding]:
+def contract_findings(real: Dataset, release: Release, params: ContractParams, cache: Cache) -> list[Finding]:
     """The candidate's findings. Errors that the baseline had too, in the same file and content, only warn."""
     changed, unseen = set(release.changed), {file.shown for file in release.not_judged}
     parts = [real]
@@ -32,7 +33,7 @@ def contract_findings(real: Dataset, release: Release, params: ContractParams) -
                 f"the release in {dataset.name}", dataset.root, dataset.format, tuple(brought), dataset.classes
             )
         parts.append(dataset)
-    findings = _against(parts, [real, *release.baseline], changed, params)
+    findings = _against(parts, [real, *release.baseline], changed, params, cache)
     touched = {file.shown for file in release.new_files} | {file for s in changed for file in (s.file, s.annotation)}
     touched |= {part.name for part in parts if not changed.isdisjoint(part.samples)}
     return [
@@ -41,25 +42,29 @@ def contract_findings(real: Dataset, release: Release, params: ContractParams) -
     ]
 
 
-def findings_of_new_real(real: Dataset, proposed: Dataset, release: Release, params: ContractParams) -> list[Finding]:
+def findings_of_new_real(
+    real: Dataset, proposed: Dataset, release: Release, params: ContractParams, cache: Cache
+) -> list[Finding]:
     """The errors that new RW data brings. What was held out stays so, wherever it has been moved."""
     still_held = {sample.md5 for sample in proposed.samples if sample.split in ("val", "test")}
     released = [sample for sample in real.split("val") + real.split("test") if sample.md5 not in still_held]
     known = {sample.digest for sample in real.samples}
     changed = {sample for sample in proposed.samples if sample.digest not in known}
     parts = [proposed.with_samples([*proposed.samples, *released]), *release.candidate]
-    return errors(_against(parts, [real, *release.candidate], changed, params))
+    return errors(_against(parts, [real, *release.candidate], changed, params, cache))
 
 
 def _against(
-    after: Sequence[Dataset], before: Sequence[Dataset], changed: set[Sample], params: ContractParams
+    after: Sequence[Dataset], before: Sequence[Dataset], changed: set[Sample], params: ContractParams, cache: Cache
 ) -> list[Finding]:
     """Each side begins with its RW data."""
-    findings = check_contract(after, after[0], params, apart={sample.file for sample in changed})
+    findings = check_contract(after, after[0], params, cache, apart={sample.file for sample in changed})
     if not errors(findings):
         return findings
     had, has = _Faults(before, set()), _Faults(after, changed)
-    old = Counter(fault for finding in errors(check_contract(before, before[0], params)) for fault in had.of(finding))
+    old = Counter(
+        fault for finding in errors(check_contract(before, before[0], params, cache)) for fault in had.of(finding)
+    )
     judged = []
     for finding in findings:
         if finding.severity == "error":

@@ -4,6 +4,7 @@ Readers reach files only through this list, so no path in an annotation can lead
 """
 
 import csv
+import hashlib
 import json
 import os
 import posixpath
@@ -50,6 +51,7 @@ class Tree:
         self.files = {n: path for n, path in self.every_file.items() if n not in hidden and "/." not in f"/{n}"}
         self.findings: list[Finding] = []
         self.opened: set[str] = set()
+        self.hashes: dict[str, str] = {}  # of what it or any of its parts has read, which then need not be read again
 
     @classmethod
     def from_folder(cls, root: Path, link_roots: Sequence[str] = (), versioned: Collection[str] = ()) -> "Tree":
@@ -58,7 +60,9 @@ class Tree:
         allowed = [root.resolve(), *(Path(folder).resolve() for folder in link_roots)]
         kept, is_ignored = {part for name in versioned for part in ancestors(name)}, dvcignore_of(root)
         files: dict[str, Path] = {}
-        for name, path in links._walk(root, "", allowed, (), lambda name, path: name not in kept and is_ignored(path)):
+        for name, path in links._walk(
+            root.absolute(), "", allowed, (), lambda name, path: name not in kept and is_ignored(path)
+        ):
             while name in files:  # two spellings of one accent
                 name = posixpath.join(posixpath.dirname(name), f"another {posixpath.basename(name)}")
             files[name] = path
@@ -93,7 +97,9 @@ class Tree:
 
     def without(self, names: Collection[str]) -> "Tree":
         """The other files, with nothing found or opened yet."""
-        return Tree(self.name, self.files, names)
+        part = Tree(self.name, self.files, names)
+        part.hashes = self.hashes
+        return part
 
     def shown(self, name: str) -> str:
         return f"{self.name}/{name}"
@@ -130,7 +136,9 @@ class Tree:
         self.opened.add(name)
         if self.files[name].stat().st_size > limit:
             raise AnnotationError(f"is larger than the limit of {limit // 10**6:,} MB. Split it.", "too_large")
-        return self.files[name].read_bytes()
+        content = self.files[name].read_bytes()
+        self.hashes[name] = hashlib.md5(content, usedforsecurity=False).hexdigest()
+        return content
 
     def lines(self, name: str) -> list[str]:
         return self.read(name).decode("utf-8-sig").splitlines()

@@ -18,10 +18,19 @@ def write_data_yaml(path: Path, splits: dict[str, str], classes: Sequence[str]) 
     YAML().dump({**splits, "names": dict(enumerate(map(DoubleQuotedScalarString, classes)))}, path)
 
 
+def yolo_rows(boxes: Sequence[Box], classes: Sequence[str]) -> str:
+    def row(box: Box) -> str:
+        left, top, right, bottom = box.xyxyn
+        xywh = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+        return " ".join([str(classes.index(box.label)), *(f"{value:.6f}" for value in xywh)]) + "\n"
+
+    return "".join(map(row, boxes))
+
+
 class YoloWriter:
     def __init__(self, root: Path, classes: Sequence[str], splits: Sequence[Split] = ()) -> None:
         self._root = root
-        self._index = {label: index for index, label in enumerate(classes)}
+        self._classes = classes
         # Ultralytics insists on a val key, so data without splits names its one folder twice.
         folders: dict[str, str] = {split: f"{split}/images" for split in splits}
         folders = folders or {"train": "images", "val": "images"}
@@ -33,12 +42,7 @@ class YoloWriter:
     def add(self, name: str, pixels: np.ndarray, boxes: Sequence[Box], split: Split | None = None) -> None:
         (self._root / (split or "") / "images" / f"{name}.jpg").write_bytes(encode_jpeg(pixels))
         folder = self._root / (split or "") / "labels"
-        (folder / f"{name}.txt").write_bytes("".join(map(self._row, boxes)).encode())
+        (folder / f"{name}.txt").write_bytes(yolo_rows(boxes, self._classes).encode())
         if any(box.weight != 1 for box in boxes):
             weights = to_json({"weights": [round(box.weight, 6) for box in boxes]})
             (folder / f"{name}{WEIGHTS_SUFFIX}").write_bytes(weights.encode())
-
-    def _row(self, box: Box) -> str:
-        left, top, right, bottom = box.xyxyn
-        xywh = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
-        return " ".join([str(self._index[box.label]), *(f"{value:.6f}" for value in xywh)]) + "\n"

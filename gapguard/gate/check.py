@@ -36,7 +36,11 @@ def judge_release(
 ) -> Judgement:
     """`proposed` is the recipe after the merge, or None for no trial. `known` was found beyond the datasets."""
     params, embed = workspace.params, partial(embed_images, workspace=workspace)
-    findings = [*not_judged_findings(release.not_judged), *known, *contract_findings(real, release, params.contract)]
+    findings = [
+        *not_judged_findings(release.not_judged),
+        *known,
+        *contract_findings(real, release, params.contract, workspace.cache),
+    ]
     stages = Stages(findings, rule=params.gate.rule)
     team = Team.of(real, params.train)
     real = team.real  # from here on the test split is gone

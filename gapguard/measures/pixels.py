@@ -12,6 +12,20 @@ _EDGE_LEVELS = 10
 _BOX_PX = 20  # at which an outline counts for more than grain or texture
 _RING_PX, _EDGE_SHARE = 2, 0.05
 
+# A grid of 6 × 6 cells: 4 × 4 in a box, and a ring around it. Then what each cell counts for in the four numbers.
+_GRID = np.array([-1, -0.5, -0.25, 0, 0.25, 0.5, 1])
+_IN_THE_BOX, _IN_ITS_CORE = (np.pad(np.ones((6 - 2 * ring,) * 2), ring) for ring in (1, 2))
+_TO_THE_RIGHT = np.outer([0.3, 1, 1, 1, 1, 0.3], [-1, -1, -0.3, 0.3, 1, 1])
+_PATTERNS = np.reshape(
+    [
+        _IN_THE_BOX / 16 - (1 - _IN_THE_BOX) / 20,
+        _TO_THE_RIGHT,
+        _TO_THE_RIGHT.T,
+        _IN_ITS_CORE / 4 - (_IN_THE_BOX - _IN_ITS_CORE) / 12,
+    ],
+    (4, -1),
+)
+
 
 def shadows_and_highlights(pixels: np.ndarray) -> list[float]:
     """The grey levels of its darkest tenth and its brightest hundredth, from 0 to 1."""
@@ -60,6 +74,24 @@ def distinctness(pixels: np.ndarray, box: np.ndarray) -> float:
     crop = cv2.resize(crop, (crop.shape[1::-1] * scale).round().astype(int).clip(2), interpolation=cv2.INTER_AREA)
     inside = _covered(crop, ((box - np.tile(around[:2], 2)) / np.tile(around[2:] - around[:2], 2))[None], 0)
     return _mean_detail(detail := _detail(crop), inside) / _mean_detail(detail, ~inside)
+
+
+def box_fit(grey: np.ndarray, xyxyn: np.ndarray) -> np.ndarray:
+    """Four means over the boxes: how far the edges lie in them, to their right, below them, and in their cores.
+
+    A flip lowers the first, a shift moves the next two, and a loose box raises the last.
+    """
+    if not len(xyxyn):
+        return np.full(len(_PATTERNS), np.nan)
+    edges = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    sums = cv2.integral(edges, sdepth=cv2.CV_32S if edges.size < 2**23 else cv2.CV_64F)
+    low, high = np.nan_to_num(xyxyn).clip(-9, 9).reshape(-1, 2, 2, 1).swapaxes(0, 1)
+    lines = ((low + high) / 2 + np.abs(high - low) * _GRID).clip(0, 1) * np.array(grey.shape[::-1])[:, None]
+    across, down = lines.round().astype(int).swapaxes(0, 1)
+    amounts = np.diff(np.diff(sums[down[:, :, None], across[:, None]], axis=1), axis=2).reshape(len(xyxyn), -1)
+    sizes = (np.diff(down)[:, :, None] * np.diff(across)[:, None]).reshape(len(xyxyn), -1)
+    usual = amounts.sum(axis=1, keepdims=True) / np.maximum(sizes.sum(axis=1, keepdims=True), 1)
+    return _PATTERNS @ np.log((amounts + usual + 1) / (sizes + 1) + 2).mean(axis=0)  # an empty cell is a usual one
 
 
 def has_colour(pixels: np.ndarray) -> bool:

@@ -71,7 +71,7 @@ def survey(real: Dataset, synthetic: Dataset, workspace: Workspace) -> Survey:
     margin = _MARGIN / math.sqrt(scenes) if scenes > 1 else None
     too_small = too_small_to_see(val or synthetic.samples, params.model.imgsz)
     blindness = describe_doubt(too_small) if too_small else None
-    broken = errors(validate_dataset(synthetic, real, params.contract).findings)
+    broken = errors(validate_dataset(synthetic, real, params.contract, workspace.cache).findings)
     holdings, can_study = (_holding(real) if real.samples else None, _holding(synthetic)), bool(team.train and team.val)
     return Survey(team.kind, *holdings, scenes, margin, params.model.imgsz, blindness, broken, can_study)
 

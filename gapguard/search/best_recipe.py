@@ -95,7 +95,7 @@ def _sources(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspace) 
     if not has_objects(training_samples(synthetic)):
         raise UsageError("A recipe needs labelled VW training images. Name a folder that has some with --synthetic.")
     require_shared_classes(real, synthetic)
-    if leaks := find_leaks(synthetic, real, workspace.params.contract.duplicate_tolerance):
+    if leaks := find_leaks(synthetic, real, workspace.params.contract.duplicate_tolerance, workspace.cache):
         raise BadDataError(
             f"Copies of held-out RW images would win any search: {name_some(each.file for each in leaks)}. "
             "Move them out of the training data."

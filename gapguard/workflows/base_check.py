@@ -133,7 +133,7 @@ def check_against_base(
         findings.append(_real_not_judged(real))
         if real.is_changed and real.tree.every_file:
             proposed = workspace.load(real.proposed(workspace), real=True)
-            findings += findings_of_new_real(trusted, proposed, release, params.contract)
+            findings += findings_of_new_real(trusted, proposed, release, params.contract, workspace.cache)
 
     from gapguard.gate.check import judge_release
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from gapguard.data.dataset import NO_REAL, Dataset
-from gapguard.data.load import load_folder
+from gapguard.data.dataset import NO_REAL
 from gapguard.data.release import Release
 from gapguard.data.waivers import WAIVERS_FILE, Waiver, find_waiver, read_waivers, record_waiver
 from gapguard.params import Params
@@ -29,10 +27,10 @@ def check_folders(
     """`settings` are the options that gave `params`, for the commands that the result suggests."""
     workspace = Workspace(params)
     real, accepted = workspace.load(real, real=True), [workspace.load(source) for source in baseline]
-    if not isinstance(release, Dataset):
-        release = load_folder(Path(release), params.data, workspace.cache, is_release=True)
+    release = workspace.load(release, is_release=True)
     # Images are told apart by identity, so a dataset that is given twice needs images of its own.
-    release = release.with_samples(replace(sample) for sample in release.samples)
+    given = {sample for dataset in (real, *accepted) for sample in dataset.samples}
+    release = release.with_samples(replace(sample) if sample in given else sample for sample in release.samples)
     from gapguard.gate.check import judge_release
 
     folders = [] if real is NO_REAL else ["--real", str(real.root)]

@@ -109,11 +109,25 @@ def _read_boxes(tree: Tree, label: str, classes: ClassList | None) -> tuple[list
     weights = _read_weights(tree, label, len(rows))
     boxes, shapes = [], []
     for (line, words), weight in zip(rows, weights, strict=True):
+        if box := _plain_box(words, classes, weight, line):
+            boxes.append(box)
+            continue
         with tree.reading(label, line):
             index, *values = map(number, words[:-1] if _ends_in_track_id(words, classes) else words)
             boxes.append(parse_row(index, values, classes)._replace(weight=weight, line=line))
             shapes += [values] if len(values) > 4 else []
     return boxes, shapes_digest(shapes)
+
+
+def _plain_box(words: list[str], classes: ClassList | None, weight: float, line: int) -> Box | None:
+    """Nearly every row is one, and a large set has millions. The rest take the slow way, which names their faults."""
+    try:
+        index, x, y, width, height = int(words[0]), *map(float, words[1:])
+    except ValueError:
+        return None
+    is_sound = 0 <= x <= 1 and 0 <= y <= 1 and 0 <= width <= 1 and 0 <= height <= 1
+    name = classes.names.get(index) if classes and is_sound and index >= 0 else None
+    return Box(name, corners_from_centre((x, y, width, height)), weight, line=line) if name else None
 
 
 def _ends_in_track_id(words: list[str], classes: ClassList | None) -> bool:
