@@ -21,6 +21,8 @@ gapguard:
     backbone: yolov8n.pt
     sha256: null
     imgsz: 640
+    window: null  # for small objects: the side of the windows that networks learn from
+    sample: null  # the frames that networks see of a set with more than twice as many; null is all
     precision: auto
     device: auto
   measures:

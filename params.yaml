@@ -20,6 +20,8 @@ gapguard:
     backbone: timm/resnet18.a1_in1k
     sha256: 80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612
     imgsz: 192
+    window: null  # for small objects: the side of the windows that networks learn from
+    sample: 300  # the frames that networks see of a set with more than twice as many; null is all
     precision: auto
     device: auto
   measures:

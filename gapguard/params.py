@@ -132,8 +132,15 @@ class ModelParams(Section):
     backbone: str | None = None
     sha256: str | None = None
     imgsz: Annotated[int, Field(ge=64, multiple_of=32)] = 192
+    window: Annotated[int, Field(ge=64, multiple_of=32)] | None = None
+    sample: Annotated[int, Field(ge=40)] | None = 300
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
+
+    @property
+    def input_side(self) -> int:
+        """The longer side of what networks train on."""
+        return min(self.window or self.imgsz, self.imgsz)
 
 
 class MeasureParams(Section):

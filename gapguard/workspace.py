@@ -10,6 +10,7 @@ from gapguard.cache import Cache
 from gapguard.data.dataset import NO_REAL, Dataset
 from gapguard.data.load import load_folder, require_readable
 from gapguard.data.split import ensure_split
+from gapguard.data.windows import Cutter
 from gapguard.params import Params
 
 # These import torch, which `validate` and an unchanged release never need.
@@ -24,6 +25,9 @@ class Workspace:
     def __init__(self, params: Params) -> None:
         self.params = params
         self.cache = Cache(params.cache.max_gb)
+        self.seen: set[str] = set()  # the files of the frames that networks were shown
+        model = params.model
+        self.cutter = Cutter(model.imgsz, model.input_side) if model.input_side < model.imgsz else None
 
     def load(self, source: Source | None, real: bool = False, is_release: bool = False) -> Dataset:
         if source is None:

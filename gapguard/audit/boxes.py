@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from gapguard.data.dataset import Box, Sample, corners
+from gapguard.data.windows import is_glimpsed, lie_in
 from gapguard.measures.boxes import areas, intersections, to_xywh
 from gapguard.measures.pixels import distinctness
 from gapguard.progress import in_threads
@@ -123,4 +124,5 @@ def _judged(sample: Sample, classes: Sequence[str]) -> list[Box]:
     xyxyn = corners(boxes)
     large = ((xyxyn[:, 2:] - xyxyn[:, :2]) * (sample.facts.width, sample.facts.height)).min(axis=1) >= _MIN_SIDE_PX
     large &= (np.abs(xyxyn) < _FAR_OUTSIDE).all(axis=1)
+    large &= lie_in(xyxyn, sample.parts, sample) if is_glimpsed(sample) else True
     return [boxes[row] for row in np.argsort(-areas(xyxyn), kind="stable") if large[row]][:MOST_AN_IMAGE]

@@ -1,6 +1,5 @@
 """One source under audit, or several small ones together: the images as mended so far, and the faults on record."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ from gapguard.audit.result import (
     AuditOutcome,
     Blindness,
     Cause,
+    Correction,
     Diagnosis,
     Facts,
     ImageScore,
@@ -23,8 +23,9 @@ from gapguard.audit.result import (
     Mend,
     Nature,
 )
+from gapguard.audit.steering import Coverage, smallest_sure_share
 from gapguard.audit.witnesses import Found
-from gapguard.data.dataset import Sample, by_source
+from gapguard.data.dataset import Sample, by_source, natural_order
 from gapguard.data.findings import name_some
 
 
@@ -37,8 +38,11 @@ def grouped(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
 
 
 class Case:
-    def __init__(self, name: str, samples: Sequence[Sample], classes: Sequence[str]) -> None:
-        self.name, self.classes = name, classes
+    def __init__(
+        self, name: str, samples: Sequence[Sample], classes: Sequence[str], coverage: Coverage | None = None
+    ) -> None:
+        self.name, self.classes, self.coverage = name, classes, coverage or Coverage()
+        self.is_undecided = False  # whether more frames might settle something that these only hint at
         self.given = sorted(samples, key=natural_order)
         self.samples = list(self.given)
         self.faults: list[Diagnosis] = []
@@ -60,6 +64,13 @@ class Case:
     def defects(self) -> list[Diagnosis]:
         return [fault for fault in self.faults if not fault.may_be_meant]
 
+    @property
+    def smallest_fault(self) -> float:
+        """The share of its images from which a fault counts, and is sure to be met."""
+        if self.coverage.of:
+            return smallest_sure_share(len(self.given) - len(self.coverage.steered), len(self.given))
+        return min(max(thresholds.LEAST_SHARE, thresholds.FEWEST_IMAGES / len(self.given)), 1)
+
     @cached_property
     def labels(self) -> Boxes:
         labels = Boxes.of(self.samples, self.classes)
@@ -77,7 +88,8 @@ class Case:
             self.samples, self.faults, self._kept[:] = list(self.given), [], True
         chance = remedy.chance[self._original] * self._kept
         files = [self.given[row].file for row in np.argsort(-chance, kind="stable") if chance[row] >= 0.5]
-        if not files:
+        if not files or not self._stands_for_enough(files, correction):
+            self.is_undecided |= bool(files)
             return
         self._chances = np.maximum(self._chances, chance * (nature != "look"))
         for row, original in enumerate(self._original.tolist()):
@@ -93,10 +105,26 @@ class Case:
         for earlier in [each for each in self.faults if each.kind == kind and not (correction or each.correction)]:
             self.faults.remove(earlier)
             files = list(dict.fromkeys(earlier.files + files))
-        facts, share = replace(remedy.facts, can_mend=any(changes.values())), len(files) / len(self.given)
+        seen = len(self.given) if self.coverage.of else None
+        facts, share = replace(remedy.facts, can_mend=any(changes.values()), seen=seen), self._share_of(files)
         cause: Cause = "labels" if nature == "labels" else "frames"
         fault = Diagnosis(kind, self.name, share, correction, files, remedy.inherited, cause, nature == "look", facts)
         self.faults.append(fault)
+
+    def _share_of(self, files: Sequence[str]) -> float:
+        """Of the whole source. Odd frames stand for their kind alone."""
+        steered, hit = self.coverage.steered, set(files)
+        odd = (len(hit & each.files) / len(each.files) * each.share for each in self.coverage.odd)
+        return max([len(hit - steered) / (len(self.given) - len(steered)), *odd])
+
+    def _stands_for_enough(self, files: Sequence[str], correction: Correction | None) -> bool:
+        """The witnesses err most on odd frames, so a fault of those alone must follow one rule, or be in most."""
+        if correction or not self.coverage.steered:
+            return True
+        is_in_most = any(
+            len(each.files.intersection(files)) >= thresholds.MOST_ODD * len(each.files) for each in self.coverage.odd
+        )
+        return is_in_most or self._share_of(files) >= thresholds.LEAST_SHARE
 
     def summaries(self) -> list[JudgedSource]:
         """One for each source. A small one that is far more doubted than the rest may hide among them: it is blind."""
@@ -113,7 +141,8 @@ class Case:
             blindness = self.blindness or ("too few" if stands_out and len(rows) > 1 and not faulty else None)
             outcome: AuditOutcome = "blind" if blindness else "faulty" if faulty else "clean"
             boxes = sum(len(self.given[row].objects) for row in own)
-            summaries.append(JudgedSource(source, len(own), boxes, outcome, blindness, self.name))
+            images = self.coverage.of.get(source, len(own))
+            summaries.append(JudgedSource(source, images, boxes, outcome, blindness, self.name, len(own)))
         return summaries
 
     def scores(self) -> list[ImageScore]:
@@ -122,8 +151,3 @@ class Case:
 
     def _is_judged(self, rows: np.ndarray) -> np.ndarray:
         return self._kept[rows] & (self._original[rows] == rows)
-
-
-def natural_order(sample: Sample) -> list[tuple[int, str]]:
-    """frame_9 comes before frame_10."""
-    return [(len(part) * (index % 2), part) for index, part in enumerate(re.split(r"0*(\d+)", sample.name))]

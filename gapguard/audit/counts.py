@@ -13,6 +13,7 @@ from gapguard.audit.close_up import CloseUp, Look
 from gapguard.audit.fitting import Sightings
 from gapguard.audit.witnesses import Found
 from gapguard.data.dataset import Sample
+from gapguard.data.windows import is_glimpsed
 from gapguard.measures.boxes import areas, offsets, paired_iou
 
 _DECOYS = 64
@@ -56,7 +57,7 @@ class Tally:
         self._samples, self._labels, self._found, self._look, self._close_up = samples, labels, found, look, close_up
         self._presence, self._images = look.scores.sum(axis=1), len(samples)
         self._confidence = found.confidence_at(labels, thresholds.SEEN_IOU)
-        sides = np.sqrt(areas(labels.xyxyn.clip(0, 1)).clip(min=0))
+        sides = np.sqrt(areas(labels.xyxyn.clip(0, 1)).clip(min=0)) * close_up.backbone.zoom
         self.legible = sides * [samples[row].facts.sharpness for row in labels.image] >= thresholds.MIN_DETAIL
         self._unboxed = found.boxes.share_with_labels(samples) < thresholds.UNBOXED_SHARE
         likely = found.boxes[found.confidence >= 0.5]
@@ -129,11 +130,13 @@ class Tally:
         look = self._close_up.look(self._samples, suspects.boxes)
         presence = look.presence
         hits = (suspects.confidence >= sure) & (presence > self._between)
-        boxed = (~self._unboxed & (found.confidence >= sure)).sum()
+        boxed = found.boxes.image[~self._unboxed & (found.confidence >= sure)]
+        # A window that was put around a box says nothing by holding it.
+        placed = sum(is_glimpsed(self._samples[row]) for row in np.unique(boxed))
         suspicion = expit(12 * (presence - self._between).clip(max=0.3) + 3 * np.log(suspects.confidence / sure))
         worst = suspects.boxes.highest(suspicion, self._images)
         objects = replace(look.found, label=look.scores.argmax(axis=1))
-        return Count("missing", hits.sum(), boxed + hits.sum(), worst, objects[suspicion >= 0.5])
+        return Count("missing", hits.sum(), len(boxed) - placed + hits.sum(), worst, objects[suspicion >= 0.5])
 
     @cached_property
     def wrong_class(self) -> Count | None:

@@ -118,7 +118,7 @@ def second_look(case: Case, found: Found, folds: dict[str, int], first: Evidence
     samples, labels, limits = case.samples, case.labels, thresholds.BY_THE_SOURCE_ITSELF
     if not len(labels):
         return evidence
-    lessons = trusted.lessons(case.kept)
+    lessons, zoom = trusted.lessons(case.kept), trusted.backbone.zoom
 
     def adapted(without: Fit | None) -> CloseUp:
         """From faulty images it would learn a second kind of object, whose boxes are right as they are."""
@@ -132,8 +132,10 @@ def second_look(case: Case, found: Found, folds: dict[str, int], first: Evidence
     close_up, look = adapted(fit or guess), None
     if fit is None:
         look = close_up.look(samples, guess.mended(labels) if guess else labels, 2)
-        fit = placement.near_fault(samples, labels, look, None, limits)
+        fit = placement.near_fault(samples, labels, look, None, limits, zoom)
         if fit and fit.share < 1:  # once more, now that the faulty images are known
             close_up = adapted(fit)
-            fit = placement.near_fault(samples, labels, close_up.look(samples, fit.mended(labels), 2), None, limits)
+            fit = placement.near_fault(
+                samples, labels, close_up.look(samples, fit.mended(labels), 2), None, limits, zoom
+            )
     return replace(evidence, close_up=close_up, fit=fit, taken=None if guess else look)

@@ -37,6 +37,10 @@ class Noise:
     def scales(self) -> np.ndarray:
         return np.repeat([self.centre, self.size], 2)
 
+    def at(self, zoom: float) -> "Noise":
+        """The grain is a share of what the witness sees at once, which may be a window."""
+        return replace(self, grain=self.grain / zoom)
+
 
 @dataclass(frozen=True)
 class Sightings:

@@ -44,7 +44,7 @@ class Strangers:
         if fit or not len(labels):
             return fit
         look = self.close_up.look(self.samples, guess.mended(labels) if guess else labels, passes)
-        fit = near_fault(self.samples, labels, look, self.bias, self.limits)
+        fit = near_fault(self.samples, labels, look, self.bias, self.limits, self.close_up.backbone.zoom)
         # To strangers, a new and slimmer kind of object looks like tight boxes in a part of the source.
         if fit and fit.share < 1 and fit.correction.kind == "tight" and fit.overlap > thresholds.BY_REAL_ALONE.tight:
             return None
@@ -61,7 +61,7 @@ def distant_fault(
     usual = np.quantile(found.confidence, 1 - min(len(labels) / 2 / len(found.boxes), 1))
     is_near_in_time = np.isin(found.boxes.image, labels.image[:, None] + np.array([0, *LAGS]))
     weights = (found.confidence / usual).clip(max=1) * is_near_in_time
-    fit = best_fit(labels, Sightings.of(found.boxes, weights, len(samples), _DETECTOR_NOISE))
+    fit = best_fit(labels, Sightings.of(found.boxes, weights, len(samples), _DETECTOR_NOISE.at(close_up.backbone.zoom)))
     if fit is None or not _is_plain(fit):
         return None, None
     if not fit.correction.is_distant:
@@ -85,11 +85,11 @@ def distant_fault(
 
 
 def near_fault(
-    samples: Sequence[Sample], labels: Boxes, look: Look, bias: np.ndarray | None, limits: Limits
+    samples: Sequence[Sample], labels: Boxes, look: Look, bias: np.ndarray | None, limits: Limits, zoom: float
 ) -> Fit | None:
     """A fault such as a shift. `bias`, if known, is the `offsets` of sound labels from what the close-up finds."""
     found = look.found.at(displaced(look.found.xyxyn, np.zeros(4) if bias is None else bias).clip(0, 1))
-    noise = replace(_CLOSE_UP_NOISE, biased=bias is None)
+    noise = replace(_CLOSE_UP_NOISE.at(zoom), biased=bias is None)
     fit = best_fit(labels, Sightings.of(found, look.presence.clip(0.05, 1) ** 2, len(samples), noise), False)
     return fit if fit and _is_plain(fit) and fit.overlap <= _limit(fit.correction, limits) else None
 

@@ -34,6 +34,7 @@ class Facts:
     classes: dict[str, str] = field(default_factory=dict)  # as labelled: as it should be
     can_mend: bool = False
     sided_with: str | None = None  # the source that RW sides with, against this one
+    seen: int | None = None  # how many of the source's images, if they are a sample
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class JudgedSource:
     outcome: AuditOutcome
     blind_because: Blindness | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
     judged_as: str = ""  # the `source` of its faults: its own name, or that of the small sources together
+    seen: int = 0  # of its images; `boxes` counts theirs
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class AuditSummary:
     sources: Sequence[JudgedSource] = ()
     images: Sequence[ImageScore] = ()
     accepted_faults: Sequence[Diagnosis] = ()
+    smallest_fault: float | None = None  # as a share of a source, that it would have been sure to meet
 
     @property
     def brings_faults(self) -> bool:

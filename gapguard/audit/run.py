@@ -1,5 +1,6 @@
 """The audit of a release: each source's two looks, and what the accepted data had already."""
 
+import heapq
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,28 +8,66 @@ from dataclasses import replace
 import numpy as np
 
 from gapguard.audit import placement, thresholds
-from gapguard.audit.case import Case, grouped, natural_order
+from gapguard.audit.case import Case, grouped
 from gapguard.audit.counts import Count
 from gapguard.audit.evidence import Evidence, Usual, first_look, look_at_frames, second_look
 from gapguard.audit.faults import FAULTS
 from gapguard.audit.faults.geometry import move_boxes
 from gapguard.audit.fitting import Fit
+from gapguard.audit.glimpses import glimpsed
 from gapguard.audit.result import Audit, AuditOutcome, AuditSummary, Blindness, Diagnosis
+from gapguard.audit.steering import Coverage, steered_sample
 from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.cache import code_digest
-from gapguard.data.dataset import Dataset, Sample
+from gapguard.data.dataset import Dataset, Sample, by_source, natural_order
 from gapguard.data.findings import counted, name_some
+from gapguard.data.sampling import drawn, is_large
 from gapguard.data.split import with_lessons
 from gapguard.features.backbone import Backbone
 from gapguard.progress import log
 from gapguard.training.team import with_classes
 from gapguard.workspace import Workspace
 
+_MOST_TRUSTED, _ACCEPTED_FOR_STEERING = 600, 5000  # accepted images
+
 
 def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sample], workspace: Workspace) -> Audit:
-    """Judges each source of `judged`. Of `real`, only the train and val splits are used."""
+    """Judges each source of `judged`: a large one on a sample, which grows once if it leaves something undecided.
+
+    Of `real`, only the train and val splits are used.
+    """
     if not judged:
         return Audit(AuditSummary("clean"))
+    sample = workspace.params.model.sample
+    if not sample or not is_large(len(judged), sample):
+        return audit_frames(real, accepted, glimpsed_by_source(judged, workspace), workspace)[0]
+    sources = by_source(judged).values()
+    # Each has as good a chance to show a fault of its own, however small its share of the release.
+    size = max(sample // len(sources), min(sample, thresholds.FEWEST_SAMPLED))
+    usual = drawn(accepted, _ACCEPTED_FOR_STEERING)
+    for each in (size, 2 * size):
+        samples = [steered_sample(own, usual, each) if len(own) > each else (own, Coverage()) for own in sources]
+        frames = glimpsed_by_source([frame for own, _ in samples for frame in own], workspace)
+        audit, is_undecided = audit_frames(real, accepted, frames, workspace, [coverage for _, coverage in samples])
+        if not is_undecided:
+            break
+    return audit
+
+
+def glimpsed_by_source(frames: Sequence[Sample], workspace: Workspace) -> list[Sample]:
+    """In the order given."""
+    seen = {each.file: each for group in grouped(frames).values() for each in glimpsed(group, workspace.cutter)}
+    return [seen[frame.file] for frame in frames]
+
+
+def audit_frames(
+    real: Dataset,
+    accepted: Sequence[Sample],
+    judged: Sequence[Sample],
+    workspace: Workspace,
+    coverages: Sequence[Coverage] = (),
+) -> tuple[Audit, bool]:
+    """Of all these frames. Also whether more might settle something."""
     log.info(f"Auditing {counted(len(judged), 'image')}")
     params = workspace.params
     real = with_lessons(with_classes(real, [*accepted, *judged]), params.data, params.contract.duplicate_tolerance)
@@ -36,12 +75,15 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
     had = [fault for each in groups.items() for fault in _by_real_alone(real, *each, workspace)]
     distrusted = {fault.source for fault in had}
     trusted = [sample for name, samples in groups.items() if name not in distrusted for sample in samples]
-    witnesses = Witnesses(real, trusted, judged, workspace)
-    cases = [Case(name, samples, witnesses.classes) for name, samples in grouped(judged).items()]
+    witnesses = Witnesses(real, drawn(trusted, _MOST_TRUSTED), judged, workspace)
+    cases = [
+        Case(name, samples, witnesses.classes, _coverage_of(samples, coverages))
+        for name, samples in grouped(judged).items()
+    ]
     if not witnesses.can_learn:
         for case in cases:
             case.blindness = "nothing trusted"
-        return _result(cases, [], had)
+        return _result(cases, [], had), False
 
     usual, in_part = _calibrated(witnesses, workspace.backbone)
     for case in cases:
@@ -67,7 +109,17 @@ def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sam
     faults = [_compared(fault, had, in_part, sizes) for fault in sure]
     names = name_some(sample.source for sample in trusted)
     blamed = [replace(fault, source=names) for case in cases for fault in case.of_the_accepted_data]
-    return replace(_result(cases, faults, had + in_part + blamed), detections=found)
+    is_undecided = any(each.coverage.of and _might_be_settled(each) for each in cases)
+    return replace(_result(cases, faults, had + in_part + blamed), detections=found), is_undecided
+
+
+def _coverage_of(samples: Sequence[Sample], coverages: Sequence[Coverage]) -> Coverage:
+    sources = {sample.source for sample in samples}
+    return sum((each for each in coverages if sources & each.of.keys()), Coverage())
+
+
+def _might_be_settled(case: Case) -> bool:
+    return not case.defects and (case.is_undecided or case.blindness in ("no boxes", "too few"))
 
 
 def examine(case: Case, evidence: Evidence, look: str) -> Evidence:
@@ -136,7 +188,7 @@ def _key(backbone: Backbone, what: str, *image_sets: Sequence[Sample]) -> str:
 
 def _by_real_alone(real: Dataset, name: str, accepted: Sequence[Sample], workspace: Workspace) -> list[Diagnosis]:
     """What is wrong throughout an accepted source. A witness that learnt from it would find fault with the mend."""
-    samples = sorted(accepted, key=natural_order)[: thresholds.ACCEPTED_RUN]
+    samples = glimpsed(heapq.nsmallest(thresholds.ACCEPTED_RUN, accepted, natural_order), workspace.cutter)
     key = _key(workspace.backbone, "sound", real.split("train"), samples)
     if len(samples) < thresholds.FEWEST_ACCEPTED or workspace.cache.get(key):
         return []
@@ -174,4 +226,5 @@ def _result(cases: Sequence[Case], faults: list[Diagnosis], accepted_faults: lis
     faults = sorted(faults, key=lambda fault: (fault.may_be_meant, fault.inherited, -len(fault.files), fault.cause))
     images = sorted((score for case in cases for score in case.scores()), key=lambda each: (-each.score, each.file))
     mends = {file: mend for case in cases if not case.blindness for file, mend in case.mends.items()}
-    return Audit(AuditSummary(outcome, faults, sources, images, accepted_faults), mends)
+    smallest = max(case.smallest_fault for case in cases)
+    return Audit(AuditSummary(outcome, faults, sources, images, accepted_faults, smallest), mends)

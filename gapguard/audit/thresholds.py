@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 # Sources
 FEWEST_ALONE = 20  # images, since half of them teach the witnesses of the other half
+FEWEST_SAMPLED = 48  # images of a source, however many other sources a release has
 FEWEST_ACCEPTED = 8  # images of an accepted source, for RW alone to judge it
 ACCEPTED_RUN = 120  # images in a row of each accepted source, so that a lag still shows
 FIRST_LOOK_IMAGES, SECOND_FIT_IMAGES = 70, 150  # enough to find a fault of many images, and then to measure it
@@ -14,6 +15,7 @@ AS_MUCH = 0.75  # of a fault's share, for the accepted data to have it too: both
 FEWEST_IMAGES = 3
 LEAST_SHARE = 0.07  # of the images; the witnesses misplace about as many
 MUCH = 0.4  # of the images; strangers are not trusted with a fault of fewer
+MOST_ODD = 0.6  # of the frames that were seen for being odd; in sound sources, a count suspects up to a third
 CHANCE = 1e-4  # that the witnesses alone err as often as was counted
 
 # Corrections

@@ -9,6 +9,7 @@ import numpy as np
 from gapguard.audit import thresholds
 from gapguard.audit.boxes import MOST_AN_IMAGE, Boxes
 from gapguard.audit.close_up import CloseUp
+from gapguard.audit.glimpses import glimpsed
 from gapguard.data.dataset import Dataset, Sample, has_objects, in_content_order
 from gapguard.data.detections import Detections
 from gapguard.data.duplicates import find_copies, group_images
@@ -76,7 +77,8 @@ class Witnesses:
         held_out = self._groups(accepted) % _HELD_OUT_GROUPS == _HELD_OUT_GROUPS - 1
         self.accepted = [accepted[row] for row in np.flatnonzero(~held_out)[:_MOST_TRUSTED]]
         self.held_out = [accepted[row] for row in np.flatnonzero(held_out)[:_MOST_REFERENCE]]
-        self.reference = self.held_out or in_content_order(real.split("val"))[:_MOST_REFERENCE]
+        reference = self.held_out or in_content_order(real.split("val"))[:_MOST_REFERENCE]
+        self.reference = glimpsed(reference, workspace.cutter, for_faults=False)
         self.limits = thresholds.BY_ACCEPTED_DATA if self.accepted else thresholds.BY_REAL_ALONE
         self.can_learn = bool(len(Boxes.of([*self.photographs, *self.accepted], self.classes)))
 

@@ -1,6 +1,7 @@
 """The one Dataset type that every reader produces and everything else consumes."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from gapguard.results import digest
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
+Part = tuple[int, int, int, int]  # of an image: its corners, in pixels
 ANY_CLASS = "DontCare"  # the label of a region in which every class is ignored
 
 
@@ -55,6 +57,7 @@ class Sample:
     named_split: Split | None = field(default=None, repr=False)  # what its folder's name only hints at
     shapes: str = field(default="", repr=False)  # a digest of its polygons, masks and keypoints
     augmented: bool = field(default=False, repr=False)
+    parts: tuple[Part, ...] = field(default=(), repr=False)  # where networks look, if not everywhere
 
     @cached_property
     def objects(self) -> tuple[Box, ...]:
@@ -136,20 +139,28 @@ def has_objects(samples: Sequence[Sample]) -> bool:
     return any(sample.objects for sample in samples)
 
 
+def box_sides(samples: Sequence[Sample]) -> np.ndarray:
+    """The width and height of each object, as shares of its image's longer side."""
+    sizes = np.reshape([(sample.facts.width, sample.facts.height) for sample in samples], (-1, 2))
+    shapes = np.repeat(sizes / sizes.max(axis=1, keepdims=True), [len(sample.objects) for sample in samples], axis=0)
+    xyxyn = corners([box for sample in samples for box in sample.objects])
+    return (xyxyn[:, 2:] - xyxyn[:, :2]) * shapes
+
+
 def median_side(samples: Sequence[Sample]) -> float:
     """Of their boxes, as a share of the image's longer side."""
-    sides = [
-        np.sqrt((x2 - x1) * sample.facts.width * (y2 - y1) * sample.facts.height)
-        / max(sample.facts.width, sample.facts.height)
-        for sample in samples
-        for x1, y1, x2, y2 in (box.xyxyn for box in sample.objects)
-    ]
-    return float(np.median(sides or [1]))
+    sides = np.sqrt(box_sides(samples).prod(axis=1)) if has_objects(samples) else np.ones(1)
+    return float(np.median(sides))
 
 
 def in_content_order(samples: Iterable[Sample]) -> list[Sample]:
     """An order that renaming files does not change, for whatever is drawn with a seed."""
     return sorted(samples, key=lambda sample: (sample.md5, sample.digest))
+
+
+def natural_order(sample: Sample) -> list[tuple[int, str]]:
+    """frame_9 comes before frame_10."""
+    return [(len(part) * (index % 2), part) for index, part in enumerate(re.split(r"0*(\d+)", sample.name))]
 
 
 def corners(boxes: Sequence[Box]) -> np.ndarray:

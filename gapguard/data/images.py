@@ -66,8 +66,8 @@ class ImageFacts:
         return np.frombuffer(self.packed[-(THUMBNAIL_SIDE**2) :], np.uint8).reshape(THUMBNAIL_SIDE, THUMBNAIL_SIDE)
 
     def of_a_part(self, width: int, height: int) -> "ImageFacts":
-        """The others stay those of the whole."""
-        return ImageFacts(_NUMBER.pack(width) + _NUMBER.pack(height) + self.packed[2 * _NUMBER.size :])
+        """The other numbers stay those of the whole, and it has no thumbnail."""
+        return ImageFacts(_NUMBER.pack(width) + _NUMBER.pack(height) + self.packed[2 * _NUMBER.size : 8 * _NUMBER.size])
 
 
 class Decoded(NamedTuple):

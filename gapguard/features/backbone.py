@@ -34,7 +34,8 @@ class Backbone:
 
     def __init__(self, params: ModelParams, cache: Cache) -> None:
         self.cache = cache
-        self.imgsz = params.imgsz
+        self.imgsz = params.input_side
+        self.zoom = params.imgsz / self.imgsz  # how many windows span a frame
         self.weights = backbone_weights(params.backbone, params.sha256)
         self.device = runtime.choose_device(params.device)
         precision = runtime.choose_precision(params.precision, self.device)
@@ -43,7 +44,7 @@ class Backbone:
         self.pinned_params = params.model_copy(
             update={"backbone": self.weights.name, "sha256": self.weights.sha256, "precision": precision}
         )
-        self._key = digest(self.weights.sha256, params.imgsz, precision)
+        self._key = digest(self.weights.sha256, params.imgsz, precision, self.imgsz)
 
     def key(self, *parts: Any) -> str:
         """A cache key for something computed by these weights at this size and precision."""

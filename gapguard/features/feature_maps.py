@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from gapguard.data.dataset import Sample
+from gapguard.data.windows import Window
 from gapguard.features.backbone import Backbone
 from gapguard.features.runtime import torch_threads, training_layout
-from gapguard.features.views import BATCH, View
+from gapguard.features.views import View, batch_size
 from gapguard.process import cores
 from gapguard.progress import in_threads, track
 
@@ -72,14 +73,17 @@ class FeatureMaps:
     def _compute(self, views: Sequence[View]) -> Iterator[tuple[View, Maps]]:
         by_image = defaultdict(list)
         for view in views:
-            by_image[view.sample].append(view)
+            by_image[view.sample.frame if isinstance(view.sample, Window) else view.sample].append(view)
 
         def render(sample: Sample) -> list[tuple[View, np.ndarray]]:
             pixels = sample.pixels()
-            return [(view, view.render(pixels)) for view in by_image[sample]]
+            parts = (
+                each.within(pixels) if isinstance(each := view.sample, Window) else pixels for view in by_image[sample]
+            )
+            return [(view, view.render(part)) for view, part in zip(by_image[sample], parts, strict=True)]
 
-        rendered = (pair for pairs in in_threads(render, by_image) for pair in pairs)
-        while chunk := list(islice(rendered, BATCH)):
+        rendered = (pair for pairs in in_threads(render, by_image, ahead=8) for pair in pairs)
+        while views and (chunk := list(islice(rendered, batch_size(views[0].canvas)))):
             outputs = self._backbone(np.stack([canvas for _, canvas in chunk]))
             levels = [level.permute(0, 2, 3, 1).cpu() for level in outputs]
             for row, (view, _) in enumerate(chunk):

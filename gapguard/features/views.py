@@ -10,21 +10,33 @@ import numpy as np
 
 from gapguard.data.dataset import Box, Sample, corners
 from gapguard.data.images import fitted_size, resize
+from gapguard.data.windows import MIN_VISIBLE_SHARE, Window
 from gapguard.features.backbone import STRIDE
+from gapguard.progress import batches
 
 PADDING = 114  # Ultralytics' grey
 BATCH = 16
 
+_PIXELS_A_BATCH = BATCH * 192 * 192
 _ZOOM = (0.8, 1.4)
-_MIN_VISIBLE_SHARE = 0.25
 _MIN_SIDE_PX = 2
 
 Canvas = tuple[int, int]  # width and height
 
 
+def _fitted(sample: Sample, imgsz: int, zoom: float = 1.0) -> tuple[int, int]:
+    side = sample.side if isinstance(sample, Window) else imgsz
+    return fitted_size(sample.facts.width, sample.facts.height, side * zoom)
+
+
+def batch_size(canvas: Canvas) -> int:
+    """So that memory does not grow with the size of the images."""
+    return min(max(_PIXELS_A_BATCH // (canvas[0] * canvas[1]), 2), BATCH)
+
+
 def own_canvas(sample: Sample, imgsz: int) -> Canvas:
     """Padded to the stride, not to a square: a third of a wide frame's square is wasted work."""
-    width, height = fitted_size(sample.facts.width, sample.facts.height, imgsz)
+    width, height = _fitted(sample, imgsz)
     return width + -width % STRIDE, height + -height % STRIDE
 
 
@@ -38,7 +50,7 @@ def batches_of_one_shape(samples: Iterable[Sample], imgsz: int) -> list[list[Sam
     by_canvas = defaultdict(list)
     for sample in samples:
         by_canvas[own_canvas(sample, imgsz)].append(sample)
-    return [alike[start : start + BATCH] for alike in by_canvas.values() for start in range(0, len(alike), BATCH)]
+    return [list(batch) for canvas, alike in by_canvas.items() for batch in batches(alike, batch_size(canvas))]
 
 
 @dataclass(frozen=True)
@@ -56,7 +68,7 @@ class View:
 
     @classmethod
     def whole(cls, sample: Sample, imgsz: int) -> "View":
-        return cls(sample, own_canvas(sample, imgsz), fitted_size(sample.facts.width, sample.facts.height, imgsz))
+        return cls(sample, own_canvas(sample, imgsz), _fitted(sample, imgsz))
 
     @classmethod
     def letterboxed(cls, sample: Sample, imgsz: int) -> "View":
@@ -69,7 +81,7 @@ class View:
     def numbered(cls, sample: Sample, number: int, imgsz: int, canvas: Canvas) -> "View":
         random = np.random.default_rng([int(sample.md5[:16], 16), number])
         zoom = np.exp(random.uniform(*np.log(_ZOOM))) if number else 1.0
-        width, height = fitted_size(sample.facts.width, sample.facts.height, imgsz * zoom)
+        width, height = _fitted(sample, imgsz, zoom)
         if number == 0:
             return cls(
                 sample,
@@ -117,6 +129,6 @@ class View:
         whole = xyxyn * (self.size * 2) + self.offset * 2
         xyxy = whole.clip(0, self.canvas * 2)
         sides, whole_sides = xyxy[:, 2:] - xyxy[:, :2], whole[:, 2:] - whole[:, :2]
-        visible = sides.prod(axis=1) >= _MIN_VISIBLE_SHARE * whole_sides.prod(axis=1)
+        visible = sides.prod(axis=1) >= MIN_VISIBLE_SHARE * whole_sides.prod(axis=1)
         visible &= sides.min(axis=1) >= _MIN_SIDE_PX
         return list(compress(self.sample.objects, visible)), xyxy[visible] / (self.canvas * 2)

@@ -28,9 +28,11 @@ _BOX_PROPERTIES = {
 }
 
 
-def differences_of(real: Sequence[Sample], release: Release, roles: Sequence[Embedding]) -> Differences:
+def differences_of(members: Sequence[Sequence[Sample]], release: Release, roles: Sequence[Embedding]) -> Differences:
+    """`members` are the images that `roles` has the vectors of."""
+    real = members[REAL]
     whole = roles[REAL].bce_sums + roles[KEPT].bce_sums + roles[ADDED].bce_sums
-    effects = list(zip(release.added, bce.leave_one_out(roles[ADDED].vectors, whole).tolist(), strict=True))
+    effects = list(zip(members[ADDED], bce.leave_one_out(roles[ADDED].vectors, whole).tolist(), strict=True))
     return Differences(
         images=_pulls(effects, lambda sample: [sample.file]),
         folders=_pulls(effects, lambda sample: [posixpath.dirname(sample.file)]),

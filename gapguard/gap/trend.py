@@ -45,13 +45,21 @@ class Trend:
     def worse_than_growth(self) -> bool:
         return self.excess_interval is not None and self.excess_interval[1] < 0
 
+    @property
+    def may_fall_further(self) -> bool:
+        """Whether it falls, and a narrower interval could flag it, or tell that from growth."""
+        return self.delta < 0 and (not self.flagged or ((self.excess_delta or 0) < 0 and not self.worse_than_growth))
 
-def bce_trend(roles: Sequence[Embedding], groups: Sequence[np.ndarray], seed: int) -> Trend:
-    """`roles` and `groups` hold the vectors and group numbers of REAL, KEPT, REMOVED and ADDED images."""
+
+def bce_trend(roles: Sequence[Embedding], groups: Sequence[np.ndarray], seed: int, images: Sequence[int] = ()) -> Trend:
+    """`roles` and `groups` hold the vectors and group numbers of REAL, KEPT, REMOVED and ADDED images.
+
+    If those are samples, `images` says how many each stands for.
+    """
     sums = [role.bce_sums for role in roles]
     sizes = np.array([each.count for each in sums])
     totals = np.array([[a.total_across(b) for b in sums] for a in sums]) - np.diag([each.diagonal for each in sums])
-    pairs = _pairs(sizes)
+    pairs, sizes = _pairs(sizes), np.array(images or sizes)
     comparable = sizes[KEPT] + sizes[REMOVED] >= 2
 
     points = []

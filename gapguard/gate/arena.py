@@ -7,11 +7,14 @@ from dataclasses import replace
 from gapguard.data.dataset import Sample, median_side
 from gapguard.data.duplicates import group_images
 from gapguard.data.release import Release
-from gapguard.gate.rounds import Round, Side, TrialRule
+from gapguard.gate.rounds import ROUNDS, Round, Side, TrialRule
 from gapguard.gate.trial_result import Comparison, SmallBoxes
 from gapguard.params import ALWAYS_FROZEN
+from gapguard.progress import batches
+from gapguard.scoring.matching import Matches
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture
+from gapguard.training.portions import sampled
 from gapguard.training.recipe import Recipe
 from gapguard.training.team import Team
 from gapguard.workspace import Workspace
@@ -39,6 +42,7 @@ class Arena:
         unweighted = {sample.source: 1.0 for sample in changed if not self.own.weight_of(sample.source)}
         self.tried = replace(self.own, weights={**self.own.weights, **unweighted})
         self._groups = group_images(self.val, params.data.group_by, params.contract.duplicate_tolerance)
+        self._sample = params.model.sample
         self._too_small = too_small_to_see(self.val, params.model.imgsz)
         frozen = self.train.freeze or engine in ALWAYS_FROZEN
         settings = {"engine": engine, "steps": self.gate.trial_steps, "seed": self.gate.seed, "freeze": frozen}
@@ -49,10 +53,17 @@ class Arena:
     def recipe(self, title: str, synthetic: Sequence[Sample], real_share: float) -> Recipe:
         return replace(self.tried, real_share=real_share).recipe(title, self.real, synthetic)
 
-    def matches(self, recipes: Sequence[Recipe], seeds: int) -> Sequence[Side]:
-        if not self._is_labelled:
-            return self._experiment.agreements(recipes, range(seeds), self.val)
-        return [on_val for [on_val] in self._experiment.matches(recipes, range(seeds), self.val)]
+    def matches(self, recipes: Sequence[Recipe], seeds: int, share: float = 1.0) -> Sequence[Side]:
+        """Of large VW data they see that `share` of a sample, and with each further round of seeds, another."""
+        sides = [list[Matches]() for _ in recipes]
+        for portion, numbers in enumerate(batches(range(seeds), ROUNDS[0])):
+            seen = sampled(recipes, self._sample, portion, share)
+            if self._is_labelled:
+                found = [on_val for [on_val] in self._experiment.matches(seen, numbers, self.val)]
+            else:
+                found = self._experiment.agreements(seen, numbers, self.val)
+            sides = [side + more for side, more in zip(sides, found, strict=True)]
+        return sides
 
     def last_round(
         self, before: Recipe, after: Recipe, only_for_harm: bool = False, among: int = 1, mostly_vw: bool = False

@@ -29,6 +29,15 @@ class Exhibits:
 
 
 @dataclass(frozen=True)
+class Sampled:
+    """How many of the frames that a release brings, or else removes, the networks saw."""
+
+    images: int
+    of: int
+    smallest_fault: float | None  # the share of a source's frames below which a fault could have hidden
+
+
+@dataclass(frozen=True)
 class SourceRuling:
     name: str
     images: int  # that the release adds or changes in it; or removes, if it brings none at all
@@ -39,7 +48,7 @@ class SourceRuling:
 
 @dataclass(frozen=True)
 class Judgement:
-    """The last three are None if training would see the same data as before, and no file is at fault."""
+    """The last four are None if training would see the same data as before, and no file is at fault."""
 
     rule: Rule
     stages: Stages
@@ -49,3 +58,4 @@ class Judgement:
     differences: Differences | None = None
     model: ModelIdentity | None = None
     exhibits: Exhibits | None = None
+    sampled: Sampled | None = None

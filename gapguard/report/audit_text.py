@@ -93,11 +93,19 @@ def audit_result(audit: AuditSummary, repair: Repair | None = None, was_to_repai
     if not sources:
         reasons.append("There is nothing to audit: no image or label is new.")
     elif audit.outcome == "clean":
-        images = counted(sum(each.images for each in sources), "image")
-        reasons.append(f"The audit finds no fault in the labels of {images}.")
+        seen, images = sum(each.seen for each in sources), sum(each.images for each in sources)
+        some = f"a sample of {seen:,} of " * (seen < images)
+        reasons.append(f"The audit finds no fault in the labels of {some}{counted(images, 'image')}.")
     reasons += [fault.message for fault in accepted if fault.facts.sided_with]
     reasons += [f"No copy was written: {_WHY_NO_COPY[audit.outcome]}."] if was_to_repair and not repair else []
     return AuditResult(audit.outcome, reasons, faults, sources, list(audit.images), accepted, repair)
+
+
+def could_hide(share: float) -> str:
+    return (
+        f"A fault in under {share:.0%} of a source's frames could have hidden, unless it makes them odd in "
+        "brightness, detail or the fit of their boxes, which are measured on all."
+    )
 
 
 def can_be_repaired(fault: Diagnosis) -> bool:
@@ -111,7 +119,9 @@ def worded(fault: Diagnosis) -> ReportedFault:
     if other := fault.facts.sided_with:
         cause = f"its boxes differ from those of {other}, and RW sides with {other}. Measured by those, {what}; {mend}"
     else:
-        cause = f"in {fault.share:.0%} of the images ({len(fault.files):,}), {what}; "
+        seen = fault.facts.seen
+        count = f"{len(fault.files):,} of the {seen:,} that were seen" if seen else f"{len(fault.files):,}"
+        cause = f"in {'about ' * bool(seen)}{max(fault.share, 0.01):.0%} of the images ({count}), {what}; "
         cause += "if that is not meant, " * fault.may_be_meant + mend
         if can_be_repaired(fault):
             repair = "mends them" if fault.facts.can_mend else "sets those images aside"

@@ -13,7 +13,7 @@ from gapguard.gap.result import Differences, Shift
 from gapguard.gate import rules
 from gapguard.gate.result import Judgement, SourceRuling
 from gapguard.report.advice import Options, advise
-from gapguard.report.audit_text import audit_result
+from gapguard.report.audit_text import audit_result, could_hide
 from gapguard.report.results import AuditResult, CheckResult, Explanation, FileToCheck, SourceVerdict
 from gapguard.report.rule_text import describe_errors, words_for
 from gapguard.report.trial_text import AGREEMENT, TRANSFER, figures, settings_named, trial_result
@@ -78,6 +78,7 @@ def check_result(judgement: Judgement, options: Options, notes: Sequence[str] = 
         sources=list(map(_source_verdict, judgement.sources)),
         transfer=stages.transfer,
         agreement=stages.agreement,
+        sampled=judgement.sampled,
         further_reasons=[each for each in reasons if each not in tabled],
         further_findings=condense(others),
         exhibits=judgement.exhibits,
@@ -135,6 +136,9 @@ def _source_verdict(ruling: SourceRuling) -> SourceVerdict:
 def _notes(judgement: Judgement) -> Iterator[str]:
     stages = judgement.stages
     yield from _other_files(judgement.release)
+    if (sampled := judgement.sampled) and sampled.images < sampled.of:
+        seen = f"The networks saw {sampled.images:,} of the release's {sampled.of:,} frames; the contract saw all."
+        yield " ".join([seen, *([could_hide(sampled.smallest_fault)] if sampled.smallest_fault else [])])
     if judgement.differences and stages.trend is None:
         yield "There is no latent BCE trend: it needs 2 training images on each side."
     for name, each in ((TRANSFER, stages.transfer), (AGREEMENT, stages.agreement)):

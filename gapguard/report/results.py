@@ -10,7 +10,7 @@ from gapguard.data.findings import Finding
 from gapguard.data.release import ReleaseSummary
 from gapguard.data.waivers import Waiver
 from gapguard.gap.result import Differences
-from gapguard.gate.result import Exhibits
+from gapguard.gate.result import Exhibits, Sampled
 from gapguard.gate.rules import Cause, Verdict
 from gapguard.gate.trial_result import Transfer, Trial
 from gapguard.repair.result import Repair
@@ -98,6 +98,7 @@ class CheckResult:
     sources: list[SourceVerdict] = field(default_factory=list)
     transfer: Transfer | None = None
     agreement: Transfer | None = None
+    sampled: Sampled | None = None
     # For views: the reasons and findings that neither the first lines nor the tables give, and what to draw.
     further_reasons: list[str] = field(default_factory=list, repr=False, metadata=NOT_IN_JSON)
     further_findings: list[Finding] = field(default_factory=list, repr=False, metadata=NOT_IN_JSON)

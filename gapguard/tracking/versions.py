@@ -14,7 +14,7 @@ from gapguard.results import digest, parse_stored
 from gapguard.tracking import git
 from gapguard.tracking.lock import CORE_STAGES, LOCK_FILE, VERSION_FILES, DataVersion, Lock, recorded_hash
 
-_PATHS_AND_CHECKS = ("data.real", "data.synthetic", "data.link_roots", "contract")
+_PATHS_AND_CHECKS = ("data.real", "data.synthetic", "data.link_roots", "contract", "model.sample")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _read(read: Callable[[Path], bytes | None], commit: git.Commit | None, commi
     settings = {
         key: value
         for key, value in flatten(lock.settings(CORE_STAGES)).items()
-        if not key.startswith(_PATHS_AND_CHECKS)
+        if not key.startswith(_PATHS_AND_CHECKS) and (key, value) != ("model.window", None)
     }
     return Version(inputs, settings, results, commit, committed)
 

@@ -17,4 +17,5 @@ def executor_for(workspace: Workspace) -> Executor:
 
 
 def embed_images(samples: Sequence[Sample], workspace: Workspace) -> Embedding:
+    workspace.seen.update(sample.file for sample in samples)
     return executor_for(workspace).embed(samples)

@@ -1,7 +1,8 @@
 """The one place that trains and scores: recipes over paired seeds, on any engine and any executor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -20,10 +21,13 @@ from gapguard.training.compute import executor_for
 from gapguard.training.engines import engine_for
 from gapguard.training.engines.base import Task
 from gapguard.training.executors import Executor
+from gapguard.training.portions import windowed
 from gapguard.training.recipe import Recipe
 from gapguard.workspace import Workspace
 
 Images = Sequence[Sample]
+_WINDOWS, _WINDOWS_OF_A_SHORT_TRAINING = 3000, 240
+
 _Found = list[list[Detections]]  # by one training: by image set and image
 
 
@@ -54,7 +58,10 @@ class Experiment:
         shaped_like: Images = (),
     ) -> None:
         # The detector learns RW's classes, in an order that no file's numbering can change, at RW's shape.
-        canvas = usual_canvas(shaped_like or real.split("train") or real.samples, workspace.params.model.imgsz)
+        model, self._cutter, self._seen = workspace.params.model, workspace.cutter, workspace.seen
+        canvas = usual_canvas(shaped_like or real.split("train") or real.samples, model.imgsz)
+        canvas = min(canvas[0], model.input_side), min(canvas[1], model.input_side)
+        self._windows = _WINDOWS_OF_A_SHORT_TRAINING if added_views else _WINDOWS
         self.classes, sources = tuple(sorted(real.classes)), frozenset(sample.source for sample in real.samples)
         self._task = Task(params or workspace.params.train, self.classes, canvas, as_deployed, sources, added_views)
         self.engine = engine_for(self._task, workspace)
@@ -99,6 +106,27 @@ class Experiment:
         return _Job(self._task, recipe, self._task.params.seed + number, image_sets)
 
     def _run(self, jobs: Sequence[_Job]) -> list[_Found]:
+        """With windows, engines get those and tiles for images, and need not know of it."""
+        recipes = {id(job.recipe): job.recipe for job in jobs}
+        shown = [*(each for recipe in recipes.values() for each in recipe.sources.values())]
+        shown += [images for job in jobs for images in job.image_sets]
+        self._seen.update(sample.file for images in shown for sample in images)
+        if not (cutter := self._cutter):
+            return self._detect(jobs)
+        cut = {key: windowed(recipe, cutter, self._windows) for key, recipe in recipes.items()}
+        tiles = cache(partial(cutter.tiles, windows_a_side=self.engine.windows_a_tile))
+
+        def tiled(job: _Job) -> _Job:
+            image_sets = tuple([tile for frame in images for tile in tiles(frame)] for images in job.image_sets)
+            return replace(job, recipe=cut[id(job.recipe)], image_sets=image_sets)
+
+        def joined(frames: Images, found: Iterator[Detections]) -> list[Detections]:
+            return [cutter.joined(tiles(frame), list(islice(found, len(tiles(frame))))) for frame in frames]
+
+        results = zip(jobs, self._detect(list(map(tiled, jobs))), strict=True)
+        return [list(map(joined, job.image_sets, map(iter, found))) for job, found in results]
+
+    def _detect(self, jobs: Sequence[_Job]) -> list[_Found]:
         threads = self._threads or torch.get_num_threads()
         trainings = [self.engine.key(self.engine.plan(job.recipe), job.seed, threads) for job in jobs]
         keys = [

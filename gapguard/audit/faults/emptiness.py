@@ -43,7 +43,9 @@ def _unlearnt(evidence: Evidence) -> Count | None:
 
 def _is_a_fair_test(evidence: Evidence) -> bool:
     """It takes enough objects, no smaller than some that could be learnt."""
-    learnable = min(thresholds.MIN_BOX_PX / evidence.close_up.backbone.imgsz, median_side(evidence.witnesses.reference))
+    learnable = min(
+        thresholds.MIN_BOX_PX / evidence.close_up.backbone.identity.imgsz, median_side(evidence.witnesses.reference)
+    )
     is_large = median_side(evidence.samples) >= thresholds.AS_MUCH * learnable
     could_learn = 1 - evidence.usual.rates.get("unlearnt", 1) >= thresholds.LEARNT
     return len(evidence.labels) >= thresholds.FEW_BOXES and is_large and could_learn

@@ -20,6 +20,8 @@ gapguard:
     backbone: null
     sha256: null
     imgsz: 192
+    window: null  # for small objects: the side of the windows that networks learn from
+    sample: 300  # the frames that networks see of a set with more than twice as many; null is all
     precision: auto
     device: auto
   measures:

@@ -49,12 +49,13 @@ class Engine(ABC):
     default_steps = 500
     default_batch = 8
     side_by_side = False  # whether several trainings can share a process, with one thread each
+    windows_a_tile = 1  # along each side: how much of a large frame its detectors take at once
 
     def __init__(self, task: Task, workspace: Workspace) -> None:
         self.params, self.classes, self.canvas = task.params, task.classes, task.canvas
         self.as_deployed, self._task = task.as_deployed, task
         self.batch = task.params.batch or self.default_batch
-        self.imgsz = workspace.params.model.imgsz
+        self.imgsz = workspace.params.model.input_side
         self.workspace = workspace
 
     @abstractmethod

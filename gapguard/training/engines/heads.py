@@ -29,12 +29,15 @@ _FINAL_RATE_SHARE = 0.1
 _AVERAGED_SHARE = 0.3  # the result is the mean of the weights over this last part of training
 _MAX_GRADIENT_NORM = 10.0
 _MIN_CONFIDENCE = 0.001  # as in Ultralytics' validation
+_MOST_CANDIDATES = 1000  # suppression takes time by their square
 
 _numbered = lru_cache(VIEWS_REMEMBERED)(View.numbered)
 
 
 class HeadEngine(Engine):
     """An engine that trains on top of model.backbone."""
+
+    windows_a_tile = 4
 
     def __init__(self, task: Task, workspace: Workspace) -> None:
         super().__init__(task, workspace)
@@ -130,6 +133,8 @@ class HeadDetector(Detector):
             for view, xyxy, scores in zip(views, *(each.cpu() for each in self.candidates(views)), strict=True):
                 confidence, label = scores.max(dim=1)
                 rows = torch.column_stack([xyxy, confidence, label])[confidence > _MIN_CONFIDENCE]
+                if len(rows) > _MOST_CANDIDATES:
+                    rows = rows[rows[:, 4].topk(_MOST_CANDIDATES).indices]
                 rows = rows[batched_nms(rows[:, :4], rows[:, 4], rows[:, 5], self.nms_iou)]
                 found[view.sample] = Detections.of(
                     (rows.numpy() - (*view.offset, *view.offset, 0, 0)) / (*view.size, *view.size, 1, 1)

@@ -131,6 +131,6 @@ class _YoloDetector(HeadDetector):
             except torch.fx.proxy.TraceError:
                 raise ExportError(f"{weights.name} cannot be saved without timm's code. Choose a ResNet.") from None
             _insert_backbone(model, nn.Sequential(traced))
-        model.args = {"task": "detect", "imgsz": self.engine.imgsz}
+        model.args = {"task": "detect", "imgsz": self.engine.backbone.identity.imgsz}
         torch.save({"model": model.half(), "train_args": model.args, "epoch": -1}, content := io.BytesIO())
         write_file(path, content.getvalue())
