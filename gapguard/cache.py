@@ -4,10 +4,11 @@ import hashlib
 import os
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -59,17 +60,33 @@ class Cache:
         return safetensors.numpy.load(content[4:])
 
     def put(self, key: str, arrays: Arrays) -> None:
-        content = safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in arrays.items()})
+        self.write(key, [safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in arrays.items()})])
+
+    def read_into(self, key: str, buffers: Sequence[np.ndarray], check: bool = True) -> bool:
+        """Whether there was such an entry of `write`'s. One that was checked before need not be again."""
         try:
-            write_file(self._path(key), checksum(key, content) + content)
+            with self._path(key).open("rb", buffering=0) as file:
+                stored, is_whole = file.read(4), all(file.readinto(each.data) == each.nbytes for each in buffers)
+            if check:
+                with suppress(OSError):
+                    os.utime(self._path(key))
+        except OSError:
+            return False
+        return is_whole and (not check or stored == checksum(key, *buffers))
+
+    def write(self, key: str, buffers: Sequence[Any]) -> bool:
+        content = b"".join([checksum(key, *buffers), *buffers])
+        try:
+            write_file(self._path(key), content)
         except OSError as error:
             self.warn(str(error.strerror))
-            return
+            return False
         with self._lock:
             if self._size is not None:
-                self._size += len(content) + 4
+                self._size += len(content)
             if self._size is None or self._size > self._limit:
                 self._size = self._trim()
+        return True
 
     def warn(self, cause: str) -> None:
         if not self._warned:
@@ -102,5 +119,8 @@ class Cache:
         return total
 
 
-def checksum(key: str, content: bytes) -> bytes:
-    return zlib.crc32(content, zlib.crc32(key.encode(), _REVISION)).to_bytes(4, "little")
+def checksum(key: str, *buffers: Any) -> bytes:
+    value = zlib.crc32(key.encode(), _REVISION)
+    for each in buffers:
+        value = zlib.crc32(each, value)
+    return value.to_bytes(4, "little")

@@ -1,6 +1,10 @@
 """This process: the cores that it may use, whether it is gapguard's own, and how it ends."""
 
+import atexit
+import ctypes
+import gc
 import os
+import platform
 import signal
 import sys
 import threading
@@ -10,6 +14,8 @@ from functools import cache
 
 # Set by a command, a stage or a worker. In a caller's program, libraries keep the caller's settings.
 OWNED = threading.Event()
+
+_ALLOCATOR = {-8: 1, -3: 2**25, -1: 2**27}  # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
 
 
 def cores() -> int:
@@ -23,6 +29,18 @@ def _granted() -> int:
     import joblib
 
     return joblib.cpu_count()
+
+
+def take_over() -> None:
+    """For a command or a stage."""
+    OWNED.set()
+    # The libraries bring millions of objects that are never garbage. Looking through them took seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # glibc would give each thread a heap of its own, and have the kernel clear the pages of every large array.
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _ALLOCATOR.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 @contextmanager

@@ -198,11 +198,12 @@ def test_views_keep_boxes_on_their_objects(synthetic):
                 assert (inside[..., 0] > inside[..., 1] + 50).all()
 
 
-def test_feature_maps_stay_within_their_memory(params, synthetic):
+def test_feature_maps_take_memory_only_where_the_cache_loses_them(params, synthetic, fresh_cache):
     views = [View.whole(sample, 96) for sample in api.load_dataset(synthetic).samples]
-    bounded, roomy = FeatureMaps(backbone_of(params), 200_000), FeatureMaps(backbone_of(params))
-    assert all(map(torch.equal, bounded.batch(views), roomy.batch(views)))
-    assert bounded.held_bytes <= 200_000 < roomy.held_bytes
+    bounded, roomy = FeatureMaps(backbone_of(quick("cache.max_gb=0.0003")), 200_000), FeatureMaps(backbone_of(params))
+    for ours, theirs in zip(bounded.batch(views), roomy.batch(views), strict=True):
+        assert torch.allclose(ours, theirs, atol=1e-4) and ours.any()
+    assert roomy.held_bytes == 0 < bounded.held_bytes <= 200_000
 
 
 def test_added_data_with_no_class_in_common_is_refused(real, tmp_path, params):

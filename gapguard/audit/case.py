@@ -95,6 +95,7 @@ class Case:
         for row, original in enumerate(self._original.tolist()):
             if self._kept[row] and original in changes:
                 mended = changes[original]
+                mended = mended if mended and self.coverage.can_hand_on(mended.origin.donor, mended.name) else None
                 after = mended and mended_like(self.samples[row], mended)
                 own = remedy.at_issue[remedy.at_issue.image == original] if remedy.at_issue else None
                 pairs = zip(own.label, own.xyxyn.tolist(), strict=True) if own else ()

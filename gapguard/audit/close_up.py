@@ -24,7 +24,7 @@ from gapguard.progress import in_threads
 
 _SIDE = 64
 _CONTEXT = 2.0  # the crop's sides, in the box's
-_BATCH = 64
+_BATCH, _BYTES_HELD = 64, 64e6  # crops, and of their images
 _LESSONS, _LESSONS_A_BOX, _DECOY_SHARE = 600, 12, 0.35
 _MOST_IMAGES = 300
 _CENTRE_NOISE, _SIZE_NOISE, _SHAPE_NOISE = 0.15, 0.24, 0.17
@@ -177,10 +177,14 @@ def _chunks(
     held: list[np.ndarray] = []
     size = 0
     tones = (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8)
-    decoded = in_threads(lambda row: cv2.LUT(samples[row].pixels(), tones), needed, ahead=8)
+
+    def toned(row: int) -> np.ndarray:
+        return samples[row].pixels() if gamma == 1 else cv2.LUT(samples[row].pixels(), tones)
+
+    decoded = in_threads(toned, needed, ahead=4)
     for own, pixels in zip(np.split(order, starts[1:]), decoded, strict=False):
         rows, held, size = rows + own.tolist(), held + [pixels] * len(own), size + pixels.nbytes
-        if len(rows) >= _BATCH or size > 200e6:
+        if len(rows) >= _BATCH or size > _BYTES_HELD:
             yield np.array(rows), held
             rows, held, size = [], [], 0
     if rows:

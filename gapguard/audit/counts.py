@@ -29,6 +29,7 @@ class Count:
     suspicion: np.ndarray  # for each image, from 0 to 1; it is listed from one half
     found: Boxes  # the objects at issue
     classes: dict[int, int] = field(default_factory=dict)  # as labelled: as it should be
+    slack: float = 1.0  # times the margin
 
     @property
     def rate(self) -> float:
@@ -46,6 +47,7 @@ class Count:
 
     def exceeds(self, usual: float, margin: float) -> bool:
         """`usual` is the rate on trusted images. Other images differ from those, which `margin` allows for."""
+        margin *= self.slack
         enough = (self.suspicion >= 0.5).sum() >= thresholds.FEWEST_IMAGES and self.rate >= usual + margin
         return bool(enough and bdtrc(round(self.hits) - 1, self.among, min(usual + margin / 3, 1)) < thresholds.CHANCE)
 
@@ -136,7 +138,8 @@ class Tally:
         suspicion = expit(12 * (presence - self._between).clip(max=0.3) + 3 * np.log(suspects.confidence / sure))
         worst = suspects.boxes.highest(suspicion, self._images)
         objects = replace(look.found, label=look.scores.argmax(axis=1))
-        return Count("missing", hits.sum(), len(boxed) - placed + hits.sum(), worst, objects[suspicion >= 0.5])
+        among, slack = len(boxed) - placed + hits.sum(), thresholds.SLACK_IN_WINDOWS if placed else 1.0
+        return Count("missing", hits.sum(), among, worst, objects[suspicion >= 0.5], slack=slack)
 
     @cached_property
     def wrong_class(self) -> Count | None:

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from gapguard.audit.boxes import MOST_AN_IMAGE
 from gapguard.audit.steering import RUN
 from gapguard.data.dataset import Part, Sample, corners
-from gapguard.data.windows import Cutter, whole
+from gapguard.data.windows import Cutter, lie_in, whole
 from gapguard.results import seed_from
 
 _WINDOWS_OF_WHOLE_FRAMES = 300
@@ -39,13 +40,24 @@ def glimpsed(samples: Sequence[Sample], cutter: Cutter | None, for_faults: bool 
 def _parts(frame: Sample, cutter: Cutter, row: int, mirrored: bool) -> tuple[Part, ...]:
     """Frames in a row get the same box of theirs, in the same place, so that a lag shows."""
     random, objects = np.random.default_rng(row // RUN), corners(frame.objects)
-    share, (*_, width, height) = random.random(), whole(frame)
-    left, top, right, bottom = first = cutter.around(
-        frame, objects[int(share * len(objects))] if len(objects) else None, random
-    )
-    parts = [first]
+    share = random.random()
+    parts = [cutter.around(frame, objects[int(share * len(objects))] if len(objects) else None, random)]
     if mirrored:
-        parts += [(left, height - bottom, right, height - top), (width - right, top, width - left, bottom)]
+        parts += _mirrored(parts[0], frame)
     elif row % _ELSEWHERE_EVERY == 0:
         parts.append(cutter.around(frame, None, np.random.default_rng(seed_from(frame.md5))))
     return tuple(dict.fromkeys(parts))
+
+
+def seen_thoroughly(frame: Sample, cutter: Cutter | None, wholly: bool) -> Sample:
+    """With every box in a window, and the places that a flip would have taken the first from."""
+    if cutter is None or wholly:
+        return replace(frame, parts=())
+    parts = [each.part for each in cutter.lessons(replace(frame, parts=()), MOST_AN_IMAGE)]
+    first = next((part for part in parts if lie_in(corners(frame.objects), [part], frame).any()), parts[0])
+    return replace(frame, parts=tuple(dict.fromkeys([*parts, *_mirrored(first, frame)])))
+
+
+def _mirrored(part: Part, frame: Sample) -> list[Part]:
+    (left, top, right, bottom), (*_, width, height) = part, whole(frame)
+    return [(left, height - bottom, right, height - top), (width - right, top, width - left, bottom)]

@@ -1,6 +1,6 @@
 """From a fitted correction to each image's new boxes, or to setting the image aside."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
@@ -9,7 +9,6 @@ from scipy.special import expit
 
 from gapguard.audit import thresholds
 from gapguard.audit.boxes import Boxes
-from gapguard.audit.close_up import CloseUp
 from gapguard.audit.fitting import Fit
 from gapguard.audit.result import Correction, Facts, Kind, Mend
 from gapguard.data.dataset import Box, Sample
@@ -73,6 +72,10 @@ def relabelled(sample: Sample, boxes: Sequence[Box], origin: Origin | None = Non
     return replace(same, boxes=tuple(filter(None, map(clipped, written))), boxes_as_written=written)
 
 
+def renamed(sample: Sample, names: Mapping[str, str]) -> Mended:
+    return relabelled(sample, [box._replace(label=names.get(box.label, box.label)) for box in sample.boxes_as_written])
+
+
 def with_retouch(sample: Sample, name: str) -> Mended:
     same = relabelled(sample, sample.boxes_as_written)
     return replace(same, md5=digest(sample.md5, name), retouches=(*same.retouches, name))
@@ -98,8 +101,13 @@ def as_mended(samples: Sequence[Sample], mends: Mapping[str, Mend]) -> list[Samp
     return list(filter(None, (mends[each.file].after if each.file in mends else each for each in samples)))
 
 
-def changes_for(fit: Fit, samples: Sequence[Sample], close_up: CloseUp) -> tuple[Changes, np.ndarray]:
-    """Also how likely each image is to be faulty. One whose boxes the correction hardly moves is not."""
+def changes_for(
+    fit: Fit, samples: Sequence[Sample], confirms: Callable[[Boxes], np.ndarray]
+) -> tuple[Changes, np.ndarray]:
+    """Also how likely each image is to be faulty. One whose boxes the correction hardly moves is not.
+
+    What an exporter clipped cannot be worked out, so such boxes are kept only if `confirms` agrees with the result.
+    """
     chance = expit(fit.log_odds)
     if frames := fit.correction.frames:
         donors = {row + frames: samples[row] for row in np.flatnonzero(chance >= thresholds.SURE).tolist()}
@@ -108,19 +116,16 @@ def changes_for(fit: Fit, samples: Sequence[Sample], close_up: CloseUp) -> tuple
             for row in np.flatnonzero(chance > 1 - thresholds.SURE).tolist()
         }, chance
 
-    boxes = Boxes.listed(samples, [sample.boxes_as_written for sample in samples], close_up.classes)
+    boxes = Boxes.listed(samples, [sample.boxes_as_written for sample in samples], ())
     moved = fit.correction.applied(boxes)
     doubtful: np.ndarray = np.any(moved.xyxyn.clip(0, 1)[:, 2:] <= moved.xyxyn.clip(0, 1)[:, :2], axis=1)
-    # What an exporter clipped cannot be worked out, so the close-up has to agree with the result.
     cut = (
         boxes.at_edge.any(axis=1)
         & ~doubtful
         & (chance[boxes.image] >= thresholds.SURE)
         & (fit.correction.kind not in _KEEP_EDGES)
     )
-    doubtful[cut] = (
-        paired_iou(moved[cut].xyxyn, close_up.look(samples, moved[cut], 2).found.xyxyn) < thresholds.CONFIRMED_IOU
-    )
+    doubtful[cut] = ~confirms(moved[cut])
     if (lost := fit.correction.lost_sides(boxes)) is not None:
         doubtful |= lost.any(axis=1)
     is_object = np.array([not box.crowd for sample in samples for box in sample.boxes_as_written], bool)

@@ -21,14 +21,14 @@ from gapguard.audit.witnesses import Found, Witnesses
 from gapguard.cache import code_digest
 from gapguard.data.dataset import Dataset, Sample, by_source, natural_order
 from gapguard.data.findings import counted, name_some
-from gapguard.data.sampling import drawn, is_large
+from gapguard.data.sampling import drawn, is_large, sample_of
 from gapguard.data.split import with_lessons
 from gapguard.features.backbone import Backbone
 from gapguard.progress import log
 from gapguard.training.team import with_classes
 from gapguard.workspace import Workspace
 
-_MOST_TRUSTED, _ACCEPTED_FOR_STEERING = 600, 5000  # accepted images
+_ACCEPTED_FOR_STEERING = 5000  # images
 
 
 def audit_labels(real: Dataset, accepted: Sequence[Sample], judged: Sequence[Sample], workspace: Workspace) -> Audit:
@@ -75,7 +75,7 @@ def audit_frames(
     had = [fault for each in groups.items() for fault in _by_real_alone(real, *each, workspace)]
     distrusted = {fault.source for fault in had}
     trusted = [sample for name, samples in groups.items() if name not in distrusted for sample in samples]
-    witnesses = Witnesses(real, drawn(trusted, _MOST_TRUSTED), judged, workspace)
+    witnesses = Witnesses(real, sample_of(trusted, params.model.sample), judged, workspace)
     cases = [
         Case(name, samples, witnesses.classes, _coverage_of(samples, coverages))
         for name, samples in grouped(judged).items()

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from gapguard.audit import thresholds
+from gapguard.audit.corrections import LAGS
 from gapguard.data.dataset import Sample, in_content_order, natural_order
 from gapguard.data.sampling import box_sizes, drawn
 
@@ -35,9 +36,16 @@ class Coverage:
     of: dict[str, int] = field(default_factory=dict)  # the size of each source that was sampled
     steered: frozenset[str] = frozenset()  # the files that were seen only for being odd
     odd: tuple[Stratum, ...] = ()
+    places: dict[str, int] = field(default_factory=dict)  # by name: how far into its run each frame lies
+
+    def can_hand_on(self, donor: str | None, name: str) -> bool:
+        """Whether labels may move between two frames: the next in a sample may lie far away."""
+        return not donor or abs(self.places.get(donor, 0) - self.places.get(name, 0)) <= max(LAGS)
 
     def __add__(self, other: "Coverage") -> "Coverage":
-        return Coverage(self.of | other.of, self.steered | other.steered, self.odd + other.odd)
+        return Coverage(
+            self.of | other.of, self.steered | other.steered, self.odd + other.odd, self.places | other.places
+        )
 
 
 def steered_sample(source: Sequence[Sample], accepted: Sequence[Sample], size: int) -> tuple[list[Sample], Coverage]:
@@ -51,8 +59,9 @@ def steered_sample(source: Sequence[Sample], accepted: Sequence[Sample], size: i
         seen = in_content_order(run[row] for row in group)[:count]
         odd.append(Stratum(frozenset(each.file for each in seen), len(group) / len(run)))
         steered |= dict.fromkeys(each for each in seen if each not in even)
-    coverage = Coverage({run[0].source: len(run)}, frozenset(each.file for each in steered), tuple(odd))
-    return [*even, *steered], coverage
+    places = {each.name: rows[each] for each in (*even, *steered)}
+    files = frozenset(each.file for each in steered)
+    return [*even, *steered], Coverage({run[0].source: len(run)}, files, tuple(odd), places)
 
 
 def smallest_sure_share(even: int, seen: int) -> float:

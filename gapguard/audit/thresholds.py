@@ -47,6 +47,7 @@ BY_THE_SOURCE_ITSELF = Limits(0.78, 0.73, 0.8, 0.66)
 
 # By how much a rate must exceed that on trusted images: above what clean releases reach
 MARGINS = {"wrong_class": 0.07, "misplaced": 0.15, "hidden": 0.05, "missing": 0.08, "merged": 0.05, "split": 0.1}
+SLACK_IN_WINDOWS = 2.5  # times the margin for missing boxes: most false alarms lie near an object, as windows do
 PRIOR_BOXES = 30  # so that two errors in a few trusted boxes excuse nothing
 # Strangers confuse classes, but seldom both ways, or with a class that the source then lacks.
 MARGIN_OF_A_MERGE, MARGIN_OF_A_SWAP, MARGIN_ONE_WAY = 0.2, 0.45, 0.75

@@ -1,7 +1,5 @@
 """The command line: parse, call, print. Commands import what they need when they run, so `--help` is quick."""
 
-import atexit
-import gc
 from typing import Any
 
 import typer
@@ -10,7 +8,7 @@ from typer.core import TyperCommand, TyperGroup
 from gapguard import __version__
 from gapguard.cli import data, gate, project, search
 from gapguard.cli.options import command
-from gapguard.process import OWNED
+from gapguard.process import take_over
 
 
 class _BareFlags:
@@ -75,8 +73,5 @@ for _function in _COMMANDS:
 
 
 def main() -> None:
-    OWNED.set()
-    # The libraries bring millions of objects that are never garbage. Looking through them took seconds.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    take_over()
     app(prog_name="gapguard")

@@ -37,6 +37,11 @@ def sample_of(samples: Sequence[Sample], sample: int | None) -> Sequence[Sample]
     return drawn(samples, sample) if sample and is_large(len(samples), sample) else samples
 
 
+def measured_part(samples: Sequence[Sample], sample: int | None) -> Sequence[Sample]:
+    """Measures ask no question that would let a sample grow, so they take the grown one at once."""
+    return sample_of(samples, sample and 2 * sample)
+
+
 def box_sizes(samples: Sequence[Sample]) -> np.ndarray:
     """For each image, the mean log of its boxes' areas; NaN if it has none."""
     counts = np.array([len(sample.objects) for sample in samples], int)

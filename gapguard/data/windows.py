@@ -16,7 +16,7 @@ from gapguard.results import digest, seed_from
 MIN_VISIBLE_SHARE = 0.25  # of an object, to learn from it
 
 _EMPTY_EVERY = 3  # one window in so many lies anywhere, and so is mostly empty
-_OVERLAP = 0.25  # of a window, by which a tile reaches beyond what it answers for
+_OVERLAP = 0.2  # of a window, by which a tile reaches beyond what it answers for
 _SAME_IOU = 0.4
 _NEARLY_ALL = 0.9
 
@@ -98,15 +98,17 @@ class Cutter:
         size, parts = np.tile(_size(frame), 2), np.array([tile.part for tile in tiles])
         tile = np.repeat(np.arange(len(tiles)), list(map(len, found)))
         rows = np.vstack([each.rows for each in found])
+        best = np.argsort(-rows[:, 4], kind="stable")[: 2 * MOST_DETECTIONS]
+        rows, tile = rows[best], tile[best]
         xyxy = np.tile(parts[tile, :2], 2) + rows[:, :4] * np.tile(parts[tile, 2:] - parts[tile, :2], 2)
         rows[:, :4], centres = xyxy / size, (xyxy[:, None, :2] + xyxy[:, None, 2:]) / 2
         depth = np.minimum(centres - parts[:, :2], parts[:, 2:] - centres).min(axis=2)
         enough = np.minimum(depth.max(axis=1, initial=0), _OVERLAP * self.span(frame)) / 2
         order = np.flatnonzero(depth[np.arange(len(rows)), tile] >= enough)
-        order = order[np.argsort(-rows[order, 4], kind="stable")][: 2 * MOST_DETECTIONS]
-        rows, tile = rows[order], tile[order]
-        same = (iou(rows[:, :4], rows[:, :4]) >= _SAME_IOU) & (rows[:, 5, None] == rows[:, 5]) & (tile[:, None] != tile)
-        return Detections.of(rows[~np.tril(same, -1).any(axis=1)])
+        shared = order[(depth[order] > 0).sum(axis=1) > 1]
+        boxes, label, tile = rows[shared, :4], rows[shared, 5], tile[shared]
+        same = (iou(boxes, boxes) >= _SAME_IOU) & (label[:, None] == label) & (tile[:, None] != tile)
+        return Detections.of(rows[order[~np.isin(order, shared[np.tril(same, -1).any(axis=1)])]])
 
     def cut(self, frame: Sample, part: Part) -> Window:
         start, sides = np.array(part[:2]), np.subtract(part[2:], part[:2])

@@ -82,12 +82,18 @@ class Backbone:
         return [level[: len(pixels)] for level in levels[: None if coarsest else 2]]
 
     @cached_property
-    def channels(self) -> list[int]:
-        def probe() -> dict[str, np.ndarray]:
-            maps = self(np.zeros((1, self.imgsz, self.imgsz, 3), np.uint8))
-            return {"channels": np.array([level.shape[1] for level in maps])}
+    def levels(self) -> list[list[int]]:
+        """The stride and the channels of each feature map."""
 
-        return self.cache.fetch(self.key("channels"), probe)["channels"].tolist()
+        def probe() -> dict[str, np.ndarray]:
+            maps = self(np.zeros((1, 2 * STRIDE, 2 * STRIDE, 3), np.uint8))
+            return {"levels": np.array([(2 * STRIDE // level.shape[2], level.shape[1]) for level in maps])}
+
+        return self.cache.fetch(self.key("levels"), probe)["levels"].tolist()
+
+    @property
+    def channels(self) -> list[int]:
+        return [channels for _, channels in self.levels]
 
 
 class _Levels(nn.Module):

@@ -10,6 +10,7 @@ import numpy as np
 from gapguard.cache import Cache
 from gapguard.data.dataset import Dataset, Sample, corners, has_objects, in_content_order, photographs
 from gapguard.data.images import resize
+from gapguard.data.sampling import measured_part
 from gapguard.errors import UsageError
 from gapguard.features.backbone import ModelIdentity
 from gapguard.features.classifier import Classifier
@@ -17,7 +18,7 @@ from gapguard.features.latents import embed_objects
 from gapguard.features.runtime import choose_device
 from gapguard.features.weights import classifier_weights
 from gapguard.measures import boxes, predictions
-from gapguard.measures.catalogue import BETWEEN_SETS, measure_space
+from gapguard.measures.catalogue import BETWEEN_SETS, measure_sample, measure_space
 from gapguard.measures.pairwise import Rows
 from gapguard.measures.values import Measure, unavailable
 from gapguard.progress import log, track
@@ -31,7 +32,8 @@ Space = Literal["image", "latent", "prediction", "labels"]
 SPACES: tuple[Space, ...] = ("image", "latent", "prediction", "labels")
 Measures = dict[str, Measure]
 
-_MAX_DETECTED_IMAGES = 2000
+_MAX_DETECTED_IMAGES, _FEWEST_DETECTED_IMAGES = 2000, 20  # a frame that is seen as tiles counts for many
+_WINDOWS_A_FRAME = 2
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class GapResult:
     model: ModelIdentity | None
     network: dict[str, str] | None  # the classifier's name and sha256
     image_size: int
+    sampled_images: int | None = None  # of `images`, if only so many were measured
 
 
 class ImageRows:
@@ -65,7 +68,8 @@ class ImageRows:
 class Gauge:
     """Measures sets of images. Each space takes the images, and a reference or None for within the set."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, of_a_sample: bool = False) -> None:
+        self._of_a_sample = of_a_sample
         self.workspace, self.params, self.cache = workspace, workspace.params.measures, workspace.cache
 
     @cached_property
@@ -78,8 +82,8 @@ class Gauge:
         return self._measure("image", rows(samples), None if reference is None else rows(reference))
 
     def latent(self, samples: Sequence[Sample], reference: Sequence[Sample] | None) -> Measures:
-        objects, labels = embed_objects(samples, self.workspace.backbone)
-        their_objects, their_labels = embed_objects(reference or (), self.workspace.backbone)
+        objects, labels = self._objects(samples)
+        their_objects, their_labels = self._objects(reference or ())
         theirs = None if reference is None else embed_images(reference, self.workspace).vectors
         found = self._measure("latent", embed_images(samples, self.workspace).vectors, theirs)
         if reference is not None:
@@ -93,6 +97,12 @@ class Gauge:
             found |= {f"object_{name}{suffix}": _about_objects(value) for name, value in values.items()}
         return found
 
+    def _objects(self, samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
+        """Small ones from windows, where they can be seen."""
+        if cutter := self.workspace.cutter:
+            samples = [window for frame in samples for window in cutter.lessons(frame, _WINDOWS_A_FRAME)]
+        return embed_objects(samples, self.workspace.backbone)
+
     def inception_score(self, samples: Sequence[Sample]) -> Measures:
         score = predictions.inception_score(self.classifier.outputs(samples, "logits"))
         return {f"is_{self.classifier.label}": score}
@@ -102,14 +112,16 @@ class Gauge:
         if not has_objects(real.split("train")) or not real.split("val"):
             reason = unavailable(f"needs labelled train images and a val split in {real.name}")
             return dict.fromkeys(("confidence_shift", "detections_shift"), reason)
-        sets = [samples[:_MAX_DETECTED_IMAGES], real.split("val")]  # content order is a random order
+        most = max(round(_MAX_DETECTED_IMAGES / self.workspace.backbone.zoom**2), _FEWEST_DETECTED_IMAGES)
+        sets = [samples[:most], real.split("val")]  # content order is a random order
         recipe = Recipe.pooled("RW only", real.split("train"))
         found = Experiment(self.workspace, real, alone=True).detections(recipe, *sets)
         confidences = ([each.objects(predictions.MIN_CONFIDENCE).confidence for each in side] for side in found)
         return predictions.detector_shift(*confidences)
 
     def _measure(self, space: str, rows: Rows, against: Rows | None) -> Measures:
-        return measure_space(space, rows, against, self.params.max_pairs, self.params.seed)
+        measure = measure_sample if self._of_a_sample else measure_space
+        return measure(space, rows, against, self.params.max_pairs, self.params.seed)
 
 
 def measure_gap(
@@ -120,7 +132,9 @@ def measure_gap(
     workspace: Workspace,
 ) -> GapResult:
     """Measures within one set and, given `real`, across another (often the same) and RW train."""
-    gauge = Gauge(workspace)
+    images, labelled, sample = len(within), across, workspace.params.model.sample
+    within, across = (in_content_order(measured_part(each, sample)) for each in (within, across))
+    gauge = Gauge(workspace, of_a_sample=len(within) < images)
     reference = in_content_order(photographs(real)) if real else []
     if real and not reference:
         raise UsageError(f"{real.name} has only test images, which nothing is measured against. Add a train split.")
@@ -140,17 +154,18 @@ def measure_gap(
             if real:
                 cross[space] = measure(across, reference)
     if real and "labels" in spaces:
-        cross["labels"] = label_drift(across, reference if has_objects(reference) else ())
+        cross["labels"] = label_drift(labelled, reference if has_objects(reference) else ())
     used = vars(gauge) | vars(workspace)  # a network that no space needed was never loaded
     weights = gauge.classifier.weights if "classifier" in used else None
     return GapResult(
-        images=len(within),
+        images=images,
         reference_images=len(reference) if real else None,
         measures={space: measures[space] for space in SPACES if space in measures},
         cross={space: cross[space] for space in SPACES if space in cross} if real else None,
         model=workspace.backbone.identity if "backbone" in used else None,
         network={"name": weights.name, "sha256": weights.sha256} if weights else None,
         image_size=gauge.params.image_size,
+        sampled_images=len(within) if len(within) < images else None,
     )
 
 

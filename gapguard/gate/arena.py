@@ -1,12 +1,12 @@
 """Where two recipes meet: one engine, paired seeds, and the RW images that neither trains on."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from gapguard.data.dataset import Sample, median_side
 from gapguard.data.duplicates import group_images
 from gapguard.data.release import Release
+from gapguard.data.scale import MIN_BOX_PX, fitting_scale
 from gapguard.gate.rounds import ROUNDS, Round, Side, TrialRule
 from gapguard.gate.trial_result import Comparison, SmallBoxes
 from gapguard.params import ALWAYS_FROZEN
@@ -20,17 +20,11 @@ from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
 SYNTHETIC_VIEWS = 2  # a short training draws each VW image only a few times
-_MIN_BOX_PX = 8
-
-
-def visible_size(samples: Sequence[Sample]) -> int:
-    """The least model.imgsz at which their boxes are well above the trial's limit."""
-    return 32 * math.ceil(1.5 * _MIN_BOX_PX / median_side(samples) / 32)
 
 
 def too_small_to_see(val: Sequence[Sample], imgsz: int) -> SmallBoxes | None:
     side = imgsz * median_side(val)
-    return SmallBoxes(side, visible_size(val)) if side < _MIN_BOX_PX else None
+    return SmallBoxes(side, *fitting_scale(val)) if side < MIN_BOX_PX else None
 
 
 class Arena:

@@ -50,6 +50,7 @@ class Amount(Comparison):
 class SmallBoxes:
     side_px: float  # the median
     imgsz: int  # that would show them
+    window: int | None = None
 
 
 @dataclass(frozen=True)

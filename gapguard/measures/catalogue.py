@@ -1,6 +1,7 @@
 """Every measure on images and latent vectors, by name. A measure registered here appears everywhere."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,8 +13,10 @@ from gapguard.measures.distances import as_vectors, cosine_factors, euclidean, m
 from gapguard.measures.frechet import frechet_distance
 from gapguard.measures.kid import kernel_distance
 from gapguard.measures.neighbours import coverage, density
-from gapguard.measures.pairwise import Bilinear, PairByPair, Rows, over_pairs
+from gapguard.measures.pairwise import Bilinear, PairByPair, Rows, interval_of_mean, over_pairs
 from gapguard.measures.values import Measure, unavailable
+
+_PARTS = 8
 
 
 def _jsd_of_latents(latents: np.ndarray) -> np.ndarray:
@@ -64,6 +67,35 @@ def measure_space(space: str, rows: Rows, against: Rows | None, max_pairs: int, 
     if space == "latent" and against is not None:
         found |= {name: measure(np.asarray(rows), np.asarray(against)) for name, measure in BETWEEN_SETS.items()}
     return found
+
+
+def measure_sample(space: str, rows: Rows, against: Rows | None, max_pairs: int, seed: int) -> dict[str, Measure]:
+    """For `rows` that were drawn from a larger set. Each interval follows from how parts of them differ."""
+    whole = measure_space(space, rows, against, max_pairs, seed)
+    some = (_Some(rows, each) for each in np.array_split(np.arange(len(rows)), _PARTS))
+    parts = [measure_space(space, each, against, max_pairs // _PARTS, seed) for each in some if len(each) > 1]
+    for name, value in whole.items():
+        means = np.array([mean for part in parts if (mean := part[name].mean) is not None])
+        margin = float(np.ptp(interval_of_mean(means))) / 2 if len(means) == _PARTS else None
+        if value.mean is not None:
+            interval = None if margin is None else (value.mean - margin, value.mean + margin)
+            whole[name] = replace(value, exact=False, std_exact=value.std_exact and False, interval=interval)
+    return whole
+
+
+@dataclass(frozen=True)
+class _Some:
+    rows: Rows
+    indices: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, indices: np.ndarray) -> np.ndarray:
+        return self.rows[self.indices[indices]]
+
+    def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
+        return self.rows[self.indices]
 
 
 def require_arrays(space: str, rows: np.ndarray, against: np.ndarray | None) -> None:

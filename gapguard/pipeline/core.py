@@ -5,6 +5,7 @@ from typing import Any
 
 from gapguard import api, results
 from gapguard.data.dataset import Dataset, in_content_order, photographs, training_samples
+from gapguard.data.sampling import measured_part
 from gapguard.errors import BadDataError, ExportError
 from gapguard.files import write_file, write_files
 from gapguard.params import PARAMS_FILE, Params
@@ -95,7 +96,11 @@ def _pca(real: Dataset, synthetic: Dataset, workspace: Workspace) -> list[dict[s
     from gapguard.measures.pca import project
     from gapguard.training.compute import embed_images
 
-    parts = photographs(real), synthetic.split("train"), real.split("test")
+    parts = (
+        photographs(real),
+        measured_part(synthetic.split("train"), workspace.params.model.sample),
+        real.split("test"),
+    )
     train, added, test = (embed_images(part, workspace).vectors for part in parts)
     points = project({"RW train": train, "VW": added}, {"RW test": test})
     return [{"first": x, "second": y, "set": name} for name, rows in points.items() for x, y in rows]

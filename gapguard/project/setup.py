@@ -16,13 +16,13 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from gapguard.data.dataset import has_objects, photographs
+from gapguard.data.scale import fitting_scale
 from gapguard.data.tree import Tree
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside, new_folder, require_outside, write_file
 from gapguard.params import PARAMS_FILE, Params, load_params
 from gapguard.project.stages import REAL, demo_stages, pipeline_stages, study_stages
-from gapguard.project.survey import Minutes, Survey, fitting_imgsz, minutes, survey
+from gapguard.project.survey import Minutes, Survey, box_samples, minutes, survey
 from gapguard.project.yaml_files import YamlFile, add_missing, assign, quote_class_numbers
 from gapguard.tracking import git
 from gapguard.tracking.store import ARTIFACTS, DATABASE
@@ -58,8 +58,9 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
         real, synthetic = workspace.load(datasets.get("real"), real=True), workspace.load(datasets["synthetic"])
         shapes = real if real.samples else synthetic
         if not _sets_imgsz(parameters, overrides):
-            size = fitting_imgsz(real if has_objects(photographs(real)) else synthetic, workspace.params.model.imgsz)
-            overrides = [*overrides, f"model.imgsz={size}"]
+            scale = fitting_scale(*box_samples(real, synthetic).values(), least=workspace.params.model.imgsz)
+            window = workspace.params.model.window or scale.window or "null"
+            overrides = [*overrides, f"model.imgsz={scale.imgsz}", f"model.window={window}"]
         if workspace.params.train.real_share == "auto" and real.labelled("val") and not real.labelled("train"):
             overrides = [*overrides, "train.real_share=0"]
         workspace = Workspace(load_params(None, overrides))
@@ -83,7 +84,9 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
         changes.append("Added the stage scripts to stages/.")
     changes += _ignore([f"/{DATABASE}", f"/{ARTIFACTS}/", "/gapguard-report/", "/dvc_plots/"])
     changes += _add_ci(ci) if ci else ()
-    estimate = minutes(shapes, sum(found.synthetic.splits.values()) if found else 0, workspace)
+    estimate = minutes(
+        shapes, bool(found and found.real), sum(found.synthetic.splits.values()) if found else 0, workspace
+    )
     commands = ["dvc repro gap_track", 'git add . && git commit -m "Add gapguard"']
     if found and found.errors:
         against = ["--real", str(places["real"])] if "real" in places else []

@@ -29,7 +29,21 @@ def describe_survey(found: Survey, params: Params) -> Iterator[str]:
         yield _decisiveness(found, params.gate.max_f1_drop)
     if found.f1_margin and not params.data.group_by:
         yield "If some RW images are frames of one video, they are fewer scenes: say which with data.group_by."
-    yield found.blindness or f"Images are scaled to {found.imgsz} px (model.imgsz), at which your boxes can be seen."
+    yield from _scale(found)
+
+
+def _scale(found: Survey) -> Iterator[str]:
+    sizes = " and ".join(f"{side:.0f} px in {name}" for name, side in found.box_px.items())
+    yield f"Images are scaled to {found.imgsz} px (model.imgsz){f', where the median box is {sizes}' * bool(sizes)}."
+    if found.window:
+        yield f"Networks learn from windows of {found.window} px (model.window), and see whole frames as tiles."
+    if len(found.box_px) == 2 and abs(math.log2(ratio := found.box_px["VW"] / found.box_px["RW"])) >= 1:
+        yield (
+            f"VW's objects are {max(ratio, 1 / ratio):.1f} times {'larger' if ratio > 1 else 'smaller'} than RW's. "
+            "A detector learns the sizes that it is shown: render them as they will be seen."
+        )
+    if found.blindness:
+        yield found.blindness
 
 
 def _holding(data: Holding) -> str:

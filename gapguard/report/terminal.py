@@ -103,7 +103,11 @@ def show_measures(result: GapResult) -> None:
             rows.append([space, name, *(cell for side in sides for cell in _measure_cells(side)), _CLOSER[closer]])
             notes |= {f"{space} {name}": side.reason for side in sides if side and side.mean is None}
     against = f" against {result.reference_images:,}" if result.cross else ""
-    say(f"{result.images:,} training images{against}" + (f"; {describe_model(result.model)}" if result.model else ""))
+    some = f"A sample of {result.sampled_images:,} of " if result.sampled_images else ""
+    say(
+        f"{some}{result.images:,} training images{against}"
+        + (f"; {describe_model(result.model)}" if result.model else "")
+    )
     headings = [
         "Space",
         "Measure",

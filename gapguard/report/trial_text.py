@@ -26,8 +26,9 @@ def trial_result(trial: Trial, release: Release) -> TrialResult:
 
 def describe_doubt(doubt: Doubt) -> str:
     match doubt:
-        case found.SmallBoxes(side_px, imgsz):
-            return f"The trial is blind: the median box is {side_px:.1f} px. Raise model.imgsz to {imgsz}."
+        case found.SmallBoxes(side_px, imgsz, window):
+            windows = f", and set model.window to {window}" if window else ""
+            return f"The trial is blind: the median box is {side_px:.1f} px. Raise model.imgsz to {imgsz}{windows}."
         case found.WeakBaseline(f1):
             return (
                 f"The trial is blind: the baseline reaches an F1 of only {f1:.2f} on RW. "

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gapguard.data.dataset import Dataset, Sample, has_objects, in_content_order
+from gapguard.data.sampling import measured_part
 from gapguard.errors import UsageError
 from gapguard.gap.gauge import Gauge, ImageRows
 from gapguard.measures.catalogue import BETWEEN_SETS, PAIRWISE
@@ -60,7 +61,7 @@ class Grid:
         own = Mixture.as_set(workspace.params.train)
         # At one share of RW, or a method would be judged by how far its images crowd RW out.
         self._mixture = replace(own, real_share=own.real_share or workspace.params.study.real_share)
-        self._synthetic = in_content_order(synthetic.split("train"))
+        self._synthetic = in_content_order(measured_part(synthetic.split("train"), workspace.params.model.sample))
 
     def reference_sets(self, amounts: Sequence[int]) -> dict[tuple[str, int], list[Sample]]:
         """The control repeats baseline images, so that it gets as many steps as a method under any engine."""

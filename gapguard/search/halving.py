@@ -1,6 +1,6 @@
 """The search among recipes: each source alone, and then successive halving with seeds as the budget."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -11,6 +11,7 @@ from gapguard.scoring.matching import Matches, f1_of
 from gapguard.search.recipe_result import Tried
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture
+from gapguard.training.portions import sampled
 from gapguard.training.recipe import Recipe
 from gapguard.training.team import Team
 from gapguard.workspace import Workspace
@@ -36,6 +37,7 @@ class Contest:
     def __init__(self, team: Team, sources: Mapping[str, Sequence[Sample]], workspace: Workspace) -> None:
         params = workspace.params
         self.real, self.val, self.sources = in_content_order(team.train), team.val, sources
+        self._sample = params.model.sample
         light = TrainParams(engine="light", steps=params.recipe.steps, views=params.train.views, seed=params.train.seed)
         shapes = () if team.real.samples else [sample for samples in sources.values() for sample in samples]
         self.experiment = Experiment(workspace, team.real, light, added_views=_SYNTHETIC_VIEWS, shaped_like=shapes)
@@ -44,8 +46,12 @@ class Contest:
         added = [sample for samples in self.sources.values() for sample in samples]
         return mixture.recipe(mixture.describe(self.sources), self.real, added)
 
+    def seen(self, recipes: Iterable[Recipe]) -> list[Recipe]:
+        """Of large VW data, a sample, however little of it a recipe takes."""
+        return sampled([*recipes, self.recipe(Mixture())], self._sample)[:-1]
+
     def matches(self, mixtures: Sequence[Mixture], seeds: Sequence[int]) -> list[list[Matches]]:
-        return [on_val for [on_val] in self.experiment.matches(list(map(self.recipe, mixtures)), seeds, self.val)]
+        return [on_val for [on_val] in self.experiment.matches(self.seen(map(self.recipe, mixtures)), seeds, self.val)]
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,9 @@ def screen(contest: Contest) -> Screened:
         count = min(len(ordered) // 4, _MOST_HELD_OUT)
         recipe = Mixture(0.5).recipe(f"{name} as the only source", contest.real, ordered[count:])
         own = ordered[:count] if sum(len(each.objects) for each in ordered[:count]) >= _MIN_HELD_OUT_OBJECTS else []
-        [found] = contest.experiment.matches([recipe], (FIRST_SEED, FIRST_SEED + 1), *filter(None, (contest.val, own)))
+        [found] = contest.experiment.matches(
+            contest.seen([recipe]), (FIRST_SEED, FIRST_SEED + 1), *filter(None, (contest.val, own))
+        )
         on_val[name] = fmean(map(smoothed_f1, found[0])) if contest.val else 0.0
         if own:
             on_itself[name] = max(map(smoothed_f1, found[-1]))

@@ -123,7 +123,7 @@ def _describe(sides: Sequence[Sequence[Sample]], backbone: Backbone) -> _Objects
             low, high = np.reshape(box.xyxyn, (2, 2)) * pixels.shape[1::-1]
             (left, top), (right, bottom) = low.astype(int), np.ceil(high).astype(int)
             grey = cv2.cvtColor(pixels[top:bottom, left:right], cv2.COLOR_RGB2GRAY).mean()
-            width, height = (high - low) * backbone.imgsz / max(pixels.shape[:2])
+            width, height = (high - low) * backbone.identity.imgsz / max(pixels.shape[:2])
             found.append((even_crop(pixels, np.array(box.xyxyn), _CONTEXT), width, height, grey))
         return found
 

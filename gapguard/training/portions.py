@@ -35,7 +35,7 @@ def windowed(recipe: Recipe, cutter: Cutter, windows: int) -> Recipe:
         new = [name for name in phase.weights if name not in cut]
         frames = sum(len(sources[name]) for name in new if name != REAL)
         for name in new:
-            each = math.ceil(windows / max(len(sources[name]) if name == REAL else frames, 1))
+            each = max(round(windows / max(len(sources[name]) if name == REAL else frames, 1)), 1)
             sources[name] = [window for frame in sources[name] for window in cutter.lessons(frame, each)]
         cut.update(new)
     return replace(recipe, sources=sources)

@@ -1,11 +1,10 @@
 """`audit` on its own: what a dataset has that the accepted data lacks, and the mended copy."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
-from gapguard.audit.result import Mend
-from gapguard.data.dataset import Dataset, training_samples
+from gapguard.audit.result import Audit, Mend
+from gapguard.data.dataset import Dataset, Sample, training_samples
 from gapguard.data.load import require_readable
 from gapguard.errors import BadDataError, RepairError, UsageError
 from gapguard.files import require_empty, require_outside
@@ -28,7 +27,8 @@ def audit_dataset(
     if out:
         require_outside(out, [each.root for each in (dataset, real, *accepted)])
         require_empty(out)
-    from gapguard.audit.run import audit_labels
+    from gapguard.audit.run import audit_frames, audit_labels
+    from gapguard.audit.unseen import with_unseen_frames
     from gapguard.repair.copy import write_repair
     from gapguard.repair.settling import settled
     from gapguard.training.evaluation import require_shared_classes
@@ -40,7 +40,16 @@ def audit_dataset(
         raise RepairError(f"{error}\nNo copy was written.") if out else error from None
     known = {sample.digest for each in accepted for sample in each.samples}
     judged = [sample for sample in dataset.samples if sample.digest not in known]
-    judge = partial(audit_labels, real, training_samples(accepted), workspace=workspace)
+    trusted = training_samples(accepted)
+
+    def judge(frames: Sequence[Sample]) -> Audit:
+        audit = audit_labels(real, trusted, frames, workspace)
+        if not out:
+            return audit
+        return with_unseen_frames(
+            audit, frames, lambda some: audit_frames(real, trusted, some, workspace)[0], workspace.cutter
+        )
+
     audit, repair = judge(judged), None
     if out and audit.mends:
         repair = write_repair(dataset, settled(audit, judged, judge), out, add_boxes, workspace.params.data)

@@ -8,7 +8,7 @@ from gapguard.audit import thresholds
 from gapguard.audit.counts import Count
 from gapguard.audit.evidence import Evidence
 from gapguard.audit.faults.record import Fault, count_of, is_frequent, is_inherited, set_aside
-from gapguard.audit.mending import Changes, Remedy, relabelled
+from gapguard.audit.mending import Changes, Remedy, renamed
 from gapguard.audit.result import Correction, Facts
 
 _KIND = "wrong_class"
@@ -32,9 +32,14 @@ def _rename(mixed: Count, evidence: Evidence) -> Remedy:
     chance = touched.astype(float) if whole and mixed.is_swap else mixed.suspicion
     changes: Changes = {}
     for row in np.flatnonzero(touched & (chance > 1 - thresholds.SURE)).tolist():
-        boxes = [box._replace(label=names.get(box.label, box.label)) for box in samples[row].boxes_as_written]
-        changes[row] = relabelled(samples[row], boxes) if chance[row] >= thresholds.SURE else None
-    return Remedy(_KIND, chance, changes, Correction("rename_classes", classes=names), Facts(classes=names))
+        changes[row] = renamed(samples[row], names) if chance[row] >= thresholds.SURE else None
+    return Remedy(
+        _KIND,
+        chance,
+        changes,
+        Correction("rename_classes", classes=names),
+        Facts(classes=names, throughout=bool(whole and mixed.is_swap)),
+    )
 
 
 def _rename_in_all(some: Count, evidence: Evidence) -> Remedy:

@@ -3,13 +3,16 @@
 import numpy as np
 
 from gapguard.audit import thresholds
+from gapguard.audit.boxes import Boxes
 from gapguard.audit.corrections import Move
 from gapguard.audit.evidence import Evidence
 from gapguard.audit.faults.record import Fault
 from gapguard.audit.fitting import Fit
 from gapguard.audit.mending import Remedy, changes_for
-from gapguard.audit.result import Correction
+from gapguard.audit.result import Correction, Facts
 from gapguard.audit.second_opinions import may_be_right, real_sides_with_the_source
+from gapguard.audit.steering import RUN
+from gapguard.measures.boxes import paired_iou
 
 
 def _is_in_many(fit: Fit, evidence: Evidence) -> bool:
@@ -27,8 +30,14 @@ def _correction(move: Move) -> Correction:
 
 
 def move_boxes(fit: Fit, evidence: Evidence) -> Remedy:
-    changes, chance = changes_for(fit, evidence.samples, evidence.close_up)
-    return Remedy(fit.correction.kind, chance, changes, _correction(fit.correction))
+    def confirms(boxes: Boxes) -> np.ndarray:
+        found = evidence.close_up.look(evidence.samples, boxes, 2).found
+        return paired_iou(boxes.xyxyn, found.xyxyn) >= thresholds.CONFIRMED_IOU
+
+    move, (changes, chance) = fit.correction, changes_for(fit, evidence.samples, confirms)
+    # In a sample, the labels at the end of each run have no frame to move to.
+    throughout = move.onset is None and fit.share >= 1 - (move.frames and (abs(move.frames) + 0.5) / RUN)
+    return Remedy(move.kind, chance, changes, _correction(move), Facts(throughout=throughout))
 
 
 def _move_or_blame_the_accepted_data(fit: Fit, evidence: Evidence) -> Remedy:

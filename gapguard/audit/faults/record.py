@@ -35,7 +35,7 @@ def above_the_usual(count: Count, evidence: Evidence) -> bool:
 def is_inherited(count: Count, evidence: Evidence) -> bool:
     """Whether it is a fault that the accepted data has as much of."""
     usual, margin = evidence.usual.rates.get(count.name, 0), thresholds.MARGINS[count.name]
-    both_have_it = bool(evidence.witnesses.held_out) and usual >= margin and count.exceeds(0, margin)
+    both_have_it = bool(evidence.witnesses.held_out) and usual >= margin * count.slack and count.exceeds(0, margin)
     return both_have_it and not count.exceeds(usual, margin)
 
 

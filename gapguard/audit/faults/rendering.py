@@ -10,7 +10,7 @@ from gapguard.audit.corrections import Move
 from gapguard.audit.evidence import Evidence
 from gapguard.audit.faults.record import Fault
 from gapguard.audit.mending import Changes, Remedy, with_retouch
-from gapguard.audit.result import Correction, Kind
+from gapguard.audit.result import Correction, Facts, Kind
 from gapguard.data.duplicates import repeats
 from gapguard.features.appearance import Appearance
 
@@ -37,7 +37,7 @@ def _undone_by(retouch: str, kind: Kind, labels_move: str | None = None) -> Faul
         if not (labels_move or evidence.witnesses.accepted):  # RW's light alone can make right colours seem swapped
             return Remedy(kind, np.ones(evidence.images), {})
         changes: Changes = {row: with_retouch(sample, retouch) for row, sample in enumerate(evidence.samples)}
-        return Remedy(kind, np.ones(len(changes)), changes, Correction(retouch))
+        return Remedy(kind, np.ones(len(changes)), changes, Correction(retouch), Facts(throughout=True))
 
     return Fault("frames", gains, counts, undo, "frames" if labels_move else "look")
 

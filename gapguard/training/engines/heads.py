@@ -37,7 +37,7 @@ _numbered = lru_cache(VIEWS_REMEMBERED)(View.numbered)
 class HeadEngine(Engine):
     """An engine that trains on top of model.backbone."""
 
-    windows_a_tile = 4
+    windows_a_tile = 6
 
     def __init__(self, task: Task, workspace: Workspace) -> None:
         super().__init__(task, workspace)
@@ -129,7 +129,6 @@ class HeadDetector(Detector):
         self.network.eval()
         for batch in batches_of_one_shape(samples, self.engine.imgsz):
             views = [self.view(sample, self.engine.imgsz) for sample in batch]
-            self.engine.maps.prepare(views)  # on every core, which a lone training would leave idle
             for view, xyxy, scores in zip(views, *(each.cpu() for each in self.candidates(views)), strict=True):
                 confidence, label = scores.max(dim=1)
                 rows = torch.column_stack([xyxy, confidence, label])[confidence > _MIN_CONFIDENCE]
