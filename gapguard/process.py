@@ -15,7 +15,7 @@ from functools import cache
 # Set by a command, a stage or a worker. In a caller's program, libraries keep the caller's settings.
 OWNED = threading.Event()
 
-_ALLOCATOR = {-8: 1, -3: 2**25, -1: 2**27}  # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
+_ALLOCATOR = {-8: 1, -3: 2**25, -1: 2**26}  # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
 
 
 def cores() -> int:

@@ -25,6 +25,7 @@ class Workspace:
     def __init__(self, params: Params) -> None:
         self.params = params
         self.cache = Cache(params.cache.max_gb)
+        self.is_on_ray = params.compute.engine == "ray"
         self.seen: set[str] = set()  # the files of the frames that networks were shown
         model = params.model
         self.cutter = Cutter(model.imgsz, model.input_side) if model.input_side < model.imgsz else None
@@ -32,10 +33,9 @@ class Workspace:
     def load(self, source: Source | None, real: bool = False, is_release: bool = False) -> Dataset:
         if source is None:
             return NO_REAL
-        on_ray = self.params.compute.engine == "ray"
         dataset = source
         if not isinstance(dataset, Dataset):
-            dataset = load_folder(Path(dataset), self.params.data, self.cache, is_release, on_ray)
+            dataset = load_folder(Path(dataset), self.params.data, self.cache, is_release, self.is_on_ray)
         return ensure_split(dataset, self.params.data, self.params.contract.duplicate_tolerance) if real else dataset
 
     def load_readable(self, real: Source | None, *others: Source) -> list[Dataset]:

@@ -64,9 +64,9 @@ class CloseUp:
         """From nothing, with as many crops from each pool. The result is cached."""
 
         def solved() -> Arrays:
-            parts = [self.lessons(pool) for pool in pools if len(Boxes.of(pool, self.classes))]
+            taught = (self.lessons(pool) for pool in pools if len(Boxes.of(pool, self.classes)))
             features, moves, classes = map(
-                torch.cat, zip(*((p.features, p.offsets, p.classes) for p in parts), strict=True)
+                torch.cat, zip(*((each.features, each.offsets, each.classes) for each in taught), strict=True)
             )
             return {"weights": solve(features, moves, classes, None).numpy()}
 
@@ -161,7 +161,7 @@ def solve(
         # Adding 1 to every product stands for a constant feature.
         system = products[rows][:, rows] + 1 + penalty * torch.eye(int(rows.sum()))
         duals = torch.linalg.solve(system, errors[rows, columns])
-        slopes = centred[rows].T @ duals
+        slopes = centred.T @ torch.zeros(len(centred), duals.shape[1]).index_put_((rows,), duals)  # copies no rows
         weights[:-1, columns] += slopes
         weights[-1, columns] += duals.sum(dim=0) - mean @ slopes
     return weights

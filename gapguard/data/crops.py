@@ -6,6 +6,7 @@ thumbnail and at last to the original's pixels, where the rule for copies decide
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -55,7 +56,8 @@ def find_crops(
     question = digest("no crop", code_digest(), tolerance, [[each.md5 for each in side] for side in (held_out, others)])
     crops: dict[Sample, Sample] = {}
     with Index(cache) as known, threadpool_limits(1):
-        chunks = batches([each for each in queries if known.get(question + each.md5) is None], _QUERIES_AT_ONCE)
+        answers = known.get([question + each.md5 for each in queries])
+        chunks = batches(list(compress(queries, (each is None for each in answers))), _QUERIES_AT_ONCE)
         for some, found in track(zip(chunks, in_threads(search, chunks), strict=True), "Seeking leaks", len(chunks)):
             crops |= found
             for query in (each for each in some if each not in found):

@@ -5,21 +5,27 @@ import os
 import sqlite3
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from gapguard.cache import Cache, checksum
+from gapguard.progress import batches
 
 _ROWS_A_COMMIT = 2000  # so that a stopped run loses little
+_KEYS_A_QUESTION = 500
 _SETTLED_NS = 2 * 10**9  # FAT's clock ticks no faster, so a file that is younger could change unnoticed
 
 
-def identity_of(path: Path) -> str | None:
-    """Changes whenever the file's bytes may have. No program can set the last of these times back."""
-    status = path.stat()
+def key_of_hash(path: Path, algorithm: str = "md5") -> str | None:
+    """It changes whenever the file's bytes may have: no program can set the last of these times back."""
+    try:
+        status = path.stat()
+    except OSError:  # which whoever reads it will report
+        return None
     if time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) < _SETTLED_NS:
         return None
-    return f"{path} {status.st_ino:x} {status.st_size:x} {status.st_mtime_ns:x} {status.st_ctime_ns:x}"
+    return f"{algorithm} {path} {status.st_ino:x} {status.st_size:x} {status.st_mtime_ns:x} {status.st_ctime_ns:x}"
 
 
 class Index:
@@ -46,15 +52,18 @@ class Index:
         if self._database:
             self._database.close()
 
-    def get(self, key: str) -> bytes | None:
+    def get(self, keys: Sequence[str | None]) -> list[bytes | None]:
+        """Many at once, since each question locks the file."""
+        names, rows = [key and _short(key) for key in keys], dict[str | None, bytes]()
         with self._lock:
             try:
-                query = "SELECT value FROM known WHERE key = ?"
-                row = self._database and self._database.execute(query, (name := _short(key),)).fetchone()
+                for some in batches(list(filter(None, names)), _KEYS_A_QUESTION):
+                    query = f"SELECT key, value FROM known WHERE key IN ({','.join('?' * len(some))})"
+                    found = self._database.execute(query, some) if self._database else ()
+                    rows |= {name: row[4:] for name, row in found if row[:4] == checksum(name, row[4:])}
             except sqlite3.Error as error:
                 self._give_up(error)
-                return None
-        return row[0][4:] if row and row[0][:4] == checksum(name, row[0][4:]) else None
+        return list(map(rows.get, names))
 
     def put(self, key: str, value: bytes) -> None:
         self._new.append((name := _short(key), checksum(name, value) + value))

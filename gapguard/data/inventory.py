@@ -65,9 +65,13 @@ class File:
     known_md5: str | None = None
     beside_unread_labels: bool = False
 
-    @cached_property
+    @property
     def md5(self) -> str:
-        return self.known_md5 or md5_of(self.path)
+        return self.known_md5 or self._md5  # so that most files need no dict to cache it in
+
+    @cached_property
+    def _md5(self) -> str:
+        return md5_of(self.path)
 
     @cached_property
     def holds_images(self) -> bool:

@@ -65,15 +65,21 @@ def class_mapping(params: DataParams) -> dict[str, str | None]:
 
 
 def load_tree(
-    whole: Tree, root: Path, params: DataParams, cache: Cache, md5s: Mapping[Path, str] = {}, on_ray: bool = False
+    whole: Tree,
+    root: Path,
+    params: DataParams,
+    cache: Cache,
+    md5s: Mapping[Path, str] = {},
+    on_ray: bool = False,
+    like: Sequence[Sample] = (),
 ) -> Dataset:
-    """`md5s` are the hashes that are known already, by absolute path."""
+    """`md5s` are the hashes that are known already, by absolute path. It shares memory with what it is `like`."""
     tree, ignored = without_ignored(whole, params)
     augmented = _augmented_images(tree)
     format, listing = read_tree(tree, params.format)
     entries, declared = _one_entry_an_image(tree, listing.entries), DeclaredSplits(tree)
     sources = _source_folders(entries)
-    renames = class_mapping(params)
+    renames, earlier = class_mapping(params), {sample.md5: sample for sample in like}
     samples, unreadable = [], {}
     roles: dict[str, Role] = dict.fromkeys(ignored, "ignored")
     roles |= {name: "set_aside" for name in tree.every_file if f"/{SET_ASIDE}" in f"/{posixpath.dirname(name)}"}
@@ -94,23 +100,22 @@ def load_tree(
             declared.of(entry.image),
             declared.of(entry.annotation or ""),
         )
-        samples.append(
-            Sample(
-                name=entry.image,
-                file=tree.shown(entry.image),
-                path=tree.files[entry.image].absolute(),
-                md5=md5,
-                facts=facts,
-                boxes=written if len(inside) == len(written) and all(map(operator.is_, inside, written)) else inside,
-                boxes_as_written=written,
-                annotation=entry.annotation and tree.shown(entry.annotation),
-                split=entry.split if is_declared else None,
-                source=sys.intern(tree.shown(top)) if (top := entry.image.partition("/")[0]) in sources else tree.name,
-                named_split=entry.split,
-                shapes=entry.shapes + "".join(second.shapes for second in entry.seconds),
-                augmented=entry.image in augmented,
-            )
+        sample = Sample(
+            name=entry.image,
+            file=tree.shown(entry.image),
+            path=tree.files[entry.image].absolute(),
+            md5=md5,
+            facts=facts,
+            boxes=written if len(inside) == len(written) and all(map(operator.is_, inside, written)) else inside,
+            boxes_as_written=written,
+            annotation=entry.annotation and tree.shown(entry.annotation),
+            split=entry.split if is_declared else None,
+            source=sys.intern(tree.shown(top)) if (top := entry.image.partition("/")[0]) in sources else tree.name,
+            named_split=entry.split,
+            shapes=entry.shapes + "".join(second.shapes for second in entry.seconds),
+            augmented=entry.image in augmented,
         )
+        samples.append(_sharing(sample, earlier.get(md5)))
     inventory = _take_inventory(tree, listing, samples, declared, roles, md5s)
     named = (renames.get(label, label) for label in listing.classes)
     used = sorted({box.label for sample in samples for box in sample.boxes_as_written if not box.ignores_all})
@@ -217,6 +222,18 @@ def _one_entry_an_image(tree: Tree, entries: list[Entry]) -> list[Entry]:
             problem = f"is annotated twice, in {first.annotation} and in {entry.annotation}. Keep one."
             tree.report("annotated_twice", entry.image, problem)
     return [by_image[image] for image in sorted(by_image)]
+
+
+def _sharing(sample: Sample, twin: Sample | None) -> Sample:
+    """Two versions of a large set are mostly alike."""
+    boxes = sample.boxes_as_written
+    if not twin or any(box.outline is not None or box.mask for box in (*boxes, *twin.boxes_as_written)):
+        return sample
+    if boxes == twin.boxes_as_written:
+        vars(sample).update(
+            facts=twin.facts, boxes=twin.boxes, boxes_as_written=twin.boxes_as_written, digest=twin.digest
+        )
+    return sample
 
 
 def _frame(tree: Tree, entry: Entry) -> Frame:

@@ -149,8 +149,8 @@ def _pair_off(
         waiting[key(item)].append(item)
     paired, new = [], []
     for item in after:
-        if waiting[key(item)]:
-            waiting[key(item)].pop()
+        if partners := waiting.get(key(item)):
+            partners.pop()
             paired.append(item)
         else:
             new.append(item)

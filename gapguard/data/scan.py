@@ -10,7 +10,7 @@ import numpy as np
 
 from gapguard.cache import Cache
 from gapguard.data.images import MAX_IMAGE_BYTES, ImageFacts, UnreadableImageError, survey
-from gapguard.data.index import Index, identity_of
+from gapguard.data.index import Index, key_of_hash
 from gapguard.progress import batches, in_threads, track
 
 _FRAMES_A_TASK = 8
@@ -32,31 +32,24 @@ def scan(
     frames: Sequence[Frame], title: str, cache: Cache, md5s: Mapping[Path, str], on_ray: bool
 ) -> list[tuple[str, ImageFacts] | str]:
     """`md5s` are the hashes that DVC knows."""
-    found: dict[int, Read] = {}
     with Index(cache) as index:
-        identities: dict[int, str | None] = {}
-        for row, frame in enumerate(frames):
-            try:
-                identity = identity_of(frame.path)  # before the bytes are read, which may change meanwhile
-            except OSError as error:
-                found[row] = str(error)
-                continue
-            md5 = md5s.get(frame.path) or (identity and (index.get(f"md5 {identity}") or b"").decode())
-            if md5 and (packed := index.get(frame.key(md5))):
-                found[row] = md5, packed
-            else:
-                identities[row] = identity
-        rows, new = list(identities), [frames[row] for row in identities]
-        reads = _read_on_ray(new) if on_ray else _read_here(new, index.get)
+        # Taken before the bytes are read, which may change meanwhile.
+        keys = [None if frame.path in md5s else key_of_hash(frame.path) for frame in frames]
+        hashes = [
+            md5s.get(frame.path) or (md5 or b"").decode() for frame, md5 in zip(frames, index.get(keys), strict=True)
+        ]
+        facts = index.get([md5 and frame.key(md5) for frame, md5 in zip(frames, hashes, strict=True)])
+        found: list[Read] = [(md5, packed) if packed else "" for md5, packed in zip(hashes, facts, strict=True)]
+        rows = [row for row, each in enumerate(found) if not each]
+        new = [frames[row] for row in rows]
+        reads = _read_on_ray(new) if on_ray else _read_here(new, lambda key: index.get([key])[0])
         for position, read in track(reads, f"Reading {title}", len(new)):
             found[row := rows[position]] = read
             if not isinstance(read, str):
                 index.put(frames[row].key(read[0]), read[1])
-                if identity := identities.pop(row):
-                    index.put(f"md5 {identity}", read[0].encode())
-    return [
-        each if isinstance(each := found[row], str) else (each[0], ImageFacts(each[1])) for row in range(len(frames))
-    ]
+                if key := keys[row]:
+                    index.put(key, read[0].encode())
+    return [each if isinstance(each, str) else (each[0], ImageFacts(each[1])) for each in found]
 
 
 def _read_here(frames: Sequence[Frame], known: Callable[[str], bytes | None]) -> Iterator[tuple[int, Read]]:

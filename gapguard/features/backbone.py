@@ -16,6 +16,7 @@ from gapguard.params import ModelParams
 from gapguard.results import digest
 
 STRIDE = 32
+PIXELS_A_BATCH = 16 * 160 * 160
 _STRIDES = (8, 16, STRIDE)
 
 
@@ -76,7 +77,8 @@ class Backbone:
         Between those lie any others that a checkpoint's neck reads. Leaving out the `coarsest` saves time.
         """
         # torch picks other kernels for a lone image, and features must not depend on an image's company.
-        batch = torch.from_numpy(pixels if len(pixels) > 1 else pixels.repeat(2, axis=0))
+        is_always_alone = 2 * pixels[0, :, :, 0].size > PIXELS_A_BATCH
+        batch = torch.from_numpy(pixels if len(pixels) > 1 or is_always_alone else pixels.repeat(2, axis=0))
         batch = batch.to(self.device).permute(0, 3, 1, 2)  # already channels-last
         levels = (self._network if coarsest else self._first_layers)(batch.float().div_(255))
         return [level[: len(pixels)] for level in levels[: None if coarsest else 2]]

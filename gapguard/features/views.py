@@ -11,13 +11,12 @@ import numpy as np
 from gapguard.data.dataset import Box, Sample, corners
 from gapguard.data.images import fitted_size, resize
 from gapguard.data.windows import MIN_VISIBLE_SHARE, Window
-from gapguard.features.backbone import STRIDE
+from gapguard.features.backbone import PIXELS_A_BATCH, STRIDE
 from gapguard.progress import batches
 
 PADDING = 114  # Ultralytics' grey
 BATCH = 16
 
-_PIXELS_A_BATCH = BATCH * 192 * 192
 _ZOOM = (0.8, 1.4)
 _MIN_SIDE_PX = 2
 
@@ -31,7 +30,7 @@ def _fitted(sample: Sample, imgsz: int, zoom: float = 1.0) -> tuple[int, int]:
 
 def batch_size(canvas: Canvas) -> int:
     """So that memory does not grow with the size of the images."""
-    return min(max(_PIXELS_A_BATCH // (canvas[0] * canvas[1]), 2), BATCH)
+    return min(max(PIXELS_A_BATCH // (canvas[0] * canvas[1]), 1), BATCH)
 
 
 def own_canvas(sample: Sample, imgsz: int) -> Canvas:

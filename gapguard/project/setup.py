@@ -207,7 +207,7 @@ def _track(source: Path, place: Path, params: Params) -> Iterator[str]:
     if not place.exists():
         with new_folder(place) as folder:
             for path in Tree.from_folder(source, params.data.link_roots).every_file.values():
-                copy = folder / path.relative_to(source)
+                copy = folder / path.relative_to(source.absolute())
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, copy)
         yield f"Copied {source} to {place}."

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 
 from dvc.api import DVCFileSystem
 from dvc.exceptions import DvcException, NotDvcRepoError
+from dvc.fs import localfs
 from dvc.repo import Repo
 from dvc_data.hashfile.hash import file_md5
 
+from gapguard.cache import Cache
+from gapguard.data.index import Index, key_of_hash
 from gapguard.data.tree import is_junk, normal_name
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import absolute, inside
@@ -38,14 +41,27 @@ def dvc_root(folder: Path) -> Path:
 
 
 class LocalFiles:
-    """Files on this disk, hashed once in each way that a version names them."""
+    """Files on this disk, hashed once in each way that a version names them, unless DVC or the cache knows them."""
 
-    def __init__(self, files: Mapping[str, Path]) -> None:
-        self.files = files
+    def __init__(self, files: Mapping[str, Path], known: Cache | None = None) -> None:
+        self.files, self._cache = files, known
         self.hashes = cache(self._hashes)
 
     def _hashes(self, algorithm: str) -> dict[str, str]:
-        return dict(zip(self.files, in_threads(partial(_hash, algorithm), self.files.values()), strict=True))
+        found = _known_to_dvc(self.files, algorithm) if self._cache else {}
+        rest = {name: path for name, path in self.files.items() if name not in found}
+        if not self._cache:
+            return {name: _hash(algorithm, path) for name, path in rest.items()}
+        with Index(self._cache) as index:
+            keys = {name: key_of_hash(path, algorithm) for name, path in rest.items()}
+            found |= {name: each.decode() for name, each in zip(keys, index.get([*keys.values()]), strict=True) if each}
+            new = [name for name in rest if name not in found]
+            hashes = in_threads(lambda name: _hash(algorithm, rest[name]), new)
+            for name, value in track(zip(new, hashes, strict=True), "Hashing", len(new)):
+                found[name] = value
+                if key := keys[name]:
+                    index.put(key, value.encode())
+        return found
 
     def differing(self, listing: StoredFiles) -> list[str]:
         """The names that only one side has, or that have other bytes."""
@@ -60,6 +76,14 @@ class LocalFiles:
         known = {(way, value): name for way in algorithms for name, value in self.hashes(way).items()}
         names = {name: known.get((each.algorithm, each.hash or "")) for name, each in listing.items()}
         return {name: self.files[ours].absolute() for name, ours in names.items() if ours}
+
+
+def _known_to_dvc(files: Mapping[str, Path], algorithm: str) -> dict[str, str]:
+    """It notes the hash of each file that it adds, checks out or asks the status of."""
+    with _reading_the_project(), Repo(str(dvc_root(Path.cwd()))) as repo:
+        names = {str(path): name for name, path in files.items()}
+        noted = repo.state.get_many(names, localfs, {})
+        return {names[path]: found.value for path, _, found in noted if found and found.name == algorithm}
 
 
 def _hash(algorithm: str, path: Path) -> str:
@@ -102,11 +126,11 @@ class Revision:
             found = self._system.find(str(folder), detail=True, dvcfiles=with_pointers)
         files = {}
         for place, details in found.items():
-            name = PurePosixPath("/", place).relative_to(folder)
+            name = f"/{place.lstrip('/')}/".removeprefix(f"{folder}/".replace("//", "/")).rstrip("/") or "."
             hashes = details.get("fs_info") or details
             algorithm = next((each for each in (_GIT, _DVC_2) if hashes.get(each)), _MD5)
-            if ".." not in name.parts:
-                files[name.as_posix()] = Stored(place, algorithm, hashes.get(algorithm))
+            if ".." not in name.split("/"):
+                files[name] = Stored(place, algorithm, hashes.get(algorithm))
         return files
 
     def listing(self, path: Path) -> StoredFiles:
@@ -135,16 +159,15 @@ class Revision:
         def local(numbered: tuple[int, str]) -> Path:
             number, name = numbered
             place, algorithm, value = listing[name]
-            if name in here:
-                return here[name]
             if algorithm == _MD5 and value and Path(self._cache.oid_to_path(value)).is_file():
                 return Path(self._cache.oid_to_path(value))
             with self._naming_what_is_missing(place.lstrip("/")):
                 self._system.get_file(place, str(scratch / str(number)))
             return scratch / str(number)
 
-        files = track(in_threads(local, enumerate(listing)), f"Reading {self._commit[:8]}", len(listing))
-        return dict(zip(listing, files, strict=True))
+        rest = [name for name in listing if name not in here]
+        files = track(in_threads(local, enumerate(rest)), f"Reading {self._commit[:8]}", len(rest))
+        return here | dict(zip(rest, files, strict=True))
 
     @contextmanager
     def _naming_what_is_missing(self, path: str) -> Iterator[None]:
@@ -189,7 +212,9 @@ def staleness(root: Path, path: Path) -> tuple[list[str], list[str]]:
         pointers: list[str] = []
         for stage in _owners(repo, absolute(path)):
             # An import is pinned: that its source has moved on makes nothing stale.
-            status = repo.status(targets=[stage.addressing], with_deps=True, check_updates=False)
+            status = {}
+            if not stage.is_data_source or stage.deps:
+                status = repo.status(targets=[stage.addressing], with_deps=True, check_updates=False)
             stages += [name for name, changes in status.items() if any(map(_outdates_its_stage, changes))]
             # `status` says only "not in cache" where the recorded version was never pulled, so ask directly.
             if any(out.workspace_status() for out in stage.outs):

@@ -9,7 +9,7 @@ from gapguard.workspace import Workspace
 
 
 def executor_for(workspace: Workspace) -> Executor:
-    if workspace.params.compute.engine == "ray":
+    if workspace.is_on_ray:
         from gapguard.training.on_ray import OnRay
 
         return OnRay(workspace)

@@ -65,7 +65,7 @@ class Experiment:
         self.classes, sources = tuple(sorted(real.classes)), frozenset(sample.source for sample in real.samples)
         self._task = Task(params or workspace.params.train, self.classes, canvas, as_deployed, sources, added_views)
         self.engine = engine_for(self._task, workspace)
-        self._cache, self._held = workspace.cache, dict[str, Arrays]()
+        self._cache = workspace.cache
         self._executor = Executor(workspace) if alone else executor_for(workspace)
         self._threads = 1 if self.engine.side_by_side and not alone else None
 
@@ -136,21 +136,17 @@ class Experiment:
             ]
             for job, training in zip(jobs, trainings, strict=True)
         ]
+        held = {key: stored for names in keys for key in names if (stored := self._cache.get(key))}
         wanted: dict[tuple[str, ...], _Job] = {}
         for job, names in zip(jobs, keys, strict=True):
-            missing = {key: images for key, images in zip(names, job.image_sets, strict=True) if not self._has(key)}
+            missing = {key: images for key, images in zip(names, job.image_sets, strict=True) if key not in held}
             if missing or job.export:
                 wanted[tuple(missing)] = replace(job, image_sets=tuple(missing.values()))
         for new, results in zip(wanted, self._executor.map(_work, list(wanted.values()), self._threads), strict=True):
             for key, arrays in zip(new, results, strict=True):
-                self._held[key] = arrays
+                held[key] = arrays
                 self._cache.put(key, arrays)
-        return [[_unpacked(self._held[key]) for key in names] for names in keys]
-
-    def _has(self, key: str) -> bool:
-        if key not in self._held and (stored := self._cache.get(key)):
-            self._held[key] = stored
-        return key in self._held
+        return [[_unpacked(held[key]) for key in names] for names in keys]
 
 
 def _work(job: _Job, workspace: Workspace) -> list[Arrays]:

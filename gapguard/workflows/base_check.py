@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from gapguard.data.dataset import Dataset
+from gapguard.cache import Cache
+from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.findings import Finding, errors
 from gapguard.data.load import PULL, load_tree
 from gapguard.data.release import Release
@@ -44,7 +45,7 @@ class _Versions:
         self.tree = Tree(self.path.as_posix(), {})
         if self.path.is_dir():
             self.tree = Tree.from_folder(self.path, params.data.link_roots, self.at_head or ())
-        self.local = LocalFiles(self.tree.every_file)
+        self.local = LocalFiles(self.tree.every_file, Cache(params.cache.max_gb))
 
     @cached_property
     def is_changed(self) -> bool:
@@ -71,12 +72,12 @@ class _Versions:
         atexit.register(shutil.rmtree, scratch, ignore_errors=True)  # the report may still draw these files
         return self._load(Tree(self.tree.name, self._base.fetch(self.at_base, self.local, scratch)), workspace)
 
-    def proposed(self, workspace: Workspace) -> Dataset:
-        return self._load(self.tree, workspace)
+    def proposed(self, workspace: Workspace, like: Sequence[Sample] = ()) -> Dataset:
+        return self._load(self.tree, workspace, like)
 
-    def _load(self, tree: Tree, workspace: Workspace) -> Dataset:
+    def _load(self, tree: Tree, workspace: Workspace, like: Sequence[Sample] = ()) -> Dataset:
         md5s = {self.local.files[name].absolute(): md5 for name, md5 in self.local.hashes("md5").items()}
-        return load_tree(tree, self.path, workspace.params.data, workspace.cache, md5s)
+        return load_tree(tree, self.path, workspace.params.data, workspace.cache, md5s, workspace.is_on_ray, like)
 
 
 def _contents(listing: StoredFiles) -> dict[str, tuple[str, str | None]]:
@@ -121,7 +122,7 @@ def check_against_base(
 
     workspace, trusted, accepted = _load_base(real, synthetic, params, ours)
     params = workspace.params
-    release = Release([accepted], [synthetic.proposed(workspace)])
+    release = Release([accepted], [synthetic.proposed(workspace, accepted.samples)])
     if release.is_empty and synthetic.committed_but_absent:
         raise _not_this_branchs(synthetic.path)
 
@@ -135,6 +136,7 @@ def check_against_base(
             proposed = workspace.load(real.proposed(workspace), real=True)
             findings += findings_of_new_real(trusted, proposed, release, params.contract, workspace.cache)
 
+    del synthetic, real, base, head  # their listings of a large set take hundreds of MB
     from gapguard.gate.check import judge_release
 
     # Its amount only warns, so a pull request may bring the recipe that cures it.
