@@ -65,18 +65,25 @@ def empty_cache() -> Iterator[Path]:
         yield Path(folder)
 
 
-def gapguard(*arguments: object, first: str = "") -> Finished:
+def gapguard(*arguments: object, first: str = "", cwd: Path | None = None, under: Sequence[str] = ()) -> Finished:
     """Run a command as a user does, start-up included. `first` is Python to run before it."""
     settings = [word for each in PINNED for word in ("--set", each)] if len(arguments) > 1 else []
-    command = [sys.executable, "-c", f"{first}\nimport gapguard.__main__", *map(str, arguments), *settings]
+    return finished(*under, sys.executable, "-c", f"{first}\nimport gapguard.__main__", *arguments, *settings, cwd=cwd)
+
+
+def finished(*command: object, cwd: Path | None = None, codes: Sequence[int] = (0, 1)) -> Finished:
+    """The peak is that of its largest process."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     with tempfile.TemporaryDirectory() as folder:
         out, err = Path(folder, "out"), Path(folder, "err")
         with out.open("wb") as stdout, err.open("wb") as stderr:
-            started = time.perf_counter()
-            process = subprocess.Popen(command, cwd=folder, stdout=stdout, stderr=stderr)
+            started, words = time.perf_counter(), list(map(str, command))
+            process = subprocess.Popen(
+                words, cwd=cwd or folder, stdout=stdout, stderr=stderr, env=os.environ | {"PATH": path}
+            )
             _, status, usage = os.wait4(process.pid, 0)
             process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in (0, 1):
+        if process.returncode not in codes:
             sys.exit(err.read_text())
         peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return Finished(time.perf_counter() - started, peak / 1e9, out.read_text(), err.read_text())

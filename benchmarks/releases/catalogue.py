@@ -84,7 +84,9 @@ FINE_TUNED = (
 class Family:
     """An RW and a VW dataset, and the releases made from them. Each of `others` replaces the VW data, as it is."""
 
-    def __init__(self, real: Path, synthetic: Path, others: list[Path], scratch: Path, params: Params) -> None:
+    def __init__(
+        self, real: Path, synthetic: Path, others: list[Path], scratch: Path, params: Params, most: int = MOST_ACCEPTED
+    ) -> None:
         self.params = params
         self.real = api.load_dataset(real, params, real=True)
         self.synthetic, *as_they_are = (api.load_dataset(source, params) for source in (synthetic, *others))
@@ -96,7 +98,7 @@ class Family:
         self._require_fit()
         self._folder = scratch / digest([each.digest for each in self.inputs], list(self.recipes))
         images = _shuffled(self.synthetic)
-        accepted = min(MOST_ACCEPTED, len(images) // 2)
+        accepted = min(most, len(images) // 2)
         images = images[: 2 * accepted]
         self._pools = {"accepted": images[:accepted], "fresh": images[accepted:], "all": images}
         self._accepted = self._dataset(BASELINE, Recipe("accepted"))

@@ -30,7 +30,7 @@ def folders_of(family: str, scratch: Path) -> list[Path]:
     if family in _PUBLIC:
         return [root / "real", *(root / "synthetic" / name for name in _PUBLIC[family])]
     if family == "demo":
-        return _demo(scratch)
+        return demo_folders(scratch)
     drawn = {
         "plain": renders(DemoParams(), seed=0, stream=3, count=270),
         "varied": renders(VARIED, seed=0, stream=4, count=180),
@@ -42,15 +42,15 @@ def folders_of(family: str, scratch: Path) -> list[Path]:
     return [root / "real", *(scratch / name for name in drawn)]
 
 
-def _demo(scratch: Path) -> list[Path]:
-    """With two classes, which cars and ships lack."""
+def demo_folders(scratch: Path, times: int = 1) -> list[Path]:
+    """With two classes, which cars and ships lack, and so many `times` the VW images."""
     splits, classes = ["train"] * 45 + ["val"] * 120 + ["test"] * 150, ("cargo", "other")
     lifelike, rendered = partial(real_scene, names=_SHIP_CLASSES), partial(synthetic_scene, names=_SHIP_CLASSES)
     return [
         written(scratch / "two-harbours", scenes(lifelike, len(splits), 1, 0), classes, splits),
-        written(scratch / "two-varied", scenes(partial(rendered, controls=VARIED), 300, 1, 1), classes),
-        written(scratch / "two-plain", scenes(partial(rendered, controls=DemoParams()), 300, 1, 2), classes),
-        written(scratch / "two-lifelike", scenes(lifelike, 180, 1, 3), classes),
+        written(scratch / "two-varied", scenes(partial(rendered, controls=VARIED), 300 * times, 1, 1), classes),
+        written(scratch / "two-plain", scenes(partial(rendered, controls=DemoParams()), 300 * times, 1, 2), classes),
+        written(scratch / "two-lifelike", scenes(lifelike, 180 * times, 1, 3), classes),
     ]
 
 
