@@ -63,6 +63,8 @@ stages:
       - gapguard.model.backbone
       - gapguard.model.sha256
       - gapguard.model.imgsz
+      - gapguard.model.window
+      - gapguard.model.sample
       - gapguard.model.precision
       - gapguard.measures
     metrics:
@@ -91,6 +93,8 @@ stages:
       - gapguard.model.backbone
       - gapguard.model.sha256
       - gapguard.model.imgsz
+      - gapguard.model.window
+      - gapguard.model.sample
       - gapguard.model.precision
       - gapguard.train.engine
       - gapguard.train.steps
@@ -128,6 +132,8 @@ stages:
       - gapguard.model.backbone
       - gapguard.model.sha256
       - gapguard.model.imgsz
+      - gapguard.model.window
+      - gapguard.model.sample
       - gapguard.model.precision
       - gapguard.train.engine
       - gapguard.train.steps
@@ -168,6 +174,8 @@ stages:
       - gapguard.model.backbone
       - gapguard.model.sha256
       - gapguard.model.imgsz
+      - gapguard.model.window
+      - gapguard.model.sample
       - gapguard.model.precision
       - gapguard.measures.network
       - gapguard.train.engine
@@ -210,6 +218,8 @@ stages:
       - gapguard.model.backbone
       - gapguard.model.sha256
       - gapguard.model.imgsz
+      - gapguard.model.window
+      - gapguard.model.sample
       - gapguard.model.precision
       - gapguard.train.engine
       - gapguard.train.steps
@@ -310,6 +320,8 @@ stages:
       - gapguard.model.backbone
       - gapguard.model.sha256
       - gapguard.model.imgsz
+      - gapguard.model.window
+      - gapguard.model.sample
       - gapguard.model.precision
       - gapguard.measures
       - gapguard.train.engine
@@ -356,6 +368,8 @@ stages:
         - gapguard.model.backbone
         - gapguard.model.sha256
         - gapguard.model.imgsz
+        - gapguard.model.window
+        - gapguard.model.sample
         - gapguard.model.precision
         - gapguard.measures
         - gapguard.train.engine

@@ -39,7 +39,7 @@ def kill_a_busy_worker(cache, killed):
     for _ in range(12_000):
         if len(list(cache.glob("v1/*/*"))) > before + 5:
             for child in psutil.Process().children(recursive=True):
-                if child.is_running() and "_embed_shard" in " ".join(child.cmdline()):
+                if child.is_running() and "run_shard" in " ".join(child.cmdline()):
                     os.kill(child.pid, signal.SIGKILL)
                     return killed.append(child.pid)
         time.sleep(0.01)
@@ -92,7 +92,7 @@ from gapguard.workspace import Workspace
 node = {"node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
 cluster = Cluster(initialize_head=True, connect=True, head_node_args={"num_cpus": 0, **node})
 workspace = Workspace(api.load_params(None, [*sys.argv[3:], "compute.engine=ray"]))
-executor, samples = executor_for(workspace), workspace.load(sys.argv[2]).samples
+executor, samples = executor_for(workspace), api.load_dataset(sys.argv[2]).samples
 workspace.backbone.channels
 work = {
     "embed": lambda: len(executor.embed(samples).vectors) == len(samples),
@@ -107,7 +107,48 @@ print(waiting.result())
 
 @pytest.mark.parametrize("work", ["embed", "train"])
 def test_work_waits_for_a_cluster_that_has_scaled_to_zero(synthetic, fresh_cache, work):
-    command = [sys.executable, "-c", SCALED_TO_ZERO, work, synthetic, *toy.QUICK]
+    prints_true(SCALED_TO_ZERO, work, synthetic, *toy.QUICK)
+
+
+ONE_OF_TWO_KILLED = """
+import os, sys, time, ray
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from ray.cluster_utils import Cluster
+from gapguard import api
+from gapguard.data import scan
+
+node = {"node_ip_address": "127.0.0.1", "object_store_memory": 10**8, "num_cpus": 1}
+cluster = Cluster(initialize_head=True, connect=True, head_node_args=node)
+doomed, busy, driver, read_frame = cluster.add_node(**node), Path("busy").absolute(), os.getpid(), scan.read_frame
+its_id = doomed.node_id
+
+def stuck_on_the_doomed_node(frame):
+    assert os.getpid() != driver
+    while not busy.exists() or ray.get_runtime_context().get_node_id() == its_id:
+        if ray.get_runtime_context().get_node_id() == its_id:
+            busy.touch()
+        time.sleep(0.1)
+    return read_frame(frame)
+
+scan.read_frame = stuck_on_the_doomed_node
+loading = ThreadPoolExecutor().submit(api.load_dataset, sys.argv[1], api.load_params(None, ["compute.engine=ray"]))
+while not (busy.exists() or loading.done()):
+    time.sleep(0.1)
+cluster.remove_node(doomed, allow_graceful=False)
+on_ray = loading.result()
+scan.read_frame, os.environ["GAPGUARD_CACHE_DIR"] = read_frame, "local"
+both = on_ray.samples, api.load_dataset(sys.argv[1]).samples
+ours, local = ([(each.digest, each.facts.packed) for each in samples] for samples in both)
+print(busy.exists() and ours == local != [])
+"""
+
+
+def test_the_files_are_read_on_two_nodes_though_one_is_killed(synthetic, fresh_cache):
+    prints_true(ONE_OF_TWO_KILLED, synthetic)
+
+
+def prints_true(script, *arguments):
     with Path("log").open("w") as log:  # and no pipe, which a node that outlived the script would hold open
-        subprocess.run(command, stdout=log, stderr=log, timeout=200, check=False)
+        subprocess.run([sys.executable, "-c", script, *arguments], stdout=log, stderr=log, timeout=200, check=False)
     assert "True" in Path("log").read_text().splitlines(), Path("log").read_text()

@@ -47,4 +47,6 @@ def agreement() -> Iterator[Row]:
         verdicts = dict(zip(family.recipes, pool.map(partial(_verdicts, family), family.recipes), strict=True))
     differ = [f"{name}: {ours}, not {whole}" for name, (ours, whole) in verdicts.items() if ours != whole]
     same = f"{len(verdicts) - len(differ)} of {len(verdicts)}"
-    yield Row(f"The same verdict, on {ACCEPTED} accepted images", same, "`model.sample: null`", "; ".join(differ), "95%")
+    yield Row(
+        f"The same verdict, on {ACCEPTED} accepted images", same, "`model.sample: null`", "; ".join(differ), "95%"
+    )

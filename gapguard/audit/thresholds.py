@@ -15,7 +15,7 @@ AS_MUCH = 0.75  # of a fault's share, for the accepted data to have it too: both
 FEWEST_IMAGES = 3
 LEAST_SHARE = 0.07  # of the images; the witnesses misplace about as many
 MUCH = 0.4  # of the images; strangers are not trusted with a fault of fewer
-MOST_ODD = 0.6  # of the frames that were seen for being odd; in sound sources, a count suspects up to a third
+MOST_ODD = 0.6  # of the frames that were seen for being odd, on which the witnesses err most
 CHANCE = 1e-4  # that the witnesses alone err as often as was counted
 
 # Corrections

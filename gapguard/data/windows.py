@@ -17,6 +17,7 @@ MIN_VISIBLE_SHARE = 0.25  # of an object, to learn from it
 
 _EMPTY_EVERY = 3  # one window in so many lies anywhere, and so is mostly empty
 _OVERLAP = 0.2  # of a window, by which a tile reaches beyond what it answers for
+_ROOM_PX = 1  # between a box and its tile's edge, or the object may go on beyond it
 _SAME_IOU = 0.4
 _NEARLY_ALL = 0.9
 
@@ -104,7 +105,10 @@ class Cutter:
         rows[:, :4], centres = xyxy / size, (xyxy[:, None, :2] + xyxy[:, None, 2:]) / 2
         depth = np.minimum(centres - parts[:, :2], parts[:, 2:] - centres).min(axis=2)
         enough = np.minimum(depth.max(axis=1, initial=0), _OVERLAP * self.span(frame)) / 2
-        order = np.flatnonzero(depth[np.arange(len(rows)), tile] >= enough)
+        room = np.minimum(xyxy[:, None, :2] - parts[:, :2], parts[:, 2:] - xyxy[:, None, 2:]).min(axis=2)
+        own = np.arange(len(rows)), tile
+        is_cut_off = (room[own] < _ROOM_PX) & (room.max(axis=1, initial=0) > _ROOM_PX)
+        order = np.flatnonzero((depth[own] >= enough) & ~is_cut_off)
         shared = order[(depth[order] > 0).sum(axis=1) > 1]
         boxes, label, tile = rows[shared, :4], rows[shared, 5], tile[shared]
         same = (iou(boxes, boxes) >= _SAME_IOU) & (label[:, None] == label) & (tile[:, None] != tile)
