@@ -172,19 +172,15 @@ def test_measures_of_a_sample_have_intervals_that_hold_the_whole(real, large):
 
 
 def wrong_frames(root, frames):
-    return {
-        each.path.stem
-        for each in api.load_dataset(root).samples
-        if not np.allclose(
-            [box[1:] for box in toy.pixel_boxes(each)], sorted(box[1:] for box in frames[each.path.stem][1])
-        )
-    }
+    found = {each.path.stem: [box[1:] for box in toy.pixel_boxes(each)] for each in api.load_dataset(root).samples}
+    return {name for name, boxes in found.items() if not np.allclose(boxes, sorted(b[1:] for b in frames[name][1]))}
 
 
 def test_a_fault_of_a_whole_source_is_mended_in_frames_that_no_network_saw(real, synthetic, frames, caplog):
     with caplog.at_level(logging.INFO, "gapguard"):
         audit = api.audit(with_fault(frames, toy.flipped), real, quick(SAMPLE), baseline=[synthetic], repair="out")
     assert [each.kind for each in audit.faults] == ["y_flipped"] and "that were seen" in audit.faults[0].message
+    assert "could have hidden" in audit.reasons[-1]
     assert len(api.load_dataset("out")) == FRAMES and not wrong_frames("out", frames)
     assert sum(int(each.split()[1]) for each in caplog.messages if each.startswith("Auditing")) < FRAMES / 2
 

@@ -13,6 +13,8 @@ from gapguard.errors import UsageError
 
 Domain = Literal["real", "synthetic"]
 
+_PIXELS_HELD = 512 * 256**2
+
 
 @dataclass(frozen=True)
 class Augmented:
@@ -32,7 +34,7 @@ class Sources:
         for domain, samples in self.samples.items():
             if not samples:
                 raise UsageError(f"{self.datasets[domain].name} has no training images. Add a train split.")
-        self.pixels = lru_cache(maxsize=512)(self._decode)
+        self.pixels = lru_cache(maxsize=_PIXELS_HELD // size**2)(self._decode)
 
     def _decode(self, sample: Sample) -> np.ndarray:
         return fit(sample.pixels(), self.size)

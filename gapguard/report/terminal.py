@@ -118,7 +118,7 @@ def show_measures(result: GapResult) -> None:
     ]
     _table(headings, rows, (0, 1, len(headings) - 1))
     if any("±" in cell for row in rows for cell in row):
-        say("± is the 95% margin of a mean over sampled pairs. Other means are exact.")
+        say("± is the 95% margin of a mean over sampled pairs or images. Other means are exact.")
     for name, reason in notes.items():
         say(f"{name}: {reason}")
 

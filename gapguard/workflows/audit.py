@@ -1,6 +1,7 @@
 """`audit` on its own: what a dataset has that the accepted data lacks, and the mended copy."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gapguard.audit.result import Audit, Mend
@@ -8,7 +9,7 @@ from gapguard.data.dataset import Dataset, Sample, training_samples
 from gapguard.data.load import require_readable
 from gapguard.errors import BadDataError, RepairError, UsageError
 from gapguard.files import require_empty, require_outside
-from gapguard.report.audit_text import audit_result
+from gapguard.report.audit_text import audit_result, could_hide
 from gapguard.report.results import AuditResult
 from gapguard.workspace import Workspace
 
@@ -53,4 +54,7 @@ def audit_dataset(
     audit, repair = judge(judged), None
     if out and audit.mends:
         repair = write_repair(dataset, settled(audit, judged, judge), out, add_boxes, workspace.params.data)
-    return audit_result(audit.summary, repair, was_to_repair=out is not None), audit.mends
+    summary, result = audit.summary, audit_result(audit.summary, repair, was_to_repair=out is not None)
+    if summary.smallest_fault and any(each.seen < each.images for each in summary.sources):
+        result = replace(result, reasons=[*result.reasons, could_hide(summary.smallest_fault)])
+    return result, audit.mends
