@@ -43,6 +43,12 @@ def take_over() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+def release_memory() -> None:
+    """Between two steps, so that what one has freed does not lie idle beside what the next one needs."""
+    if OWNED.is_set() and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextmanager
 def unwinding_when_terminated() -> Iterator[None]:
     """CI cancels a job with SIGTERM, on which Python would leave trainers and temporary folders behind."""

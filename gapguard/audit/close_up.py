@@ -20,11 +20,12 @@ from gapguard.features.appearance import as_vectors
 from gapguard.features.backbone import Backbone
 from gapguard.features.views import PADDING
 from gapguard.measures.boxes import displaced, offsets, paired_iou, to_xywh
+from gapguard.process import release_memory
 from gapguard.progress import in_threads
 
 _SIDE = 64
 _CONTEXT = 2.0  # the crop's sides, in the box's
-_BATCH, _BYTES_HELD = 64, 64e6  # crops, and of their images
+_BATCH, _BYTES_HELD = 64, 24e6  # crops, and of their images
 _LESSONS, _LESSONS_A_BOX, _DECOY_SHARE = 600, 12, 0.35
 _MOST_IMAGES = 300
 _CENTRE_NOISE, _SIZE_NOISE, _SHAPE_NOISE = 0.15, 0.24, 0.17
@@ -64,11 +65,13 @@ class CloseUp:
         """From nothing, with as many crops from each pool. The result is cached."""
 
         def solved() -> Arrays:
-            taught = (self.lessons(pool) for pool in pools if len(Boxes.of(pool, self.classes)))
-            features, moves, classes = map(
-                torch.cat, zip(*((each.features, each.offsets, each.classes) for each in taught), strict=True)
-            )
-            return {"weights": solve(features, moves, classes, None).numpy()}
+            release_memory()
+            features = self._room_for(len(pools) * round(_LESSONS * (1 + _DECOY_SHARE)))
+            taught = list[Lessons]()
+            for pool in (each for each in pools if len(Boxes.of(each, self.classes))):
+                taught.append(self.lessons(pool, features[sum(len(each.images) for each in taught) :]))
+            moves, classes = map(torch.cat, zip(*((each.offsets, each.classes) for each in taught), strict=True))
+            return {"weights": solve(features[: len(moves)], moves, classes, None).numpy()}
 
         contents = [[sample.digest for sample in pool] for pool in pools]
         key = self.backbone.key("close-up", contents, self.classes, self.is_colour_blind, code_digest())
@@ -88,7 +91,8 @@ class CloseUp:
         weights = tuple(solve(each.features, each.offsets, each.classes, self.weights[0]) for each in others)
         return replace(self, weights=weights, folds=folds)
 
-    def lessons(self, samples: Sequence[Sample]) -> Lessons:
+    def lessons(self, samples: Sequence[Sample], room: torch.Tensor | None = None) -> Lessons:
+        """Their features go into the first rows of `room`: copies of them would be the peak of a check's memory."""
         random = np.random.default_rng(0)
         objects = Boxes.of(samples, self.classes).of_some_images(_MOST_IMAGES)
         count = min(_LESSONS, _LESSONS_A_BOX * len(objects))
@@ -103,17 +107,17 @@ class CloseUp:
         targets, mirrored = offsets(truth, shown), random.random(len(truth)) < 0.5
         targets[mirrored, 0] *= -1
 
-        order, features = [], []
+        order, features = list[int](), self._room_for(len(truth)) if room is None else room[: len(truth)]
         for rows, pixels in _chunks(samples, image):
             crops = [even_crop(each, shown[row]) for row, each in zip(rows, pixels, strict=True)]
             varied = [
                 _varied(crop, random)[:, :: -1 if mirrored[row] else 1] for row, crop in zip(rows, crops, strict=True)
             ]
+            features[len(order) : len(order) + len(rows)] = self._features(varied)
             order += rows.tolist()
-            features.append(self._features(varied))
         classes = np.eye(len(self.classes) + 1)[np.concatenate([chosen.label, np.full(len(decoys), -1)]), :-1]
         moves, kinds = (torch.from_numpy(each[order]).float() for each in (targets, classes))
-        return Lessons(torch.cat(features), moves, kinds, np.array([samples[row].md5 for row in image[order]]))
+        return Lessons(features, moves, kinds, np.array([samples[row].md5 for row in image[order]]))
 
     def look(self, samples: Sequence[Sample], boxes: Boxes, passes: int = 1) -> Look:
         """One pass goes most of the way to the object. A box that it moved far gets another, from where it ended."""
@@ -137,6 +141,9 @@ class CloseUp:
         first, second = (self.look(samples, each).found.xyxyn for each in starts)
         return bool(1 - np.median((offsets(first, second) / _PROBE).mean(axis=1)) >= thresholds.MIN_SIGHT)
 
+    def _room_for(self, crops: int) -> torch.Tensor:
+        return torch.empty(crops, sum(channels * (_SIDE // step) ** 2 for step, channels in self.backbone.levels[:2]))
+
     def _features(self, crops: Sequence[np.ndarray]) -> torch.Tensor:
         crops = [cv2.transform(each, _TO_GREY) for each in crops] if self.is_colour_blind else crops
         batches = (np.stack(crops[start : start + _BATCH]) for start in range(0, len(crops), _BATCH))
@@ -147,16 +154,16 @@ class CloseUp:
 def solve(
     features: torch.Tensor, moves: torch.Tensor, classes: torch.Tensor, start: torch.Tensor | None
 ) -> torch.Tensor:
-    """Ridge regression toward `start`. Decoys have no edges, so they teach the classes alone."""
+    """Ridge regression toward `start`. Decoys have no edges, so they teach the classes alone. It centres `features`."""
     weights = torch.zeros(features.shape[1] + 1, 4 + classes.shape[1]) if start is None else start.clone()
     objects = classes.any(dim=1)
     if not objects.any():
         return weights
     mean = features.mean(dim=0)
-    centred = features - mean
+    errors = torch.hstack([moves, classes]) - features @ weights[:-1] - weights[-1]
+    centred = features.sub_(mean)
     products = centred @ centred.T
     penalty = _PENALTY * products.diagonal().mean() + 1e-3
-    errors = torch.hstack([moves, classes]) - features @ weights[:-1] - weights[-1]
     for rows, columns in ((objects, np.s_[:4]), (torch.ones_like(objects), np.s_[4:])):
         # Adding 1 to every product stands for a constant feature.
         system = products[rows][:, rows] + 1 + penalty * torch.eye(int(rows.sum()))

@@ -67,7 +67,7 @@ def relabelled(sample: Sample, boxes: Sequence[Box], origin: Origin | None = Non
     """Regions to ignore stay as they are: no witness has judged them."""
     origin = origin or origin_of(sample)
     written = tuple(origin.boxes[index] if box.crowd else box for index, box in enumerate(boxes))
-    values = {each.name: getattr(sample, each.name) for each in fields(sample) if each.name != "origin"}
+    values = {each.name: getattr(sample, each.name) for each in fields(sample) if each.init and each.name != "origin"}
     same = Mended(**values, origin=origin)
     return replace(same, boxes=tuple(filter(None, map(clipped, written))), boxes_as_written=written)
 

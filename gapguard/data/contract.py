@@ -80,6 +80,7 @@ def check_contract(
         if docs:
             context.build_data_docs()
             _publish(Path(site), docs)
+        context.data_sources.delete(source.name)  # the context outlives this call, and would keep the tables
     return findings
 
 

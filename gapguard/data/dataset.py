@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -22,6 +23,8 @@ Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 Part = tuple[int, int, int, int]  # of an image: its corners, in pixels
 ANY_CLASS = "DontCare"  # the label of a region in which every class is ignored
+
+_IS_CROWD = attrgetter("crowd")
 
 
 class Box(NamedTuple):
@@ -40,7 +43,7 @@ class Box(NamedTuple):
         return self.crowd and self.label == ANY_CLASS
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)  # a dict would take as much as all its names
 class Sample:
     """One image and its boxes."""
 
@@ -58,25 +61,31 @@ class Sample:
     shapes: str = field(default="", repr=False)  # a digest of its polygons, masks and keypoints
     augmented: bool = field(default=False, repr=False)
     parts: tuple[Part, ...] = field(default=(), repr=False)  # where networks look, if not everywhere
+    known_digest: str = field(default_factory=str, init=False, repr=False)
+    known_extents: np.ndarray | None = field(default_factory=lambda: None, init=False, repr=False)
 
-    @cached_property
+    @property
     def objects(self) -> tuple[Box, ...]:
         """The boxes of single objects. Regions to ignore are neither trained on nor scored."""
-        objects = tuple(box for box in self.boxes if not box.crowd)
-        return self.boxes if len(objects) == len(self.boxes) else objects
+        return tuple(box for box in self.boxes if not box.crowd) if any(map(_IS_CROWD, self.boxes)) else self.boxes
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """Names the pixels and the boxes, whatever the file's name, format or class numbering."""
-        named = (box for box in self.boxes if not box.ignores_all)  # converters drop the others
-        boxes = [(box.label, [round(v, 5) + 0.0 for v in box.xyxyn], box.weight, box.crowd) for box in named]
-        return digest(self.md5, sorted(boxes))
+        if not self.known_digest:
+            named = (box for box in self.boxes if not box.ignores_all)  # converters drop the others
+            boxes = [(box.label, [round(v, 5) + 0.0 for v in box.xyxyn], box.weight, box.crowd) for box in named]
+            object.__setattr__(self, "known_digest", digest(self.md5, sorted(boxes)))
+        return self.known_digest
 
-    @cached_property
+    @property
     def extents(self) -> np.ndarray:
         """For each box as written, the corners around its own mask: NaN if it has none, and 0 if that is empty."""
-        found = (box.mask.extent() if box.mask and not box.crowd else None for box in self.boxes_as_written)
-        return np.reshape([np.full(4, np.nan) if each is None else each for each in found], (-1, 4))
+        if (extents := self.known_extents) is None:
+            found = (box.mask.extent() if box.mask and not box.crowd else None for box in self.boxes_as_written)
+            extents = np.reshape([np.full(4, np.nan) if each is None else each for each in found], (-1, 4))
+            object.__setattr__(self, "known_extents", extents)
+        return extents
 
     def pixels(self) -> np.ndarray:
         return read_rgb(self.path)

@@ -60,10 +60,14 @@ _IGNORE = "If they are no training data, list them in data.ignore or .dvcignore.
 class File:
     name: str  # relative to the dataset's folder
     shown: str  # as messages show it
-    path: Path
+    place: str  # its absolute path, in a fifth of the memory that a Path takes
     role: Role
     known_md5: str | None = None
     beside_unread_labels: bool = False
+
+    @property
+    def path(self) -> Path:
+        return Path(self.place)
 
     @property
     def md5(self) -> str:

@@ -6,6 +6,7 @@ import re
 import sys
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -161,7 +162,7 @@ def _take_inventory(
         File(
             name,
             shown.get(name) or tree.shown(name),
-            path.absolute(),
+            str(path.absolute()),
             roles[name],
             hashes.get(name) or tree.hashes.get(name) or md5s.get(path.absolute()),
             is_unread,
@@ -229,11 +230,11 @@ def _sharing(sample: Sample, twin: Sample | None) -> Sample:
     boxes = sample.boxes_as_written
     if not twin or any(box.outline is not None or box.mask for box in (*boxes, *twin.boxes_as_written)):
         return sample
-    if boxes == twin.boxes_as_written:
-        vars(sample).update(
-            facts=twin.facts, boxes=twin.boxes, boxes_as_written=twin.boxes_as_written, digest=twin.digest
-        )
-    return sample
+    if boxes != twin.boxes_as_written:
+        return sample
+    shared = replace(sample, facts=twin.facts, boxes=twin.boxes, boxes_as_written=twin.boxes_as_written)
+    object.__setattr__(shared, "known_digest", twin.digest)
+    return shared
 
 
 def _frame(tree: Tree, entry: Entry) -> Frame:

@@ -109,7 +109,7 @@ class FeatureMaps:
                 for view in by_frame[frame]
             ]
 
-        rendered = (pair for pairs in in_threads(render, by_frame, ahead=8) for pair in pairs)
+        rendered = (pair for pairs in in_threads(render, by_frame, ahead=4) for pair in pairs)
         while views and (chunk := list(islice(rendered, batch_size(views[0].canvas)))):
             outputs = self._backbone(np.stack([canvas for _, canvas in chunk]))
             rows = _bytes(level.permute(0, 2, 3, 1).cpu().contiguous() for level in outputs)

@@ -1,5 +1,6 @@
 """The gate, in a straight line and cheapest first: the contract, the audit, the trend, the trainings, the verdict."""
 
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,6 +26,7 @@ from gapguard.gate.stages import Stages
 from gapguard.gate.transfer import judge_agreement, judge_transfer
 from gapguard.gate.trial import run_trial
 from gapguard.params import Params
+from gapguard.process import release_memory
 from gapguard.training.compute import embed_images
 from gapguard.training.mixture import Mixture
 from gapguard.training.team import Team
@@ -43,6 +45,8 @@ def judge_release(
         *known,
         *contract_findings(real, release, params.contract, workspace.cache),
     ]
+    gc.collect()  # the contract's tables
+    release_memory()
     stages = Stages(findings, rule=params.gate.rule)
     team = Team.of(real, params.train)
     real = team.real  # from here on the test split is gone

@@ -14,6 +14,7 @@ from gapguard.data.dataset import Dataset, Sample
 from gapguard.data.detections import Detections
 from gapguard.features.views import usual_canvas
 from gapguard.params import TrainParams
+from gapguard.process import release_memory
 from gapguard.results import digest
 from gapguard.scoring.agreement import agreement
 from gapguard.scoring.matching import Matches, match
@@ -146,6 +147,7 @@ class Experiment:
             for key, arrays in zip(new, results, strict=True):
                 held[key] = arrays
                 self._cache.put(key, arrays)
+        release_memory()
         return [[_unpacked(held[key]) for key in names] for names in keys]
 
 
