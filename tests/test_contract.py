@@ -157,10 +157,10 @@ def test_duplicate_search_compares_few_pairs(tmp_path, monkeypatch):
     samples = api.load_dataset(
         write_yolo(tmp_path, {f"c{i}": (np.roll(FIRST, i % 2, 0) // 2 + i % 5, []) for i in range(120)})
     ).samples
-    compared, is_copy = [], duplicates._is_copy
-    monkeypatch.setattr(duplicates, "_is_copy", lambda *pair: compared.append(pair) or is_copy(*pair))
+    compared, are_copies = [], duplicates._are_copies
+    monkeypatch.setattr(duplicates, "_are_copies", lambda *sides: compared.extend(sides[0]) or are_copies(*sides))
     assert len(duplicates.find_copies(samples, samples, 24)) >= len(samples)
-    assert len(compared) <= 8 * len(samples)
+    assert 0 < len(compared) <= 8 * len(samples)
 
 
 def test_users_add_expectations_of_their_own(folder):
