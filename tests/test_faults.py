@@ -38,7 +38,7 @@ def test_a_killed_training_leaves_nothing_that_changes_the_rerun(real, synthetic
     command = ["train", "--real", real, "--add", synthetic, "--json"]
     clean = gapguard(*command).json
     monkeypatch.setenv("GAPGUARD_CACHE_DIR", str(tmp_path / "cache"))
-    kill_when(start(*command), lambda: len(list(Path("cache").glob("v1/*/*"))) > 110)  # amid the feature maps
+    kill_when(start(*command), lambda: len(list(Path("cache").glob("v1/*/*"))) > 10)  # amid the feature maps
     assert gapguard(*command).json == clean
 
 

@@ -30,7 +30,7 @@ def cold_check(release: Path, *overrides: str, under: tuple[str, ...] = ()) -> F
 
 def _cost(count: int, suffix: str, *overrides: str) -> tuple[float, float, float, str]:
     release = sets.release(count, suffix)
-    floor, check = peers.floor(release), cold_check(release, *overrides)
+    floor, check = peers.floor(peers.on_disk(release)), cold_check(peers.on_disk(release), *overrides)
     result = json.loads(check.stdout)
     assert result["sampled"]["of"] == count
     return floor, check.seconds, check.peak_gb, f"{result['verdict']}, {result['sampled']['images']:,} seen"
@@ -54,7 +54,7 @@ def sizes() -> Iterator[Row]:
 
 def cleanvision() -> Iterator[Row]:
     def run(count: int, suffix: str) -> tuple[float, float]:
-        return peers.cleanvision(sets.release(count, suffix))[:2]
+        return peers.cleanvision(peers.on_disk(sets.release(count, suffix)))[:2]
 
     for count, suffix in SIZES:
         ours = cost_of(count, suffix)[1]

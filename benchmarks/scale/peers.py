@@ -1,6 +1,7 @@
 """What a check of a large set is timed beside."""
 
 import hashlib
+import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -12,6 +13,15 @@ from benchmarks.harness import Finished, finished, timed
 from gapguard.process import cores
 
 _CLEANVISION = "import sys, cleanvision; cleanvision.Imagelab(sys.argv[1]).find_issues(n_jobs=int(sys.argv[2]))"
+
+
+def on_disk(dataset: Path) -> Path:
+    """Linux forgets its images, so that no run finds them in memory because another has just read them."""
+    os.sync()
+    for file in (dataset / "images").iterdir():
+        with file.open("rb") as opened:
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return dataset
 
 
 def floor(dataset: Path) -> float:

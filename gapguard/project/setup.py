@@ -61,9 +61,9 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
             scale = fitting_scale(*box_samples(real, synthetic).values(), least=workspace.params.model.imgsz)
             window = workspace.params.model.window or scale.window or "null"
             overrides = [*overrides, f"model.imgsz={scale.imgsz}", f"model.window={window}"]
-            if scale.window and "size" not in workspace.params.augment.model_fields_set:  # or the objects would vanish
+            if scale.window and workspace.params.augment.size == Params().augment.size:
                 own = max(max(each.facts.width, each.facts.height) for each in shapes.samples)
-                overrides = [*overrides, f"augment.size={min(own, scale.imgsz)}"]
+                overrides = [*overrides, f"augment.size={min(own, scale.imgsz)}"]  # or the objects would vanish
         if workspace.params.train.real_share == "auto" and real.labelled("val") and not real.labelled("train"):
             overrides = [*overrides, "train.real_share=0"]
         workspace = Workspace(load_params(None, overrides))
