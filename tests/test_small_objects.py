@@ -10,6 +10,7 @@ from conftest import gapguard, quick
 from gapguard import api
 from gapguard.data.dataset import SPLITS, Box, corners
 from gapguard.data.detections import Detections
+from gapguard.data.drawing import before_and_after
 from gapguard.data.scale import fitting_scale
 from gapguard.data.windows import Cutter
 from gapguard.data.write import YoloWriter
@@ -129,3 +130,11 @@ def test_the_detector_that_train_keeps_finds_objects_in_a_whole_frame(real, synt
     found = YOLO("best.pt").predict([str(each.path) for each in tested], conf=0.5, verbose=False)
     assert result.f1 > 0.7
     assert sum(len(each.boxes) for each in found) == pytest.approx(sum(len(each.objects) for each in tested), rel=0.3)
+
+
+def test_the_report_zooms_in_on_boxes_that_would_be_specks():
+    toy.put("set/images/a.png", np.zeros((720, 1280, 3), np.uint8))
+    toy.put("set/labels/a.txt", "0 0.1 0.1 0.0125 0.02\n0 0.9 0.9 0.0125 0.02\n")
+    [sample] = api.load_dataset("set").samples
+    outlined = before_and_after(sample, sample, [])[:, :240].any(axis=(0, 2))
+    assert 45 <= outlined.sum() <= 55

@@ -14,6 +14,7 @@ _MENDED_COLOUR = (60, 255, 90)
 _GAP = 4
 _CROP = (240, 180)
 _CONTEXT, _MIN_CROP_SHARE = 1.5, 0.3
+_SPECK_PX, _ZOOMED_PX = 10, 48  # a box's longer side, in a crop
 
 Corners = Sequence[float]
 
@@ -32,10 +33,8 @@ def before_and_after(before: Sample, after: Sample | None, found: Sequence[Corne
     pixels = before.pixels()
     size = np.array(pixels.shape[1::-1])
     mended = after.boxes if after else ()
-    at_issue = np.vstack([corners(before.boxes), corners(mended), np.reshape(found, (-1, 4))]) * np.tile(size, 2)
-    at_issue = at_issue if len(at_issue) else np.array([[0, 0, *size]])
-    low, high = at_issue[:, :2].min(axis=0), at_issue[:, 2:].max(axis=0)
-    sides = np.array(_CROP) * max(((high - low) * _CONTEXT / _CROP).max(), (size * _MIN_CROP_SHARE / _CROP).min())
+    groups = [each * np.tile(size, 2) for each in (np.reshape(found, (-1, 4)), corners(mended), corners(before.boxes))]
+    (low, high), sides = _region([each for each in groups if len(each)] or [np.array([[0, 0, *size]])], size)
     sides = np.minimum(sides, size).round().astype(int).clip(min=1)
     left, top = start = ((low + high - sides) / 2).clip(0, size - sides).astype(int)
     scale = (_CROP / sides).min()
@@ -57,6 +56,16 @@ def before_and_after(before: Sample, after: Sample | None, found: Sequence[Corne
     objects = [Box("", (x1, y1, x2, y2)) for x1, y1, x2, y2 in found]
     second = panel(mended, _MENDED_COLOUR) if after else panel(objects, _DETECTION_COLOUR)
     return np.hstack([panel(before.boxes, _LABEL_COLOUR), np.full((len(crop), _GAP, 3), 255, np.uint8), second])
+
+
+def _region(groups: Sequence[np.ndarray], size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Its corners, and a crop's sides: of all the boxes or, if they would be specks, of a usual one of the first."""
+    every, own = np.vstack(groups), (groups[0][:, 2:] - groups[0][:, :2]).max(axis=1)
+    low, high, usual = every[:, :2].min(axis=0), every[:, 2:].max(axis=0), np.argsort(own)[len(own) // 2]
+    shrunk = max(((high - low) * _CONTEXT / _CROP).max(), (size * _MIN_CROP_SHARE / _CROP).min())
+    if own[usual] / min(shrunk, (size / _CROP).max()) >= _SPECK_PX:
+        return np.array([low, high]), np.multiply(_CROP, shrunk)
+    return groups[0][usual].reshape(2, 2), np.multiply(_CROP, max(own[usual], _SPECK_PX) / _ZOOMED_PX)
 
 
 def close_up(sample: Sample, box: Box, side: int = 112, context: float = 1.6) -> np.ndarray:
