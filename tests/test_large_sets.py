@@ -144,7 +144,7 @@ def test_the_smallest_sure_fault_is_met_19_times_in_20():
     assert met[0] < 0.95 <= met[1]
 
 
-def test_a_check_says_what_it_saw_and_caches_no_more(real, synthetic, large, frames, fresh_cache):
+def test_a_check_says_what_it_saw_and_caches_no_more(real, synthetic, large, fresh_cache):
     folders = "--real", real, "--baseline", synthetic, "--release", large
     result = gapguard("check", *folders, "--set", SAMPLE, "--no-track", "--json", "--report", "report").json
     sampled, [source] = result["sampled"], result["audit"]["sources"]
