@@ -194,3 +194,35 @@ def test_the_fast_bf16_layers_match_torchs_own(size):
     maps = torch.randn(2, 4, *size)
     fast = for_inference(deepcopy(plain), torch.device("cpu"), torch.bfloat16)
     assert torch.allclose(fast(maps.bfloat16()).float(), plain(maps), atol=0.03)
+
+
+def test_folding_batch_norms_leaves_other_threads_networks_alone():
+    from concurrent.futures import ThreadPoolExecutor
+
+    from gapguard.features.inference import fold_batch_norms
+
+    head, found = torch.nn.Linear(1, 1), []
+
+    class WhileAnotherTrains(torch.nn.Sequential):
+        def forward(self, pixels):
+            with ThreadPoolExecutor(1) as pool:
+                found.append(pool.submit(head, torch.zeros(1)).result())
+            return super().forward(pixels)
+
+    folded = fold_batch_norms(WhileAnotherTrains(torch.nn.Conv2d(3, 3, 1), torch.nn.BatchNorm2d(3)))
+    assert [type(layer) for layer in folded] == [torch.nn.Conv2d, torch.nn.Identity]
+    assert torch.equal(found[0], head.bias)
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_folding_batch_norms_changes_no_output(order):
+    from gapguard.features.inference import fold_batch_norms
+
+    class Reordered(torch.nn.Sequential):
+        def forward(self, pixels):
+            return self[order[1]](self[order[0]](pixels))
+
+    torch.manual_seed(0)
+    network, pixels = Reordered(torch.nn.Conv2d(3, 3, 3), torch.nn.BatchNorm2d(3)).eval(), torch.rand(2, 3, 9, 9)
+    network[1].running_mean.normal_()
+    assert torch.allclose(fold_batch_norms(network)(pixels), network(pixels), atol=1e-5)

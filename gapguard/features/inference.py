@@ -1,19 +1,29 @@
 """Making a frozen network fast, without letting bf16 move its features more than it must."""
 
+from copy import deepcopy
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import nn
 
+_PROBE_PX, _ROUNDING = 64, 1e-4
+
 
 def fold_batch_norms(network: nn.Module) -> nn.Module:
-    from torch.fx.experimental.optimization import fuse
-    from torch.fx.proxy import TraceError
-
-    try:
-        return fuse(network.eval())
-    except TraceError:  # a network that branches on its input runs as it is
-        return network
+    """Each into the convolution before it. Not by tracing, which diverts the networks of all other threads."""
+    folded = deepcopy(network.eval())
+    for parent in list(folded.modules()):
+        for (name, layer), (next_name, following) in pairwise(list(parent.named_children())):
+            is_pair = type(layer) is nn.Conv2d and type(following) is nn.BatchNorm2d
+            if is_pair and layer.out_channels == following.num_features:
+                setattr(parent, name, nn.utils.fuse_conv_bn_eval(layer, following))
+                setattr(parent, next_name, nn.Identity())
+    # Layers may run in another order than they were declared in.
+    probe = torch.rand(1, 3, _PROBE_PX, _PROBE_PX, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        outputs = zip(folded(probe), network(probe), strict=True)
+    return folded if all((ours - theirs).norm() <= _ROUNDING * theirs.norm() for ours, theirs in outputs) else network
 
 
 def for_inference(network: Any, device: torch.device, dtype: torch.dtype) -> nn.Module:
