@@ -43,8 +43,10 @@ def take_over() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def release_memory() -> None:
+def release_memory(cycles: bool = False) -> None:
     """Between two steps, so that what one has freed does not lie idle beside what the next one needs."""
+    if OWNED.is_set() and cycles:  # finding them takes up to a second
+        gc.collect()
     if OWNED.is_set() and platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -82,7 +82,7 @@ def test_the_trial_runs_on_ray_with_any_engine(local_instance, real, synthetic, 
 
 
 SCALED_TO_ZERO = """
-import sys, time, ray
+import os, sys, time, ray
 from concurrent.futures import ThreadPoolExecutor
 from ray.cluster_utils import Cluster
 from gapguard import api
@@ -94,7 +94,13 @@ cluster = Cluster(initialize_head=True, connect=True, head_node_args={"num_cpus"
 workspace = Workspace(api.load_params(None, [*sys.argv[3:], "compute.engine=ray"]))
 executor, samples = executor_for(workspace), api.load_dataset(sys.argv[2]).samples
 workspace.backbone.channels
+
+def read():
+    os.environ["GAPGUARD_CACHE_DIR"] = "empty"
+    return [each.md5 for each in api.load_dataset(sys.argv[2], workspace.params).samples]
+
 work = {
+    "read": lambda: read() == [each.md5 for each in samples],
     "embed": lambda: len(executor.embed(samples).vectors) == len(samples),
     "train": lambda: executor.map(lambda *_: ray.get_runtime_context().get_node_id(), [0], 1) != [head],
 }
@@ -105,7 +111,7 @@ print(waiting.result())
 """
 
 
-@pytest.mark.parametrize("work", ["embed", "train"])
+@pytest.mark.parametrize("work", ["read", "embed", "train"])
 def test_work_waits_for_a_cluster_that_has_scaled_to_zero(synthetic, fresh_cache, work):
     prints_true(SCALED_TO_ZERO, work, synthetic, *toy.QUICK)
 

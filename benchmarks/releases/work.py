@@ -43,7 +43,7 @@ def settings_of(family: Family) -> dict[str, Any]:
 def run(family: Family, jobs: Sequence[Job], records: Records) -> None:
     for release in dict.fromkeys(job.release for job in jobs):
         family.release(release)  # written here, so that no two workers write one folder
-    with ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn")) as pool:
+    with workers() as pool:
         started = {pool.submit(_work, family, job): job for job in jobs}
         try:
             for done, future in enumerate(as_completed(started), 1):
@@ -56,10 +56,18 @@ def run(family: Family, jobs: Sequence[Job], records: Records) -> None:
             pool.shutdown(cancel_futures=True)
 
 
-def _work(family: Family, job: Job) -> dict[str, Any]:
+def workers() -> ProcessPoolExecutor:
+    """One a core, each quiet and on one thread."""
+    return ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn"), _start_worker)
+
+
+def _start_worker() -> None:
     logging.getLogger("gapguard").setLevel(logging.ERROR)
     torch.set_num_threads(1)
+    threadpool_limits(1)
+
+
+def _work(family: Family, job: Job) -> dict[str, Any]:
     started = time.process_time()
-    with threadpool_limits(1):
-        record = _WORK[job.kind](family, job, Workspace(family.params))
+    record = _WORK[job.kind](family, job, Workspace(family.params))
     return {"seconds": round(time.process_time() - started, 1), **record}

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from benchmarks.harness import Finished, Row, duration, empty_cache, gapguard, times
 from benchmarks.scale import peers, sets
@@ -28,20 +29,29 @@ def cold_check(release: Path, *overrides: str, under: tuple[str, ...] = ()) -> F
         return gapguard("check", "--release", release, *sets.against_the_accepted(*overrides), under=under)
 
 
-def _cost(count: int, suffix: str, *overrides: str) -> tuple[float, float, float, str]:
+class Cost(NamedTuple):
+    floor: float
+    seconds: float
+    peak_gb: float
+    verdict: str
+    trial: dict[str, Any]
+
+
+def _cost(count: int, suffix: str, *overrides: str) -> Cost:
     release = sets.release(count, suffix)
     floor, check = peers.floor(peers.on_disk(release)), cold_check(peers.on_disk(release), *overrides)
     result = json.loads(check.stdout)
     assert result["sampled"]["of"] == count
-    return floor, check.seconds, check.peak_gb, f"{result['verdict']}, {result['sampled']['images']:,} seen"
+    verdict = f"{result['verdict']}, {result['sampled']['images']:,} seen"
+    return Cost(floor, check.seconds, check.peak_gb, verdict, result["trial"])
 
 
-def cost_of(count: int, suffix: str = ".jpg", *overrides: str) -> tuple[float, float, float, str]:
-    return sets.once(" ".join([f"{count}{suffix}", *overrides]), partial(_cost, count, suffix, *overrides))
+def cost_of(count: int, suffix: str = ".jpg", *overrides: str) -> Cost:
+    return Cost(*sets.once(" ".join([f"{count}{suffix}", *overrides]), partial(_cost, count, suffix, *overrides)))
 
 
 def _row(count: int, suffix: str, *overrides: str) -> Row:
-    floor, seconds, peak, verdict = cost_of(count, suffix, *overrides)
+    floor, seconds, peak, verdict, _ = cost_of(count, suffix, *overrides)
     what = ", ".join([f"{count:,} {suffix[1:].upper()} frames", *overrides])
     target = f"{duration(1.3 * floor + 120)}, 2 GB"
     return Row(what, f"{duration(seconds)}, {peak:.2f} GB", f"the floor, {duration(floor)}", verdict, target)
@@ -57,7 +67,7 @@ def cleanvision() -> Iterator[Row]:
         return peers.cleanvision(peers.on_disk(sets.release(count, suffix)))[:2]
 
     for count, suffix in SIZES:
-        ours = cost_of(count, suffix)[1]
+        ours = cost_of(count, suffix).seconds
         seconds, peak = sets.once(f"cleanvision {count}{suffix}", partial(run, count, suffix))
         peer = f"CleanVision, {duration(seconds)}, {peak:.2f} GB"
         yield Row(f"{count:,} {suffix[1:].upper()} frames", duration(ours), peer, times(seconds / ours))

@@ -68,7 +68,7 @@ def _short_run(count: int) -> tuple[float, float]:
 
 def pipeline() -> Iterator[Row]:
     runs = [sets.once(f"pipeline {count}", partial(_short_run, count)) for count in PIPELINES]
-    checks = [cost_of(count)[1] for count in PIPELINES]
+    checks = [cost_of(count).seconds for count in PIPELINES]
     for count, (seconds, peak), check in zip(PIPELINES, runs, checks, strict=True):
         what = f"`dvc repro gap_track`, {count:,} frames"
         yield Row(what, f"{duration(seconds)}, {peak:.2f} GB", f"the check, {duration(check)}")

@@ -7,8 +7,9 @@ from functools import partial
 from itertools import cycle
 from pathlib import Path
 
-from benchmarks.harness import Row, gapguard, params
+from benchmarks.harness import Row, params
 from benchmarks.scale import sets
+from benchmarks.scale.cost import cost_of
 from benchmarks.scale.faults import FAULTS, faulty_rows, write_faulty
 from gapguard import api
 
@@ -27,16 +28,11 @@ def _audit(count: int, kind: str, share: float, in_a_stretch: bool = False, seed
     return 2 * sum(named) > len(named), [fault.kind for fault in faults]
 
 
-def _trial() -> dict:
-    check = gapguard("check", "--release", sets.release(FEW), *sets.against_the_accepted())
-    return json.loads(check.stdout)["trial"]
-
-
 def small_boxes() -> Iterator[Row]:
     for kind in FAULTS:
         found, kinds = sets.once(f"all {kind}", partial(_audit, FEW, kind, 1.0))
         yield Row(f"Every box {kind}", "found" if found else "missed", result=", ".join(kinds), target="found")
-    trial = sets.once("trial", _trial)
+    trial = cost_of(FEW).trial
     f1 = f"F1 {trial['f1_baseline']:.2f}, then {trial['f1_candidate']:.2f}"
     yield Row("The trial", "blind" if trial["blind"] else trial["outcome"], result=f1, target="not blind")
 

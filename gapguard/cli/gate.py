@@ -21,6 +21,7 @@ from gapguard.cli.options import (
     with_format,
 )
 from gapguard.errors import RepairError, UsageError
+from gapguard.process import release_memory
 
 if TYPE_CHECKING:
     from gapguard.report.results import CheckResult
@@ -150,6 +151,7 @@ def _publish(result: "CheckResult", failed: bool, report: Path | None, experimen
         experiment = None
     if not report and not experiment:
         return
+    release_memory(cycles=True)
     from gapguard.report.pages import CHECK_PICTURES, check_files
     from gapguard.tracking.runs import track_check
     from gapguard.tracking.store import Store, best_effort

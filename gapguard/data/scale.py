@@ -26,7 +26,7 @@ def fitting_scale(*sets: Sequence[Sample], least: int = 0) -> Scale:
     if not (labelled := [each for each in sets if has_objects(each)]):
         return Scale(least)
     medians = np.array(list(map(median_side, labelled)))
-    own = max(max(sample.facts.width, sample.facts.height) for each in labelled for sample in each)
+    own = max(map(longest_side, labelled))
     visible = _rounded_up(_VISIBLE_PX / medians.min())
     if min(visible, own) <= max(_LARGEST_WHOLE, least):
         return Scale(max(least, min(visible, _rounded_up(own))))  # nothing more would show beyond their own size
@@ -35,6 +35,10 @@ def fitting_scale(*sets: Sequence[Sample], least: int = 0) -> Scale:
     large = max(np.quantile(box_sides(each).max(axis=1), _HELD_BY_A_WINDOW) for each in labelled)
     window = max(_rounded_up(1.2 * large * imgsz), _SMALLEST_WINDOW)
     return Scale(imgsz, window if window < imgsz else None)
+
+
+def longest_side(samples: Sequence[Sample]) -> int:
+    return max(max(sample.facts.width, sample.facts.height) for sample in samples)
 
 
 def _rounded_up(side: float) -> int:

@@ -1,6 +1,5 @@
 """The gate, in a straight line and cheapest first: the contract, the audit, the trend, the trainings, the verdict."""
 
-import gc
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -45,8 +44,7 @@ def judge_release(
         *known,
         *contract_findings(real, release, params.contract, workspace.cache),
     ]
-    gc.collect()  # the contract's tables
-    release_memory()
+    release_memory(cycles=True)  # the contract's tables
     stages = Stages(findings, rule=params.gate.rule)
     team = Team.of(real, params.train)
     real = team.real  # from here on the test split is gone

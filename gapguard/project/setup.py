@@ -16,7 +16,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from gapguard.data.scale import fitting_scale
+from gapguard.data.scale import fitting_scale, longest_side
 from gapguard.data.tree import Tree
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside, new_folder, require_outside, write_file
@@ -62,8 +62,8 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
             window = workspace.params.model.window or scale.window or "null"
             overrides = [*overrides, f"model.imgsz={scale.imgsz}", f"model.window={window}"]
             if scale.window and workspace.params.augment.size == Params().augment.size:
-                own = max(max(each.facts.width, each.facts.height) for each in shapes.samples)
-                overrides = [*overrides, f"augment.size={min(own, scale.imgsz)}"]  # or the objects would vanish
+                size = min(longest_side(shapes.samples), scale.imgsz)
+                overrides = [*overrides, f"augment.size={size}"]  # or the objects would vanish
         if workspace.params.train.real_share == "auto" and real.labelled("val") and not real.labelled("train"):
             overrides = [*overrides, "train.real_share=0"]
         workspace = Workspace(load_params(None, overrides))
