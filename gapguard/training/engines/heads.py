@@ -58,7 +58,8 @@ class HeadEngine(Engine):
         def trained() -> Arrays:
             start = self.weights(recipe, seed, earlier) if earlier else None
             title = recipe.title if len(plan) == len(recipe.phases) else f"the start of {recipe.title}"
-            log.info(f"Training {title}: {len(mix.samples):,} images, {steps:,} steps, seed {seed}")
+            unit = "windows" if self.workspace.cutter else "images"
+            log.info(f"Training {title}: {len(mix.samples):,} {unit}, {steps:,} steps, seed {seed}")
             return {name: each.cpu().numpy() for name, each in self.train(mix, steps, seed, start).state_dict().items()}
 
         return self.workspace.cache.fetch(self.key(plan, seed, torch.get_num_threads()), trained)
