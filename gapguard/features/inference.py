@@ -15,8 +15,9 @@ def fold_batch_norms(network: nn.Module) -> nn.Module:
     folded = deepcopy(network.eval())
     for parent in list(folded.modules()):
         for (name, layer), (next_name, following) in pairwise(list(parent.named_children())):
-            is_pair = type(layer) is nn.Conv2d and type(following) is nn.BatchNorm2d
-            if is_pair and layer.out_channels == following.num_features:
+            if type(layer) is not nn.Conv2d or type(following) is not nn.BatchNorm2d:
+                continue
+            if layer.out_channels == following.num_features:
                 setattr(parent, name, nn.utils.fuse_conv_bn_eval(layer, following))
                 setattr(parent, next_name, nn.Identity())
     # Layers may run in another order than they were declared in.
