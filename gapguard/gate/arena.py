@@ -47,11 +47,11 @@ class Arena:
     def recipe(self, title: str, synthetic: Sequence[Sample], real_share: float) -> Recipe:
         return replace(self.tried, real_share=real_share).recipe(title, self.real, synthetic)
 
-    def matches(self, recipes: Sequence[Recipe], seeds: int, share: float = 1.0) -> Sequence[Side]:
-        """Of large VW data they see that `share` of a sample, and with each further round of seeds, another."""
+    def matches(self, recipes: Sequence[Recipe], seeds: int) -> Sequence[Side]:
+        """Of large VW data they see a sample, and with each further round of seeds, another."""
         sides = [list[Matches]() for _ in recipes]
         for portion, numbers in enumerate(batches(range(seeds), ROUNDS[0])):
-            seen = sampled(recipes, self._sample, portion, share)
+            seen = sampled(recipes, self._sample, portion)
             if self._is_labelled:
                 found = [on_val for [on_val] in self._experiment.matches(seen, numbers, self.val)]
             else:

@@ -57,7 +57,7 @@ def _f1_by_source(arena: Arena, synthetic: Sequence[Sample], changed: Sequence[S
 
 def _f1_of_each(arena: Arena, pools: dict[str, Sequence[Sample]], seeds: int) -> dict[str, float]:
     recipes = [arena.recipe(name, samples, 0.0) for name, samples in pools.items()]
-    found = arena.matches(recipes, seeds, share=min(2 / max(len(pools), 1), 1))
+    found = arena.matches(recipes, seeds)
     return {
         name: fmean(f1_of(each.counts().sum(axis=(0, 1))) for each in side)
         for name, side in zip(pools, found, strict=True)

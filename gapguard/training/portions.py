@@ -9,18 +9,18 @@ from gapguard.data.windows import Cutter
 from gapguard.training.recipe import REAL, Recipe
 
 
-def sampled(recipes: Sequence[Recipe], sample: int | None, portion: int = 0, share: float = 1.0) -> list[Recipe]:
+def sampled(recipes: Sequence[Recipe], sample: int | None, portion: int = 0) -> list[Recipe]:
     """Each source keeps its share of the draws. If one recipe is sampled all are, so that none has more variety.
 
-    Each `portion` has other frames, and a `share` under 1 has fewer.
+    Each `portion` has other frames.
     """
     sizes = (sum(len(each) for name, each in recipe.sources.items() if name != REAL) for recipe in recipes)
     if not sample or not any(is_large(size, sample) for size in sizes):
         return list(recipes)
-    return [_sampled(recipe, sample * share, portion) for recipe in recipes]
+    return [_sampled(recipe, sample, portion) for recipe in recipes]
 
 
-def _sampled(recipe: Recipe, sample: float, portion: int) -> Recipe:
+def _sampled(recipe: Recipe, sample: int, portion: int) -> Recipe:
     weights = {name: weight for phase in recipe.phases for name, weight in phase.weights.items() if name != REAL}
     counts = {name: math.ceil(sample * weight / sum(weights.values())) for name, weight in weights.items() if weight}
     pools = {name: drawn(recipe.sources[name], count, portion * count) for name, count in counts.items()}
