@@ -20,6 +20,12 @@ NETWORK = "timm/resnet18.a1_in1k"
 PINNED = (f"model.backbone={NETWORK}", f"measures.network={NETWORK}")
 POOLED = ("train.real_share=null", "train.real_finish=0")
 
+# A process starts with its parent's peak, so a small one stands between.
+_WITH_ITS_PEAK = """import pathlib, resource, subprocess, sys
+code = subprocess.call(sys.argv[2:])
+pathlib.Path(sys.argv[1]).write_text(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
+sys.exit(code)"""
+
 
 class Row(NamedTuple):
     what: str
@@ -75,18 +81,13 @@ def finished(*command: object, cwd: Path | None = None, codes: Sequence[int] = (
     """The peak is that of its largest process."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     with tempfile.TemporaryDirectory() as folder:
-        out, err = Path(folder, "out"), Path(folder, "err")
-        with out.open("wb") as stdout, err.open("wb") as stderr:
-            started, words = time.perf_counter(), list(map(str, command))
-            process = subprocess.Popen(
-                words, cwd=cwd or folder, stdout=stdout, stderr=stderr, env=os.environ | {"PATH": path}
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in codes:
-            sys.exit(err.read_text())
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return Finished(time.perf_counter() - started, peak / 1e9, out.read_text(), err.read_text())
+        peak, started = Path(folder, "peak"), time.perf_counter()
+        words = [sys.executable, "-c", _WITH_ITS_PEAK, *map(str, (peak, *command))]
+        done = subprocess.run(words, cwd=cwd or folder, capture_output=True, text=True, env=os.environ | {"PATH": path})
+        if done.returncode not in codes:
+            sys.exit(done.stderr)
+        peak_gb = int(peak.read_text()) * (1 if sys.platform == "darwin" else 1024) / 1e9
+        return Finished(time.perf_counter() - started, peak_gb, done.stdout, done.stderr)
 
 
 def duration(seconds: float) -> str:
