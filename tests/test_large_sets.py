@@ -9,6 +9,7 @@ import shutil
 import sys
 import tracemalloc
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -24,6 +25,9 @@ from gapguard.audit import thresholds
 from gapguard.audit.steering import smallest_sure_share, steered_sample
 from gapguard.data import index
 from gapguard.data.sampling import drawn
+from gapguard.gate.transfer import measure_transfer
+from gapguard.training.team import Team
+from gapguard.workspace import Workspace
 
 SAMPLE, FRAMES = "model.sample=80", 600
 
@@ -159,6 +163,17 @@ def test_a_check_says_what_it_saw_and_caches_no_more(real, synthetic, large, fre
     assert sum(1 for _ in fresh_cache.glob("v1/*/*")) > stored + FRAMES
     low, high = result["latent_bce"]["interval"]
     assert low < whole.latent_bce.delta < high
+
+
+def test_a_sources_own_transfer_is_not_trained_again_when_another_is_added(real, large, fresh_cache, caplog):
+    workspace = Workspace(quick("model.sample=40"))
+    team = Team.of(workspace.load(real, real=True), workspace.params.train)
+    samples = [replace(each, source="abc"[row // 200]) for row, each in enumerate(workspace.load(large).samples)]
+    measure_transfer(team, samples[:400], workspace)
+    caplog.clear()
+    with caplog.at_level(logging.INFO, "gapguard"):
+        assert list(measure_transfer(team, samples, workspace)[1]) == ["a", "b", "c"]
+    assert [name for name in "abc" if f"Training {name}:" in caplog.text] == ["c"]
 
 
 def test_measures_of_a_sample_have_intervals_that_hold_the_whole(real, large):
