@@ -97,7 +97,7 @@ def test_other_kinds_of_checkpoint_measure_train_and_export(real, by_stock_ultra
     seen = pixels if channels == 3 else pixels @ [[0.299], [0.587], [0.114]]
     with torch.no_grad():
         last = model.model[: len(model.yaml["backbone"])](torch.tensor(seen).permute(0, 3, 1, 2).float() / 255)
-    assert (maps[-1] - last).abs().max() <= 1e-3 * last.abs().max()
+    assert (maps[-1].cpu() - last).abs().max() <= 1e-3 * last.abs().max()
 
     assert api.train(dataset, quick(*settings, "train.engine=light")).steps == 2
     api.train(dataset, quick(*settings), export="best.pt")

@@ -72,7 +72,7 @@ def test_padding_is_left_out_of_the_latent_vector(samples):
     backbone = backbone_of(quick("model.precision=fp32"))
     padded = np.full((1, 64, 96, 3), 114, np.uint8)
     padded[0, :40] = samples[0].pixels()[:40]
-    rows = backbone(padded)[-1][0].mean(dim=2).numpy()
+    rows = backbone(padded)[-1][0].mean(dim=2).cpu().numpy()
     assert embed(api.load_dataset("set").samples, backbone).vectors[0] == pytest.approx(rows @ [0.8, 0.2], abs=1e-5)
 
 

@@ -61,6 +61,12 @@ def test_bf16_is_not_chosen_without_onednn(monkeypatch):
     assert runtime.choose_precision("auto", torch.device("cpu")) == "fp32"
 
 
+def test_fp32_on_cuda_is_not_tf32(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    assert runtime.choose_device("auto").type == "cuda" and not torch.backends.cudnn.allow_tf32
+
+
 def test_the_package_keeps_the_torch_and_the_ultralytics_that_are_there():
     required = map(Requirement, tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"])
     allowed = {each.name: each.specifier for each in required}

@@ -25,6 +25,9 @@ def choose_device(name: str) -> torch.device:
     device = torch.device(next(kind for kind in present if present[kind]) if name == "auto" else name)
     if not present[device.type]:
         raise UsageError(f"model.device is {name}, but this machine has none. Set it to auto.")
+    if device.type == "cuda":
+        # By default, cuDNN rounds fp32 to 10 bits. Features would then depend on the device and on their batch.
+        torch.backends.cudnn.allow_tf32 = False
     return device
 
 
