@@ -15,11 +15,11 @@ SIZES = ((2000, ".jpg"), (20_000, ".jpg"), (100_000, ".jpg"), (2000, ".png"), (2
 
 # The first that a stack matches.
 _WORK = {
-    "Importing the libraries": r"importlib\._bootstrap",
-    "Decoding and hashing": r"decode \(gapguard|read_frame [^;]*$",
-    "Networks": r"\((torch|timm)/",
+    "Importing the libraries": r"<module> \((?!<string>|gapguard/__main__)",
+    "Reading, hashing and decoding": r"(decode|read_rgb) \(gapguard|read_frame [^;]*(;Path\.[^;]*)*$",
+    "Networks": r"\((torch|timm|gapguard/training/engines)/",
     "Frame statistics": r"survey \(gapguard/data",
-    "Reading labels, and the contract": r"gapguard/data/(load|contract|release_findings)\.py",
+    "Reading labels, and the contract": r"gapguard/data/(load|contract|release_findings|crops)\.py",
     "The rest": "",
 }
 
