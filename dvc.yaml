@@ -238,6 +238,53 @@ stages:
       - stages/gap_track.py
       - results/gapguard/recipe_report
     always_changed: true
+  gap_advise:
+    cmd: python stages/gap_advise.py
+    deps:
+      - stages/gap_advise.py
+      - results/gapguard/contract_holds
+      - ${gapguard.data.real}
+      - ${gapguard.data.synthetic}
+    params:
+      - gapguard.data.format
+      - gapguard.data.classes
+      - gapguard.data.split
+      - gapguard.data.group_by
+      - gapguard.data.ignore
+      - gapguard.contract.duplicate_tolerance
+      - gapguard.model.backbone
+      - gapguard.model.sha256
+      - gapguard.model.imgsz
+      - gapguard.model.window
+      - gapguard.model.sample
+      - gapguard.model.precision
+      - gapguard.train.real_share
+      - gapguard.train.real_finish
+      - gapguard.train.weights
+      - gapguard.train.batch
+      - gapguard.train.views
+      - gapguard.train.freeze
+      - gapguard.gate.engine
+      - gapguard.gate.trial_steps
+      - gapguard.gate.seed
+      - gapguard.augment.rw-on-vw
+      - gapguard.augment.vw-on-rw
+      - gapguard.augment.noise-on-vw
+      - gapguard.augment.noise-on-rw
+      - gapguard.augment.mixup
+      - gapguard.augment.noise
+      - gapguard.augment.mfda
+      - gapguard.augment.vae
+    outs:
+      - results/gapguard/advice_report
+      - results/gapguard/advised
+  gap_track_advice:
+    cmd: python stages/gap_track.py advice
+    deps:
+      - stages/gap_track.py
+      - results/gapguard/advice_report
+      - results/gapguard/advised
+    always_changed: true
   gap_vae:
     cmd: python stages/gap_vae.py
     deps:

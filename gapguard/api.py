@@ -24,8 +24,9 @@ from gapguard.errors import GapguardError, UsageError
 from gapguard.files import require_empty, require_outside
 from gapguard.measures.values import Measure
 from gapguard.params import Method, Params, load_params
+from gapguard.report.advice_result import AdviceResult
 from gapguard.report.results import AuditResult, CheckResult
-from gapguard.results import to_json
+from gapguard.results import digest, to_json
 from gapguard.search.recipe_result import RecipeResult
 from gapguard.training.engines.base import Detector, Engine
 from gapguard.training.recipe import Recipe
@@ -47,6 +48,7 @@ _IMPORTED_ON_USE = {
 }
 
 __all__ = [
+    "AdviceResult",
     "AuditResult",
     "AugmentResult",
     "Box",
@@ -66,6 +68,7 @@ __all__ = [
     "StudyResult",
     "TrainResult",
     "Validation",
+    "advise",
     "audit",
     "augment",
     "check",
@@ -82,6 +85,7 @@ __all__ = [
 ]
 
 _DEFAULTS = Params()
+_IMAGES_FOR_ADVICE = 2000  # of each folder, so that its time does not grow with them
 
 
 def __getattr__(name: str) -> Any:
@@ -193,21 +197,36 @@ def recipe(
 ) -> RecipeResult:
     """Find how to mix RW with the VW sources. With `export`, write the recipe to that new folder for `yolo train`."""
     workspace = Workspace(params)
-    real, *added = workspace.load_readable(
-        real, *dict.fromkeys([synthetic] if isinstance(synthetic, Source) else synthetic)
-    )
-    if export:
-        require_outside(Path(export), [dataset.root for dataset in (real, *added)])
-        require_empty(Path(export))
+    real, *added = workspace.load_readable(real, *_each(synthetic))
+    _require_free(export, [real, *added])
     from gapguard.search.best_recipe import find_recipe
     from gapguard.search.yolo_export import export_recipe
 
     result = find_recipe(real, added, workspace)
     if export:
-        team = Team.of(with_classes(real, training_samples(added)), params.train)
+        team = Team.of(with_classes(real, training_samples(added)), params.train, training_samples(added))
         best = result.best.recipe.recipe("the best recipe", team.train, training_samples(added))
         export_recipe(best, team, Path(export), params)
     return result
+
+
+def advise(
+    real: Source, synthetic: Source | Sequence[Source], params: Params = _DEFAULTS, *, export: Path | str | None = None
+) -> AdviceResult:
+    """Find what to change in the renderer. With `export`, write the renders with those changes to that new folder."""
+    workspace = Workspace(params)
+    real, *some = workspace.load_readable(real, *_each(synthetic), most=_IMAGES_FOR_ADVICE)
+    _require_free(export, [real, *some])
+    from gapguard.report.advice_text import advice_result
+    from gapguard.search.advice import find_advice, weighted_frames
+
+    with _scratch() as scratch:
+        findings = find_advice(real, some, Path(scratch), workspace)
+    if export:
+        frames = weighted_frames(workspace.load_readable(None, *_each(synthetic))[1:], workspace)
+        findings.renders.write(frames, findings.exported, Path(export))
+    data = {"real": real.digest, "synthetic": digest([each.digest for each in some])}
+    return advice_result(findings, workspace.backbone.identity, data)
 
 
 def audit(
@@ -264,7 +283,21 @@ def study(
 
     require_methods(methods or ())
     require_shared_classes(real, [synthetic])
-    cache_home().mkdir(parents=True, exist_ok=True)
-    # Beside the cache, which the nodes of a Ray cluster can share.
-    with tempfile.TemporaryDirectory(prefix="study-", dir=cache_home()) as scratch:
+    with _scratch() as scratch:
         return run_study(real, synthetic, list(dict.fromkeys(methods or METHODS)), Path(scratch), workspace)
+
+
+def _each(sources: Source | Sequence[Source]) -> list[Source]:
+    return list(dict.fromkeys([sources] if isinstance(sources, Source) else sources))
+
+
+def _require_free(export: Path | str | None, datasets: Sequence[Dataset]) -> None:
+    if export:
+        require_outside(Path(export), [dataset.root for dataset in datasets])
+        require_empty(Path(export))
+
+
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    """Beside the cache, which the nodes of a Ray cluster can share."""
+    cache_home().mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix="search-", dir=cache_home())

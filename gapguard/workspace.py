@@ -30,16 +30,19 @@ class Workspace:
         model = params.model
         self.cutter = Cutter(model.imgsz, model.input_side) if model.input_side < model.imgsz else None
 
-    def load(self, source: Source | None, real: bool = False, is_release: bool = False) -> Dataset:
+    def load(
+        self, source: Source | None, real: bool = False, is_release: bool = False, most: int | None = None
+    ) -> Dataset:
         if source is None:
             return NO_REAL
         dataset = source
         if not isinstance(dataset, Dataset):
-            dataset = load_folder(Path(dataset), self.params.data, self.cache, is_release, self.is_on_ray)
+            dataset = load_folder(Path(dataset), self.params.data, self.cache, is_release, self.is_on_ray, most)
         return ensure_split(dataset, self.params.data, self.params.contract.duplicate_tolerance) if real else dataset
 
-    def load_readable(self, real: Source | None, *others: Source) -> list[Dataset]:
-        datasets = [self.load(real, real=True), *map(self.load, others)]
+    def load_readable(self, real: Source | None, *others: Source, most: int | None = None) -> list[Dataset]:
+        """Of each of the `others`, at `most` so many images."""
+        datasets = [self.load(real, real=True), *(self.load(each, most=most) for each in others)]
         require_readable(datasets)
         return datasets
 

@@ -13,6 +13,7 @@ RESULTS = {
     "audit": api.AuditResult,
     "check": api.CheckResult,
     "recipe": api.RecipeResult,
+    "advise": api.AdviceResult,
     "train": api.TrainResult,
     "validate": api.Validation,
     "measure": api.GapResult,

@@ -26,6 +26,7 @@ SMALL = [
     "study.amounts=[10]",
     "augment.vae.steps=3",
     "recipe.steps=3",
+    "gate.trial_steps=10",
     "recipe.seeds=2",
 ]
 
@@ -54,7 +55,7 @@ def runs(experiment="gapguard", uri=None):
 
 def outdated():
     with Repo() as repo:
-        return {stage.removeprefix("gap_") for stage in repo.status()} - {"track", "track_recipe", "track_study"}
+        return {stage.removeprefix("gap_") for stage in repo.status() if not stage.startswith("gap_track")}
 
 
 def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, synthetic):
@@ -62,6 +63,7 @@ def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, sy
     assert [line for line in run("dvc", "repro").splitlines() if line.startswith("> ")] == [
         "> python stages/gap_track.py",
         "> python stages/gap_track.py recipe",
+        "> python stages/gap_track.py advice",
         "> python stages/gap_track.py study",
     ]
     [version] = runs()
@@ -76,6 +78,9 @@ def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, sy
     assert logged.read_bytes() == Path("results/gapguard/detector/detector.pt").read_bytes()
     assert len(runs("gapguard-recipes")) == 1 + 7
     assert len(runs("gapguard-study")) == 1 + 3 + 7
+    [advice] = runs("gapguard-advice")
+    [exported] = [each.dataset for each in advice.inputs.dataset_inputs if each.dataset.name == "advised"]
+    assert toy.snapshot(mlflow.data.get_source(exported).load()) == toy.snapshot("results/gapguard/advised")
     assert (toy.snapshot("data/real"), toy.snapshot("data/synthetic")) == (toy.snapshot(real), toy.snapshot(synthetic))
     assert run("git", "status", "--porcelain") == ""
 
@@ -83,14 +88,14 @@ def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, sy
 @pytest.mark.parametrize(
     ("old", "new", "stages"),
     [
-        ("mixup: {seed: 0}", "mixup: {seed: 1}", {"augment@mixup"}),
-        ("latent_channels: 16", "latent_channels: 8", {"vae"}),
+        ("mixup: {seed: 0}", "mixup: {seed: 1}", {"augment@mixup", "advise"}),
+        ("latent_channels: 16", "latent_channels: 8", {"vae", "advise"}),
         ("max_f1_drop: 0.03", "max_f1_drop: 0.05", set()),
         ("min_contrast: 1.0", "min_contrast: 2.0", {"validate"}),
         ("image_size: 24", "image_size: 32", {"measure"}),
         ("timeout_s: 21600.0", "timeout_s: 60.0", set()),
-        ("real_share: auto", "real_share: 0.5", {"train"}),
-        ("weights: {}", "weights: {synthetic: 2}", {"train", "measure_predictions"}),
+        ("real_share: auto", "real_share: 0.5", {"train", "advise"}),
+        ("weights: {}", "weights: {synthetic: 2}", {"train", "measure_predictions", "advise"}),
         ("    seeds: 2", "    seeds: 4", {"recipe"}),
     ],
 )

@@ -18,12 +18,11 @@ from gapguard.cache import Arrays, code_digest
 from gapguard.data.dataset import Sample
 from gapguard.features.appearance import as_vectors
 from gapguard.features.backbone import Backbone
-from gapguard.features.views import PADDING
-from gapguard.measures.boxes import displaced, offsets, paired_iou, to_xywh
+from gapguard.features.looks import CROP_SIDE, even_crop
+from gapguard.measures.boxes import displaced, offsets, paired_iou
 from gapguard.process import release_memory
 from gapguard.progress import in_threads
 
-_SIDE = 64
 _CONTEXT = 2.0  # the crop's sides, in the box's
 _BATCH, _BYTES_HELD = 64, 24e6  # crops, and of their images
 _LESSONS, _LESSONS_A_BOX, _DECOY_SHARE = 600, 12, 0.35
@@ -109,7 +108,7 @@ class CloseUp:
 
         order, features = list[int](), self._room_for(len(truth)) if room is None else room[: len(truth)]
         for rows, pixels in _chunks(samples, image):
-            crops = [even_crop(each, shown[row]) for row, each in zip(rows, pixels, strict=True)]
+            crops = [even_crop(each, shown[row], _CONTEXT) for row, each in zip(rows, pixels, strict=True)]
             varied = [
                 _varied(crop, random)[:, :: -1 if mirrored[row] else 1] for row, crop in zip(rows, crops, strict=True)
             ]
@@ -126,7 +125,10 @@ class CloseUp:
         for rows, frames in _chunks(samples, boxes.image, self.gamma):
             pixels = dict(zip(rows, frames, strict=True))
             for turn in range(passes):
-                features, before = self._features([even_crop(pixels[row], xyxyn[row]) for row in rows]), xyxyn[rows]
+                features, before = (
+                    self._features([even_crop(pixels[row], xyxyn[row], _CONTEXT) for row in rows]),
+                    xyxyn[rows],
+                )
                 outputs = np.stack([(features @ each[:-1] + each[-1]).numpy() for each in self.weights])
                 outputs = outputs[folds[rows], np.arange(len(rows))]
                 xyxyn[rows], scores[turn:, rows] = displaced(before, outputs[:, :4]).clip(0, 1), outputs[:, 4:]
@@ -142,7 +144,9 @@ class CloseUp:
         return bool(1 - np.median((offsets(first, second) / _PROBE).mean(axis=1)) >= thresholds.MIN_SIGHT)
 
     def _room_for(self, crops: int) -> torch.Tensor:
-        return torch.empty(crops, sum(channels * (_SIDE // step) ** 2 for step, channels in self.backbone.levels[:2]))
+        return torch.empty(
+            crops, sum(channels * (CROP_SIDE // step) ** 2 for step, channels in self.backbone.levels[:2])
+        )
 
     def _features(self, crops: Sequence[np.ndarray]) -> torch.Tensor:
         crops = [cv2.transform(each, _TO_GREY) for each in crops] if self.is_colour_blind else crops
@@ -196,21 +200,6 @@ def _chunks(
             rows, held, size = [], [], 0
     if rows:
         yield np.array(rows), held
-
-
-def even_crop(pixels: np.ndarray, xyxyn: np.ndarray, context: float = _CONTEXT) -> np.ndarray:
-    """At one brightness and contrast, so that a dark render looks like any other."""
-    centre, sides = np.split(to_xywh(xyxyn) * (pixels.shape[1::-1] * 2), 2)
-    window = np.maximum(sides, 2) * context
-    finer = int(np.clip(np.ceil(window.max() / _SIDE / 1.5), 1, 4))  # and then averaged, against aliasing
-    step = window / (_SIDE * finer)
-    matrix = np.column_stack([np.diag(step), centre - window / 2 + step / 2 - 0.5])
-    flags, middle = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, slice(_SIDE // 8, -_SIDE // 8)
-    crop = cv2.warpAffine(pixels, matrix, (_SIDE * finer,) * 2, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    crop = cv2.resize(crop, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    mean, deviation = (each.item() for each in cv2.meanStdDev(crop[middle, middle].reshape(-1, 1)))
-    gain = 55 / (deviation + 8)
-    return cv2.addWeighted(crop, gain, crop, 0, PADDING - gain * mean)
 
 
 def _varied(crop: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -1,11 +1,11 @@
 """The seven methods by name, and writing what they make as a YOLO dataset with a manifest."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from gapguard import results
 from gapguard.augment import sequences
@@ -16,12 +16,14 @@ from gapguard.data.dataset import Dataset
 from gapguard.data.load import MANIFEST
 from gapguard.data.write import YoloWriter
 from gapguard.errors import UsageError
-from gapguard.files import new_folder, require_outside
+from gapguard.files import new_folder, require_empty, require_outside
 from gapguard.params import AugmentParams, Method, MethodParams, PatchParams
 from gapguard.progress import in_threads, track
 
 METHODS: tuple[Method, ...] = get_args(Method)
 SEQUENCE_METHODS: tuple[Method, ...] = ("mixup", "noise", "mfda")
+
+Named = tuple[str, Augmented]
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,29 @@ def _maker(
     return partial(sequences.real_to_synthetic, sources, blend, settings.seed)
 
 
+def images_of(
+    method: Method, sources: Sources, count: int, params: AugmentParams, cache: Cache, vae: Arrays | None = None
+) -> Iterator[Named]:
+    length = sequences.LENGTH if method in SEQUENCE_METHODS else 1
+    made = in_threads(_maker(method, sources, params, cache, vae), range(-(-count // length)), ahead=8)
+    images = islice((image for sequence in made for image in sequence), count)
+    return ((f"{method}_{index:07d}", image) for index, image in enumerate(images))
+
+
+def write_images(images: Iterable[Named], classes: Sequence[str], out: Path, method: str, settings: Any) -> int:
+    """Returns the number of boxes."""
+    records, boxes = [], 0
+    with new_folder(out) as folder:
+        writer = YoloWriter(folder, classes)
+        for name, image in images:
+            file = writer.add(name, image.pixels, image.boxes)
+            boxes += len(image.boxes)
+            used = [{"domain": domain, "file": sample.name, "md5": sample.md5} for domain, sample in image.sources]
+            records.append({"file": file, "weight": round(image.weight, 6), "sources": used})
+        results.save(folder / MANIFEST, {"method": method, "params": settings, "images": records})
+    return boxes
+
+
 def write_augmented(
     method: Method,
     real: Dataset,
@@ -72,19 +97,8 @@ def write_augmented(
     if count < 1:
         raise UsageError(f"The count is {count}. Ask for at least 1 image.")
     require_outside(out, [real.root, synthetic.root])
-    sources = Sources(real, synthetic, params.size)
-    length = sequences.LENGTH if method in SEQUENCE_METHODS else 1
-    records, boxes = [], 0
-    with new_folder(out) as folder:
-        writer = YoloWriter(folder, sorted({*real.classes, *synthetic.classes}))
-        made = in_threads(_maker(method, sources, params, cache, vae), range(-(-count // length)), ahead=8)
-        images = islice((image for sequence in made for image in sequence), count)
-        for index, image in enumerate(track(images, method, count)):
-            name = f"{method}_{index:07d}"
-            writer.add(name, image.pixels, image.boxes)
-            boxes += len(image.boxes)
-            used = [{"domain": domain, "file": sample.name, "md5": sample.md5} for domain, sample in image.sources]
-            records.append({"file": f"images/{name}.jpg", "weight": round(image.weight, 6), "sources": used})
-        settings = {"size": params.size, **results.plain(settings_of(method, params))}
-        results.save(folder / MANIFEST, {"method": method, "params": settings, "images": records})
-    return AugmentResult(method, out, count, boxes)
+    require_empty(out)
+    images = images_of(method, Sources(real, synthetic, params.size), count, params, cache, vae)
+    settings = {"size": params.size, **results.plain(settings_of(method, params))}
+    classes = sorted({*real.classes, *synthetic.classes})
+    return AugmentResult(method, out, count, write_images(track(images, method, count), classes, out, method, settings))

@@ -62,6 +62,7 @@ _COMMANDS = (
     data.train,
     gate.audit,
     gate.check,
+    search.advise,
     search.recipe,
     search.study,
     project.history,

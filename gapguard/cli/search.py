@@ -1,4 +1,4 @@
-"""The commands that search: recipe and study."""
+"""The commands that search: recipe, advise and study."""
 
 import shlex
 from collections.abc import Callable
@@ -26,13 +26,14 @@ if TYPE_CHECKING:
     from gapguard.tracking.store import Store
 
 RealFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="Default: data.real.")]
+SyntheticFolders = Annotated[
+    list[Path] | None, typer.Option(metavar="DIR", help="May be repeated. Default: data.synthetic.")
+]
 
 
 def recipe(
     real: RealFolder = None,
-    synthetic: Annotated[
-        list[Path] | None, typer.Option(metavar="DIR", help="May be repeated. Default: data.synthetic.")
-    ] = None,
+    synthetic: SyntheticFolders = None,
     export: Annotated[
         Path | None, typer.Option(metavar="OUT", help="Write the recipe to this new folder, for stock `yolo train`.")
     ] = None,
@@ -43,7 +44,7 @@ def recipe(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find how to mix real and synthetic data, what it is worth, and what to render next. Run it again to resume."""
+    """Find how to mix real and synthetic data, and what that is worth. Run it again to resume."""
     from gapguard import api
     from gapguard.files import require_outside
     from gapguard.progress import log
@@ -69,6 +70,50 @@ def recipe(
         _publish(files, report, to_mlflow if track and may_track_here(folders) else None)
     if export:
         log.info(f"To train with Ultralytics alone, run: sh -- {shlex.quote(str(export / 'train.sh'))}")
+
+
+def advise(
+    real: RealFolder = None,
+    synthetic: SyntheticFolders = None,
+    export: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT", help="Write the renders, with the advice followed, to this new folder."),
+    ] = None,
+    report: Report = None,
+    track: Track = True,
+    format: Format = None,
+    params_file: ParamsFile = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what to change in the renderer, and what each change is worth. Run it again to resume."""
+    from gapguard import api
+    from gapguard.files import require_outside
+    from gapguard.progress import log
+    from gapguard.report.pages import advice_files
+    from gapguard.report.terminal import show_advice
+    from gapguard.results import plain
+    from gapguard.tracking.runs import track_advice
+
+    params = read_params(params_file, overrides, format)
+    if not (real := real_folder(real, params)):
+        raise UsageError("Advice needs labelled photographs to compare the renders with. Name them with --real.")
+    folders = [real, *(synthetic or [Path(params.data.synthetic)])]
+    if report:
+        require_outside(report, [*folders, *filter(None, [export])])
+    result = api.advise(real, folders[1:], params, export=export)
+    files = advice_files(result)
+
+    def to_mlflow(store: "Store") -> None:
+        track_advice(store, Path.cwd(), params.tracking.experiment, plain(result), files, {})
+
+    try:
+        emit(result, as_json, show_advice)
+    finally:
+        _publish(files, report, to_mlflow if track and may_track_here(folders) else None)
+    if export:
+        what = "the renders with those edits" if result.gain.advised else "the renders without an edit"
+        log.info(f"{export} has {what}. Train on it in their place.")
 
 
 def study(

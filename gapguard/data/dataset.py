@@ -60,7 +60,9 @@ class Sample:
     named_split: Split | None = field(default=None, repr=False)  # what its folder's name only hints at
     shapes: str = field(default="", repr=False)  # a digest of its polygons, masks and keypoints
     augmented: bool = field(default=False, repr=False)
+    made_from: tuple[str, ...] = field(default=(), repr=False)  # the hashes of the RW images in an augmented one
     parts: tuple[Part, ...] = field(default=(), repr=False)  # where networks look, if not everywhere
+    twin: str = field(default="", repr=False)  # the hash of the frame whose `lot` it shares, as an edit of it
     known_digest: str = field(default_factory=str, init=False, repr=False)
     known_extents: np.ndarray | None = field(default_factory=lambda: None, init=False, repr=False)
 
@@ -70,12 +72,17 @@ class Sample:
         return tuple(box for box in self.boxes if not box.crowd) if any(map(_IS_CROWD, self.boxes)) else self.boxes
 
     @property
+    def lot(self) -> str:
+        """Seeds when a training draws it, and in which views."""
+        return self.twin or self.md5
+
+    @property
     def digest(self) -> str:
         """Names the pixels and the boxes, whatever the file's name, format or class numbering."""
         if not self.known_digest:
             named = (box for box in self.boxes if not box.ignores_all)  # converters drop the others
             boxes = [(box.label, [round(v, 5) + 0.0 for v in box.xyxyn], box.weight, box.crowd) for box in named]
-            object.__setattr__(self, "known_digest", digest(self.md5, sorted(boxes)))
+            object.__setattr__(self, "known_digest", digest(self.md5 + self.twin, sorted(boxes)))
         return self.known_digest
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 
 from gapguard.data.dataset import Box, Sample, corners
 from gapguard.data.images import fit, resize
+from gapguard.measures.boxes import areas, centres
 
 _LABEL_COLOUR = (255, 214, 10)
 _DETECTION_COLOUR = (0, 229, 255)
@@ -20,9 +21,23 @@ Corners = Sequence[float]
 
 
 def thumbnail(sample: Sample, side: int = 240) -> np.ndarray:
-    """Labels are yellow, and fainter with a lower weight."""
-    pixels = fit(sample.pixels(), side)
-    for box in sample.boxes:
+    return with_labels(fit(sample.pixels(), side), sample.boxes)
+
+
+def whole_and_detail(pixels: np.ndarray, boxes: Sequence[Box], side: int = 240) -> np.ndarray:
+    """The frame, above the pixels around its largest object at twice their size."""
+    size, whole = np.array(pixels.shape[1::-1]), with_labels(fit(pixels, side), boxes)
+    centre = centres(corners(boxes))[areas(corners(boxes)).argmax()] if boxes else np.full(2, 0.5)
+    window = np.minimum((whole.shape[1] // 2, side // 4), size).clip(min=1)
+    left, top = (centre * size - window / 2).clip(0, size - window).astype(int)
+    detail = pixels[top : top + window[1], left : left + window[0]]
+    detail = cv2.resize(detail, (whole.shape[1], side // 2), interpolation=cv2.INTER_NEAREST)
+    return np.vstack([whole, np.full((_GAP, whole.shape[1], 3), 255, np.uint8), detail])
+
+
+def with_labels(pixels: np.ndarray, boxes: Sequence[Box]) -> np.ndarray:
+    """They are yellow, and fainter with a lower weight."""
+    for box in boxes:
         drawn = _outlined(pixels, np.array(box.xyxyn) * (pixels.shape[1::-1] * 2), _LABEL_COLOUR, 1)
         pixels = cv2.addWeighted(drawn, box.weight, pixels, 1 - box.weight, 0)
     return pixels

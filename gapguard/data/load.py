@@ -1,5 +1,6 @@
 """From a folder to a Dataset: read the annotations, look at the images, apply the class mapping."""
 
+import heapq
 import operator
 import posixpath
 import re
@@ -27,20 +28,25 @@ from gapguard.data.tree import MAX_INDEX_BYTES, Tree, normal_name
 from gapguard.errors import BadDataError, UsageError
 from gapguard.params import DataParams
 from gapguard.progress import log
-from gapguard.results import SCHEMA_VERSION
+from gapguard.results import SCHEMA_VERSION, digest
 
 MANIFEST = "gapguard-manifest.json"
 PULL = "dvc pull --allow-missing"  # without the flag it fails on the outputs of stages that never ran
 
 
 def load_folder(
-    root: Path, params: DataParams, cache: Cache, is_release: bool = False, on_ray: bool = False
+    root: Path,
+    params: DataParams,
+    cache: Cache,
+    is_release: bool = False,
+    on_ray: bool = False,
+    most: int | None = None,
 ) -> Dataset:
     """A release needs no image that can be read: its other files get a verdict too."""
     if not root.is_dir():
         mend = "Give the folder that holds it." if root.exists() else f"Check the path, or run `{PULL}`."
         raise UsageError(f"{root} is not a folder. {mend}")
-    dataset = load_tree(Tree.from_folder(root, params.link_roots), root, params, cache, on_ray=on_ray)
+    dataset = load_tree(Tree.from_folder(root, params.link_roots), root, params, cache, on_ray=on_ray, most=most)
     unread = [file.name for file in dataset.inventory if file.role in NOT_JUDGED]
     if dataset.samples or dataset.unreadable or errors(dataset.findings) or (is_release and unread):
         return dataset
@@ -73,13 +79,19 @@ def load_tree(
     md5s: Mapping[Path, str] = {},
     on_ray: bool = False,
     like: Sequence[Sample] = (),
+    most: int | None = None,
 ) -> Dataset:
-    """`md5s` are the hashes that are known already, by absolute path. It shares memory with what it is `like`."""
+    """`md5s` are the hashes that are known already, by absolute path. It shares memory with what it is `like`.
+
+    With `most`, only so many images are read, which their names choose.
+    """
     tree, ignored = without_ignored(whole, params)
     augmented = _augmented_images(tree)
     format, listing = read_tree(tree, params.format)
     entries, declared = _one_entry_an_image(tree, listing.entries), DeclaredSplits(tree)
     sources = _source_folders(entries)
+    if most and len(entries) > most:
+        entries = heapq.nsmallest(most, entries, key=lambda entry: digest(entry.image))
     renames, earlier = class_mapping(params), {sample.md5: sample for sample in like}
     samples, unreadable = [], {}
     roles: dict[str, Role] = dict.fromkeys(ignored, "ignored")
@@ -115,6 +127,7 @@ def load_tree(
             named_split=entry.split,
             shapes=entry.shapes + "".join(second.shapes for second in entry.seconds),
             augmented=entry.image in augmented,
+            made_from=augmented.get(entry.image, ()),
         )
         samples.append(_sharing(sample, earlier.get(md5)))
     inventory = _take_inventory(tree, listing, samples, declared, roles, md5s)
@@ -186,16 +199,18 @@ def _source_folders(entries: Sequence[Entry]) -> set[str]:
     return {top for top in folders if not (is_split(top) or re.fullmatch(r"sequence\.\d+", top))}
 
 
-def _augmented_images(tree: Tree) -> set[str]:
-    """Those that a manifest lists."""
-    images = set()
+def _augmented_images(tree: Tree) -> dict[str, tuple[str, ...]]:
+    """Those that a manifest lists, each with the hashes of its RW sources."""
+    images = {}
     for name in tree.files:
         if posixpath.basename(name) == MANIFEST:
             view = tree.without(())
             with view.reading(name):
                 stored = view.json(name, MAX_INDEX_BYTES)
                 if stored["schema_version"] == SCHEMA_VERSION:
-                    images |= {posixpath.join(posixpath.dirname(name), each["file"]) for each in stored["images"]}
+                    for each in stored["images"]:
+                        real = (str(source["md5"]) for source in each.get("sources", ()) if source["domain"] == "real")
+                        images[posixpath.join(posixpath.dirname(name), each["file"])] = tuple(real)
                     tree.opened.add(name)
     return images
 

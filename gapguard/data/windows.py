@@ -70,7 +70,7 @@ class Cutter:
         """Windows to learn from: around objects that no earlier one holds, and between those, anywhere."""
         if is_glimpsed(frame):
             return [self.cut(frame, part) for part in frame.parts]
-        random, parts = np.random.default_rng(seed_from(frame.md5, "windows")), list[Part]()
+        random, parts = np.random.default_rng(seed_from(frame.lot, "windows")), list[Part]()
         waiting, turn = random.permutation(corners(frame.objects)), int(random.integers(_EMPTY_EVERY))
         while len(parts) < most and (len(waiting) or len(parts) < _EMPTY_EVERY):
             is_empty = not len(waiting) or (turn + len(parts)) % _EMPTY_EVERY == 0
@@ -136,7 +136,7 @@ class Cutter:
             frame.split,
             frame.source,
         )
-        return Window(*named, frame=frame, part=part, side=max(side, 1))
+        return Window(*named, twin=frame.twin and digest(frame.twin, part), frame=frame, part=part, side=max(side, 1))
 
 
 def whole(frame: Sample) -> Part:

@@ -39,10 +39,13 @@ class YoloWriter:
             (root / folder).with_name("labels").mkdir(exist_ok=True)
         write_data_yaml(root / "data.yaml", folders, classes)
 
-    def add(self, name: str, pixels: np.ndarray, boxes: Sequence[Box], split: Split | None = None) -> None:
-        (self._root / (split or "") / "images" / f"{name}.jpg").write_bytes(encode_jpeg(pixels))
+    def add(self, name: str, pixels: np.ndarray, boxes: Sequence[Box], split: Split | None = None) -> str:
+        """Returns the image's name in the dataset."""
+        file = Path(split or "", "images", f"{name}.jpg")
+        (self._root / file).write_bytes(encode_jpeg(pixels))
         folder = self._root / (split or "") / "labels"
         (folder / f"{name}.txt").write_bytes(yolo_rows(boxes, self._classes).encode())
         if any(box.weight != 1 for box in boxes):
             weights = to_json({"weights": [round(box.weight, 6) for box in boxes]})
             (folder / f"{name}{WEIGHTS_SUFFIX}").write_bytes(weights.encode())
+        return file.as_posix()

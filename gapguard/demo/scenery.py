@@ -79,9 +79,11 @@ def _add_buoy(scene: np.ndarray, random: np.random.Generator, horizon: int) -> N
     cv2.fillPoly(scene, [np.array([(x - size // 2, y), (x + size // 2, y), (x, y - 2 * size)], np.int32)], colour)
 
 
-def photograph(scene: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def photograph(
+    scene: np.ndarray, random: np.random.Generator, blur: tuple[float, float], light: tuple[float, float]
+) -> np.ndarray:
     """Lens blur, vignetting, exposure, white balance and sensor noise."""
-    scene = cv2.GaussianBlur(scene, (0, 0), random.uniform(0.4, 1.1))
+    scene = cv2.GaussianBlur(scene, (0, 0), random.uniform(*blur))
     radius = np.linspace(-1, 1, HEIGHT)[:, None, None] ** 2 + np.linspace(-1, 1, WIDTH)[:, None] ** 2
-    gain = random.uniform(0.6, 1.1) * random.uniform(0.94, 1.06, 3) * (1 - random.uniform(0.04, 0.16) * radius)
+    gain = random.uniform(*light) * random.uniform(0.94, 1.06, 3) * (1 - random.uniform(0.04, 0.16) * radius)
     return scene * gain + random.normal(0, random.uniform(0.008, 0.03), scene.shape)

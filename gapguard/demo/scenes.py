@@ -1,6 +1,7 @@
 """Whole scenes: a plain render for VW, and a richer one through a camera that stands in for RW."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -17,6 +18,20 @@ Scene = tuple[np.ndarray, list[Box]]
 Names = Mapping[str, str] | None  # a class for each type of ship; by default they are all one
 
 
+class Setup(NamedTuple):
+    """Of the lifelike scenes. These values make the stand-in for RW, and others a renderer that is set wrong."""
+
+    ship_types: Sequence[str] = tuple(KINDS)
+    scale: tuple[float, float] = (0.12, 0.5)
+    light: tuple[float, float] = (0.6, 1.1)
+    blur: tuple[float, float] = (0.4, 1.1)
+    seascapes: int | None = None  # how many there are, if they repeat
+    backdrop: Callable[[np.random.Generator, int], np.ndarray] | None = None  # in their place, from the horizon's row
+
+
+_AS_REAL = Setup()
+
+
 def synthetic_scene(random: np.random.Generator, controls: DemoParams, names: Names = None) -> Scene:
     horizon = int(random.uniform(0.35, 0.6) * HEIGHT)
     scene = plain_seascape(random, horizon, _between(random, controls.sea_state))
@@ -27,12 +42,14 @@ def synthetic_scene(random: np.random.Generator, controls: DemoParams, names: Na
     return _to_bytes(scene * _between(random, controls.light)), boxes
 
 
-def real_scene(random: np.random.Generator, names: Names = None) -> Scene:
-    horizon = int(random.uniform(0.3, 0.62) * HEIGHT)
-    scene, haze = rich_seascape(random, horizon)
+def real_scene(random: np.random.Generator, names: Names = None, setup: Setup = _AS_REAL) -> Scene:
+    setting = random if setup.seascapes is None else np.random.default_rng(random.integers(setup.seascapes))
+    horizon = int(setting.uniform(0.3, 0.62) * HEIGHT)
+    scene, haze = rich_seascape(setting, horizon)
+    scene = scene if setup.backdrop is None else setup.backdrop(random, horizon)
     fog = random.uniform(0.05, 0.55)
     boxes = []
-    for kind, sprite, left, top in _fleet(random, horizon, list(KINDS), (0.12, 0.5)):
+    for kind, sprite, left, top in _fleet(random, horizon, setup.ship_types, setup.scale):
         height, width = sprite.shape[:2]
         distance = 1 - (top + height - horizon) / (HEIGHT - horizon)
         sprite[..., :3] *= random.uniform(0.65, 1) + 0.09 * texture(random, height, width, (2, 8), 3)
@@ -40,7 +57,7 @@ def real_scene(random: np.random.Generator, names: Names = None) -> Scene:
         reflection = cv2.blur(sprite[::-1], (7, 3))[: HEIGHT - top - height] * (0.6, 0.6, 0.6, 0.35)
         _paste(scene, reflection, left, top + height)
         boxes.append(_paste(scene, sprite, left, top, names[kind] if names else CLASS))
-    return _to_bytes(photograph(scene, random)), boxes
+    return _to_bytes(photograph(scene, random, setup.blur, setup.light)), boxes
 
 
 def scenes(draw: Callable[[np.random.Generator], Scene], count: int, *seed: int) -> Iterator[Scene]:

@@ -78,7 +78,7 @@ class View:
 
     @classmethod
     def numbered(cls, sample: Sample, number: int, imgsz: int, canvas: Canvas) -> "View":
-        random = np.random.default_rng([int(sample.md5[:16], 16), number])
+        random = np.random.default_rng([int(sample.lot[:16], 16), number])
         zoom = np.exp(random.uniform(*np.log(_ZOOM))) if number else 1.0
         width, height = _fitted(sample, imgsz, zoom)
         if number == 0:

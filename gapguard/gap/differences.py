@@ -1,34 +1,30 @@
 """How a release differs: what pulls BCE down, what is not covered, and what changed."""
 
+import heapq
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from gapguard.data.dataset import Sample, has_objects
+from gapguard.data.dataset import Sample
 from gapguard.data.release import Release
+from gapguard.features.backbone import Backbone
 from gapguard.features.latents import Embedding
-from gapguard.gap.gauge import box_geometry
+from gapguard.gap.factors import Difference, Ruler, Survey, clearest, typical
 from gapguard.gap.result import NOTABLE_DRIFT, Differences, Pull, Shift
 from gapguard.gap.trend import ADDED, KEPT, REAL
 from gapguard.measures import bce, neighbours
-from gapguard.measures.boxes import drift
 
 _MOST_LISTED = 12
 _NOTABLE_RATIO = 1.25
 _MIN_VALUES = 8
-
-_BOX_PROPERTIES = {
-    "size": "box size",
-    "aspect": "box aspect",
-    "x": "box position across",
-    "y": "box position down",
-    "count": "boxes an image",
-}
+_FRAMES_SURVEYED = 48
 
 
-def differences_of(members: Sequence[Sequence[Sample]], release: Release, roles: Sequence[Embedding]) -> Differences:
+def differences_of(
+    members: Sequence[Sequence[Sample]], release: Release, roles: Sequence[Embedding], backbone: Backbone
+) -> Differences:
     """`members` are the images that `roles` has the vectors of."""
     real = members[REAL]
     whole = roles[REAL].bce_sums + roles[KEPT].bce_sums + roles[ADDED].bce_sums
@@ -38,7 +34,7 @@ def differences_of(members: Sequence[Sequence[Sample]], release: Release, roles:
         folders=_pulls(effects, lambda sample: [posixpath.dirname(sample.file)]),
         classes=_pulls(effects, lambda sample: {box.label for box in sample.objects}),
         uncovered_real=_uncovered(real, roles),
-        shifts=_shifts(real, release.before, release.changed),
+        shifts=_shifts([real, release.before, [*members[ADDED], *release.relabelled]], backbone),
     )
 
 
@@ -59,25 +55,25 @@ def _uncovered(real: Sequence[Sample], roles: Sequence[Embedding]) -> list[str]:
     return [real[row].file for row in np.argsort(-remoteness, kind="stable") if remoteness[row] > 1]
 
 
-def _properties(samples: Sequence[Sample]) -> dict[str, np.ndarray]:
-    pixels = {
-        name: np.array([getattr(sample.facts, name) for sample in samples])
-        for name in ("brightness", "contrast", "sharpness")
-    }
-    return pixels | {_BOX_PROPERTIES[name]: values for name, values in box_geometry(samples).items()}
-
-
-def _shifts(real: Sequence[Sample], accepted: Sequence[Sample], changed: Sequence[Sample]) -> list[Shift]:
-    in_real, before, after = map(_properties, (real, accepted, changed))
-    if not has_objects(real):  # it is unlabelled, and not empty
-        in_real |= {name: np.empty(0) for name in _BOX_PROPERTIES.values()}
+def _shifts(sides: Sequence[Sequence[Sample]], backbone: Backbone) -> list[Shift]:
+    """From RW, the accepted data and the release."""
+    if not sides[1] or not sides[2]:
+        return []
+    sides = [heapq.nsmallest(_FRAMES_SURVEYED, each, key=lambda sample: sample.md5) for each in sides]
+    ruler = Ruler.of(sides[1], backbone.identity.imgsz)
+    real, before, after = (Survey(each, ruler, backbone) for each in sides)
+    differences = after.differences(before)
+    notable = clearest(list(filter(_is_notable, differences)))
     shifts = []
-    for name in before:
-        distance = drift(after[name], before[name]).mean
-        if distance is not None:
-            old, new = float(np.median(before[name])), float(np.median(after[name]))
-            enough = min(len(before[name]), len(after[name])) >= _MIN_VALUES
-            notable = enough and distance >= NOTABLE_DRIFT and max(old, new) > _NOTABLE_RATIO * min(old, new)
-            real_median = float(np.median(in_real[name])) if len(in_real[name]) else None
-            shifts.append(Shift(name, real_median, old, new, distance, notable))
+    for each in ({each.factor: each for each in (*clearest(differences), *notable)}).values():
+        (name, label), (release, accepted), in_real = each.trait, each.typical, real.of(each.trait)
+        usual = typical(name, in_real) if len(in_real) else None
+        shifts.append(Shift(each.factor, name, label, usual, accepted, release, each.drift, _is_notable(each)))
     return shifts
+
+
+def _is_notable(difference: Difference) -> bool:
+    sides = difference.ours, difference.theirs
+    less, more = sorted(difference.typical)
+    is_clear = min(map(len, sides)) >= _MIN_VALUES and difference.drift >= NOTABLE_DRIFT
+    return is_clear and more > _NOTABLE_RATIO * less

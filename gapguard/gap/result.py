@@ -1,8 +1,46 @@
 """How a release differs from other data, as values. It imports no model."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 NOTABLE_DRIFT = 0.4
+
+Factor = Literal[
+    "size",
+    "shape",
+    "position",
+    "number",
+    "overlap",
+    "classes",
+    "exposure",
+    "contrast",
+    "colour",
+    "sharpness",
+    "noise",
+    "objects",
+    "backgrounds",
+]
+VARIETIES, LIKENESS = ("variety of objects", "variety of backgrounds"), "distance of backgrounds"
+# A factor is one thing to change in a renderer, and a trait is one number that shows it.
+FACTOR_OF: dict[str, Factor] = {
+    "size": "size",
+    "aspect": "shape",
+    "place across": "position",
+    "place down": "position",
+    "number": "number",
+    "overlap": "overlap",
+    "share": "classes",
+    "exposure": "exposure",
+    "contrast": "contrast",
+    "red": "colour",
+    "blue": "colour",
+    "saturation": "colour",
+    "blur": "sharpness",
+    "noise": "noise",
+    VARIETIES[0]: "objects",
+    VARIETIES[1]: "backgrounds",
+    LIKENESS: "backgrounds",
+}
 
 
 @dataclass(frozen=True)
@@ -16,9 +54,11 @@ class Pull:
 
 @dataclass(frozen=True)
 class Shift:
-    """Medians. `drift` is the Kolmogorov-Smirnov distance from the accepted data to the release."""
+    """Typical values. `drift` is the Kolmogorov-Smirnov distance from the accepted data to the release."""
 
-    property: str
+    factor: Factor
+    property: str  # the trait in which it differs most
+    label: str | None
     real: float | None
     accepted: float
     release: float

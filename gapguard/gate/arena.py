@@ -35,7 +35,7 @@ class Arena:
         # A source without weight is tried all the same: a later change of parameters could bring it in unjudged.
         unweighted = {sample.source: 1.0 for sample in changed if not self.own.weight_of(sample.source)}
         self.tried = replace(self.own, weights={**self.own.weights, **unweighted})
-        self._groups = group_images(self.val, params.data.group_by, params.contract.duplicate_tolerance)
+        self.groups = group_images(self.val, params.data.group_by, params.contract.duplicate_tolerance)
         self._sample = params.model.sample
         self._too_small = too_small_to_see(self.val, params.model.imgsz)
         frozen = self.train.freeze or engine in ALWAYS_FROZEN
@@ -47,10 +47,10 @@ class Arena:
     def recipe(self, title: str, synthetic: Sequence[Sample], real_share: float) -> Recipe:
         return replace(self.tried, real_share=real_share).recipe(title, self.real, synthetic)
 
-    def matches(self, recipes: Sequence[Recipe], seeds: int) -> Sequence[Side]:
+    def matches(self, recipes: Sequence[Recipe], seeds: int, first: int = 0) -> Sequence[Side]:
         """Of large VW data they see a sample, and with each further round of seeds, another."""
         sides = [list[Matches]() for _ in recipes]
-        for portion, numbers in enumerate(batches(range(seeds), ROUNDS[0])):
+        for portion, numbers in enumerate(batches(range(first, first + seeds), ROUNDS[0])):
             seen = sampled(recipes, self._sample, portion)
             if self._is_labelled:
                 found = [on_val for [on_val] in self._experiment.matches(seen, numbers, self.val)]
@@ -62,7 +62,7 @@ class Arena:
     def last_round(
         self, before: Recipe, after: Recipe, only_for_harm: bool = False, among: int = 1, mostly_vw: bool = False
     ) -> Round:
-        rule = TrialRule(self._groups, self._experiment.classes, self.gate, among, mostly_vw or not self.real)
+        rule = TrialRule(self.groups, self._experiment.classes, self.gate, among, mostly_vw or not self.real)
         return rule.last_round(lambda seeds: self.matches([before, after], seeds), self._too_small, only_for_harm)
 
     def judge(

@@ -46,7 +46,7 @@ def judge_release(
     ]
     release_memory(cycles=True)  # the contract's tables
     stages = Stages(findings, rule=params.gate.rule)
-    team = Team.of(real, params.train)
+    team = Team.of(real, params.train, (*release.before, *release.changed))
     real = team.real  # from here on the test split is gone
     differences = model = exhibits = sampled = None
     if not release.is_empty or errors(findings):
@@ -55,7 +55,7 @@ def judge_release(
         trend, members, roles = _sampled_trend(real, release, embed, params, may_block)
         stages = replace(stages, audit=audit.summary if audit else None, trend=trend)
         stages = _with_trainings(team, release, stages, workspace, proposed)
-        differences, model = differences_of(members, release, roles), workspace.backbone.identity
+        differences, model = differences_of(members, release, roles, workspace.backbone), workspace.backbone.identity
         samples = {sample.file: sample for sample in (*members[0], *release.after)}
         exhibits = Exhibits(samples, [role.vectors for role in roles], audit.mends if audit else {})
         sampled = _sampled(release, stages.audit, workspace)

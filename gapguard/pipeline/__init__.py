@@ -5,12 +5,25 @@ from collections.abc import Callable
 
 from gapguard.params import PARAMS_FILE, load_params
 from gapguard.pipeline.augmentation import augment, report, study, vae
-from gapguard.pipeline.core import demo, measure, recipe, train, validate
+from gapguard.pipeline.core import advise, demo, measure, recipe, train, validate
 from gapguard.pipeline.tracking import track
 from gapguard.process import take_over
 from gapguard.report.failure import ending_cleanly
 
-__all__ = ["augment", "demo", "measure", "recipe", "report", "run", "study", "track", "train", "vae", "validate"]
+__all__ = [
+    "advise",
+    "augment",
+    "demo",
+    "measure",
+    "recipe",
+    "report",
+    "run",
+    "study",
+    "track",
+    "train",
+    "vae",
+    "validate",
+]
 
 
 def run(stage: Callable[..., None]) -> None:

@@ -1,4 +1,4 @@
-"""The core stages: make or take the data, validate, measure, train, and find a recipe."""
+"""The core stages: make or take the data, validate, measure, train, find a recipe, and advise."""
 
 from pathlib import Path
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 from gapguard import api, results
 from gapguard.data.dataset import Dataset, in_content_order, photographs, training_samples
 from gapguard.data.sampling import measured_part
-from gapguard.errors import BadDataError, ExportError
+from gapguard.errors import BadDataError, ExportError, UsageError
 from gapguard.files import write_file, write_files
 from gapguard.params import PARAMS_FILE, Params
-from gapguard.pipeline.outputs import DEMO, RECIPE_REPORT, cleared, save_metrics
+from gapguard.pipeline.outputs import ADVICE_REPORT, ADVISED, DEMO, RECIPE_REPORT, cleared, save_metrics
 from gapguard.progress import log
 from gapguard.project.yaml_files import YamlFile, quote_class_numbers
 from gapguard.report import terminal
@@ -85,7 +85,7 @@ def measure(params: Params, part: str = "features") -> None:
 def _transfer(real: Dataset, synthetic: Dataset, workspace: Workspace) -> dict[str, float | None]:
     from gapguard.gate.transfer import measure_transfer
 
-    team = Team.of(real, workspace.params.train)
+    team = Team.of(real, workspace.params.train, synthetic.samples)
     if not (team.train or team.val):
         return {}
     whole, sources = measure_transfer(team, synthetic.split("train"), workspace)
@@ -154,3 +154,14 @@ def recipe(params: Params) -> None:
     result = api.recipe(params.data.real, params.data.synthetic, params)
     terminal.show_recipe(result)
     write_files(cleared(RECIPE_REPORT), recipe_files(result))
+
+
+def advise(params: Params) -> None:
+    """Say what to change in the renderer, and write the renders with those changes made."""
+    from gapguard.report.pages import advice_files
+
+    if params.data.real is None:
+        raise UsageError("Advice needs labelled photographs. Set data.real, or take the stage gap_advise out.")
+    result = api.advise(params.data.real, params.data.synthetic, params, export=cleared(ADVISED))
+    terminal.show_advice(result)
+    write_files(cleared(ADVICE_REPORT), advice_files(result))

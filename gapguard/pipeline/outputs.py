@@ -15,6 +15,8 @@ DEMO = Path("data/demo")
 AUGMENTED = RESULTS / "augmented"
 STUDY_REPORT = RESULTS / "study_report"
 RECIPE_REPORT = RESULTS / "recipe_report"
+ADVICE_REPORT = RESULTS / "advice_report"
+ADVISED = RESULTS / "advised"
 VAE = RESULTS / "vae.safetensors"
 
 

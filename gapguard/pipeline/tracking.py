@@ -6,18 +6,26 @@ from gapguard import results
 from gapguard.augment.methods import METHODS
 from gapguard.errors import UsageError
 from gapguard.params import Params
-from gapguard.pipeline.outputs import AUGMENTED, RECIPE_REPORT, STUDY_REPORT, hold_the_studys_places
+from gapguard.pipeline.outputs import (
+    ADVICE_REPORT,
+    ADVISED,
+    AUGMENTED,
+    RECIPE_REPORT,
+    STUDY_REPORT,
+    hold_the_studys_places,
+)
 from gapguard.progress import log
 from gapguard.tracking.lock import DETECTOR, LOCK_FILE, Lock
-from gapguard.tracking.runs import track_recipe, track_study, track_version
+from gapguard.tracking.runs import track_advice, track_recipe, track_study, track_version
 from gapguard.tracking.store import Store, best_effort
 from gapguard.tracking.versions import working_version
 from gapguard.training.mixture import warn_if_below_real_alone
 
 
 def track(params: Params, part: str = "version") -> None:
-    """Log the data `version`, the `recipe` or the `study`. A run that exists is left alone."""
-    {"version": _version, "recipe": _recipe, "study": _study}[part](Path.cwd(), params.tracking.experiment)
+    """Log the data `version`, the `recipe`, the `advice` or the `study`. A run that exists is left alone."""
+    parts = {"version": _version, "recipe": _recipe, "advice": _advice, "study": _study}
+    parts[part](Path.cwd(), params.tracking.experiment)
 
 
 def _version(project: Path, experiment: str) -> None:
@@ -50,6 +58,15 @@ def _recipe(project: Path, experiment: str) -> None:
     files = {path.name: path.read_bytes() for path in RECIPE_REPORT.iterdir()}
     with best_effort(project, "`dvc repro gap_track_recipe` logs it later."):
         track_recipe(Store(project), experiment, results.read_stored(RECIPE_REPORT / "result.json"), files)
+
+
+def _advice(project: Path, experiment: str) -> None:
+    lock = Lock((project / LOCK_FILE).read_bytes())
+    outputs = {"advised": version} if (version := lock.output(ADVISED)) else {}
+    files = {path.name: path.read_bytes() for path in ADVICE_REPORT.iterdir()}
+    result = results.read_stored(ADVICE_REPORT / "result.json")
+    with best_effort(project, "`dvc repro gap_track_advice` logs it later."):
+        track_advice(Store(project), project, experiment, result, files, lock.inputs() | outputs)
 
 
 def _study(project: Path, experiment: str) -> None:

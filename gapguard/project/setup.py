@@ -21,7 +21,7 @@ from gapguard.data.tree import Tree
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside, new_folder, require_outside, write_file
 from gapguard.params import PARAMS_FILE, Params, load_params
-from gapguard.project.stages import REAL, demo_stages, pipeline_stages, study_stages
+from gapguard.project.stages import REAL, advice_stages, demo_stages, pipeline_stages, study_stages
 from gapguard.project.survey import Minutes, Survey, box_samples, minutes, survey
 from gapguard.project.yaml_files import YamlFile, add_missing, assign, quote_class_numbers
 from gapguard.tracking import git
@@ -70,6 +70,7 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
         found = survey(real, synthetic, workspace)
     _add_parameters(parameters, _pinned(workspace, places))
     stages = ({} if datasets else demo_stages()) | pipeline_stages("real" in places)
+    stages |= advice_stages() if not found or found.val_scenes > 1 else {}
     stages |= study_stages() if not found or found.can_study else {}
     pipeline.document["stages"] = pipeline.document.get("stages") or {}
     for name, stage in stages.items():

@@ -16,7 +16,7 @@ _CHECKED = f"{_OUT}/contract_holds"
 
 def _keys(section: str, *but: str) -> list[str]:
     """A new parameter outdates every stage that reads its section, unless it is left out here."""
-    return [f"{section}.{key}" for key in type(getattr(Params(), section)).model_fields if key not in but]
+    return [f"{section}.{key}" for key in Params().model_dump(by_alias=True)[section] if key not in but]
 
 
 _PATHS = ["data.real", "data.synthetic"]
@@ -101,6 +101,21 @@ def pipeline_stages(has_real: bool) -> dict[str, Any]:
             "recipe", both, [*_READING, *_MODEL, *_TRAINING, "recipe"], outs=[f"{_OUT}/recipe_report"]
         ),
         "gap_track_recipe": _stage("track recipe", [f"{_OUT}/recipe_report"], always_changed=True),
+    }
+
+
+def advice_stages() -> dict[str, Any]:
+    """They need labelled RW to score on."""
+    trial = ["train.batch", "train.views", "train.freeze", "gate.engine", "gate.trial_steps", "gate.seed"]
+    outs = [f"{_OUT}/advice_report", f"{_OUT}/advised"]
+    return {
+        "gap_advise": _stage(
+            "advise",
+            [_CHECKED, REAL, _SYNTHETIC],
+            [*_READING, *_MODEL, *_RECIPE, *trial, *_keys("augment", "size")],
+            outs=outs,
+        ),
+        "gap_track_advice": _stage("track advice", outs, always_changed=True),
     }
 
 

@@ -73,10 +73,11 @@ def describe_work(minutes: Minutes, found: Survey | None) -> Iterator[str]:
         return
     yield f"Here, a first check of 300 new images takes about {counted(minutes.check, 'minute')}, and later ones less."
     if found and not found.can_study:
-        yield "`dvc repro` without a target also searches for a recipe."
+        advises = "advises on the renderer and " * (found.val_scenes > 1)
+        yield f"`dvc repro` without a target also {advises}searches for a recipe."
     else:
         yield (
-            "`dvc repro` without a target also searches for a recipe and studies seven augmentations, "
-            f"which takes about {counted(minutes.long_run, 'minute')}."
+            "`dvc repro` without a target also advises on the renderer, searches for a recipe and studies "
+            f"seven augmentations, which takes about {counted(minutes.long_run, 'minute')}."
         )
     yield f"Next, the short run that every merge needs (about {counted(minutes.short_run, 'minute')}), and a commit:"

@@ -9,11 +9,12 @@ from gapguard.data.inventory import Role
 from gapguard.data.release import Release
 from gapguard.data.release_findings import faults_among
 from gapguard.data.waivers import Waiver
-from gapguard.gap.result import Differences, Shift
+from gapguard.gap.result import Differences
 from gapguard.gate import rules
 from gapguard.gate.result import Judgement, SourceRuling
-from gapguard.report.advice import Options, advise
 from gapguard.report.audit_text import audit_result, could_hide
+from gapguard.report.factor_text import describe_shift
+from gapguard.report.next_steps import Options, advise
 from gapguard.report.results import AuditResult, CheckResult, Explanation, FileToCheck, SourceVerdict
 from gapguard.report.rule_text import describe_errors, words_for
 from gapguard.report.trial_text import AGREEMENT, TRANSFER, figures, settings_named, trial_result
@@ -32,11 +33,6 @@ _UNTRAINED: dict[Role, str] = {
     "ignored": "under data.ignore",
     "set_aside": "set aside by a repair",
     "leftover": "left over from a stopped run",
-}
-_LESS_AND_MORE = {
-    "brightness": ("darker", "brighter"),
-    "contrast": ("flatter", "harsher"),
-    "sharpness": ("blurrier", "sharper or noisier"),
 }
 
 
@@ -175,12 +171,5 @@ def _explanation(judgement: Judgement, differences: Differences, audit: AuditRes
     if trend and trend.flagged:
         files |= {pull.name: "pulls latent BCE down" for pull in differences.images if pull.name not in files}
     causes = [each for each in audit.reasons if each.startswith(tuple(f.message for f in faults))] if audit else []
-    causes += [_describe_shift(shift) for shift in differences.shifts if shift.notable]
+    causes += [describe_shift(shift) for shift in differences.shifts if shift.notable]
     return Explanation(**vars(differences), causes=causes, files=[FileToCheck(*each) for each in files.items()])
-
-
-def _describe_shift(shift: Shift) -> str:
-    change = f"median {shift.property} goes from {shift.accepted:.3g} in the accepted data to {shift.release:.3g}."
-    if shift.property not in _LESS_AND_MORE:
-        return f"The {change}"
-    return f"The frames are {_LESS_AND_MORE[shift.property][shift.release > shift.accepted]}: the {change}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +67,17 @@ def as_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
     return buffer.getvalue()
+
+
+def draw_gains(panel: Any, gains: Sequence[tuple[str, float, tuple[float, float]]]) -> None:
+    """Each is a name, a change and its interval."""
+    for row, (_, delta, (low, high)) in enumerate(gains):
+        colour = GREEN if low > 0 else RED if high < 0 else GREY
+        panel.hlines(row, low, high, color=colour, linewidth=6, alpha=0.3)
+        panel.plot(delta, row, "D", color=colour)
+    panel.axvline(0, color="black", linewidth=0.6)
+    panel.set_yticks(range(len(gains)), [name for name, _, _ in gains], parse_math=False)
+    panel.set(ylim=(max(len(gains), 1) - 0.4, -0.6))
 
 
 def trend_figure(trend: Trend) -> bytes:

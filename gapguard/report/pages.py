@@ -13,12 +13,23 @@ from markupsafe import Markup
 from gapguard.data.drawing import before_and_after, close_up, thumbnail
 from gapguard.data.images import encode_jpeg
 from gapguard.measures.pca import project
-from gapguard.report import comment, figures, recipe_figures, recipe_text, text, trial_text
+from gapguard.report import (
+    advice_figures,
+    advice_text,
+    comment,
+    factor_text,
+    figures,
+    recipe_figures,
+    recipe_text,
+    text,
+    trial_text,
+)
 from gapguard.results import to_json
 
 if TYPE_CHECKING:
     from gapguard.audit.result import Mend
     from gapguard.data.dataset import Sample
+    from gapguard.report.advice_result import AdviceResult
     from gapguard.report.results import AuditResult, CheckResult
     from gapguard.search.ranking import StudyResult
     from gapguard.search.recipe_result import RecipeResult
@@ -62,6 +73,7 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
         findings=text.further_findings(result),
         inherited=text.further_findings(result, inherited=True),
         trend=trial_text.figures(result.latent_bce),
+        factors=factor_text,
         pictures=pictures,
         galleries=_galleries(result),
         audit=result.audit,
@@ -129,15 +141,30 @@ def _crops(result: AuditResult, mends: dict[str, Mend], samples: dict[str, Sampl
 def recipe_files(result: RecipeResult) -> dict[str, bytes]:
     drawn = {"search.png": recipe_figures.search_figure, "worth.png": recipe_figures.worth_figure}
     pictures = {name: draw(result) for name, draw in drawn.items() if result.best.f1 is not None}
+    return {
+        "report.html": _render("recipe.html", result=result, words=recipe_text, pictures=pictures),
+        "result.json": to_json(result).encode(),
+        **pictures,
+    }
+
+
+def advice_files(result: AdviceResult) -> dict[str, bytes]:
     crops = [
         [(sample.name, encode_jpeg(close_up(sample, box), 88)) for sample, box in each.members[:_THUMBNAILS]]
         for each in result.render_next
     ]
-    return {
-        "report.html": _render("recipe.html", result=result, words=recipe_text, pictures=pictures, crops=crops),
-        "result.json": to_json(result).encode(),
-        **pictures,
-    }
+    gains = advice_figures.gains_figure(result)
+    page = _render(
+        "advice.html",
+        result=result,
+        words=advice_text,
+        gains=gains,
+        examples=[[encode_jpeg(picture, 90) for picture in each.pictures] for each in result.changes],
+        distributions=[each.property and advice_figures.distributions_figure(each) for each in result.changes],
+        missed=recipe_text.render_table(result.render_next),
+        crops=crops,
+    )
+    return {"report.html": page, "result.json": to_json(result).encode(), "gains.png": gains}
 
 
 def study_files(result: StudyResult) -> dict[str, bytes]:

@@ -49,5 +49,6 @@ def _likeness(cross: Stored) -> Iterator[str]:
     notable = [f"{word} ({drift:.2f})" for word, drift in drifts.items() if drift and drift >= NOTABLE_DRIFT]
     if notable:
         yield f"VW's boxes differ from RW's in {', '.join(notable)}, where 0 is alike and 1 has no overlap."
+        yield "`gapguard advise` tests whether that matters."
     elif any(drift is not None for drift in drifts.values()):
         yield "VW's boxes are much like RW's in size, shape, place, number and class."

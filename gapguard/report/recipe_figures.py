@@ -1,14 +1,13 @@
 """The figures of a recipe's page."""
 
 import textwrap
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gapguard.report.figures import BLUE, GREEN, GREY, RED, as_png, new_panels
+from gapguard.report.figures import BLUE, GREEN, GREY, as_png, draw_gains, new_panels
 from gapguard.report.recipe_text import describe
-from gapguard.search.recipe_result import RecipeResult, SourceEffect, Worth
+from gapguard.search.recipe_result import RecipeResult, Worth
 
 
 def search_figure(result: RecipeResult) -> bytes:
@@ -29,7 +28,8 @@ def worth_figure(result: RecipeResult) -> bytes:
     figure, [*curves, effects] = new_panels(1 + bool(result.real_only), size=(4.3, 3.1))
     for curve in curves:
         _draw_curve(curve, result.worth)
-    _draw_effects(effects, result.sources)
+    draw_gains(effects, [(each.name[-24:], each.delta or 0, each.interval or (0, 0)) for each in result.sources])
+    effects.set(xlabel="F1 with the source, less F1 without")
     return as_png(figure)
 
 
@@ -47,14 +47,3 @@ def _draw_curve(curve: Any, worth: Worth) -> None:
         curve.set_xscale("log", base=2)
         curve.xaxis.set_major_formatter("{x:.0f}")
     curve.set(xlabel="RW training images", ylabel="F1 on RW val")
-
-
-def _draw_effects(effects: Any, sources: Sequence[SourceEffect]) -> None:
-    for row, each in enumerate(sources):
-        low, high = each.interval or (0, 0)
-        colour = GREEN if low > 0 else RED if high < 0 else GREY
-        effects.hlines(row, low, high, color=colour, linewidth=6, alpha=0.3)
-        effects.plot(each.delta, row, "D", color=colour)
-    effects.axvline(0, color="black", linewidth=0.6)
-    effects.set_yticks(range(len(sources)), [each.name[-24:] for each in sources], parse_math=False)
-    effects.set(xlabel="F1 with the source, less F1 without", ylim=(len(sources) - 0.4, -0.6))

@@ -1,14 +1,15 @@
 """The words and tables of a recipe, for the terminal and the page alike."""
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gapguard.report.text import describe_model, figure
-from gapguard.search.recipe_result import Gain, RecipeResult, SourceEffect
+from gapguard.search.recipe_result import Gain, RecipeResult, Shortfall, SourceEffect
 from gapguard.search.recipe_summary import describe_gain
 from gapguard.training.mixture import Mixture
 
-NOTHING_TO_RENDER = "Nothing to render next: VW has its share of every kind of RW val object that is often missed."
+SEE_ADVISE = "`gapguard advise` says what to change in the renderer, and what to render next."
 
 
 class Table(NamedTuple):
@@ -75,7 +76,7 @@ def _effect(source: SourceEffect) -> str:
     return "helps" if source.interval[0] > 0 else "hurts" if source.interval[1] < 0 else "within the noise"
 
 
-def render_table(result: RecipeResult) -> Table:
+def render_table(shortfalls: Sequence[Shortfall]) -> Table:
     rows = [
         [
             f"{rank}. {each.description}",
@@ -83,6 +84,6 @@ def render_table(result: RecipeResult) -> Table:
             f"{each.real_share:.0%}",
             f"{each.synthetic_share:.0%}",
         ]
-        for rank, each in enumerate(result.render_next, 1)
+        for rank, each in enumerate(shortfalls, 1)
     ]
     return Table(["Objects", "Missed in RW val", "Share of RW val", "Share of VW"], rows)

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from gapguard.data.findings import Finding, condense, counted, name_some
 from gapguard.data.inventory import CODES
-from gapguard.report import recipe_text, text
+from gapguard.report import advice_text, recipe_text, text
 from gapguard.report.text import (
     describe_calibration,
     describe_model,
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from gapguard.data.contract import Validation
     from gapguard.gap.gauge import GapResult
     from gapguard.measures.values import Measure
+    from gapguard.report.advice_result import AdviceResult
     from gapguard.report.history_result import History
     from gapguard.report.results import AuditResult, CheckResult
     from gapguard.search.ranking import StudyResult
@@ -205,11 +206,20 @@ def show_recipe(result: RecipeResult) -> None:
         _table(*recipe_text.confirmed_table(result))
     say(recipe_text.method(result))
     _table(*recipe_text.source_table(result), (0, 4))
+    if result.best.f1 is not None:
+        say(recipe_text.SEE_ADVISE)
+
+
+def show_advice(result: AdviceResult) -> None:
+    say((result.summary, "bold"))
+    for number, each in enumerate(advice_text.worth_making(result), 1):
+        say(f"{number}. {each.advice}")
+    _table(*advice_text.changes_table(result), (0, 1, 6))
+    for line in (*result.notes, advice_text.method(result)):
+        say(line)
     if result.render_next:
         say(("What to render next", "bold"), " (--report shows crops):")
-        _table(*recipe_text.render_table(result))
-    elif result.best.f1 is not None:
-        say(recipe_text.NOTHING_TO_RENDER)
+        _table(*recipe_text.render_table(result.render_next))
 
 
 def show_study(result: StudyResult) -> None:

@@ -24,6 +24,7 @@ class Change:
     seed_variance: float  # of the mean change
     validation_variance: float
     groups: int
+    seed_degrees: int = 0  # of freedom, if more seeds than its own tell their variance
 
     @property
     def delta(self) -> float:
@@ -34,7 +35,7 @@ class Change:
         variances = np.array([self.seed_variance, self.validation_variance])
         if variances.sum() < 1e-20:
             return 0.0
-        quantiles = stdtrit(np.maximum([len(self.by_seed) - 1, self.groups - 1], 1), 1 - tail)
+        quantiles = stdtrit(np.maximum([self.seed_degrees or len(self.by_seed) - 1, self.groups - 1], 1), 1 - tail)
         return float(quantiles @ variances / np.sqrt(variances.sum()))
 
     def interval(self, tail: float) -> Interval:

@@ -16,7 +16,7 @@ from gapguard.results import digest
 from gapguard.scoring.comparison import SOFTNESS, Change, compare
 from gapguard.scoring.matching import CONFIDENCE, Matches
 from gapguard.search.halving import FIRST_SEED, SYNTHETIC_ALONE, Contest, Screened, candidates, halve, screen
-from gapguard.search.recipe_result import Confirmed, Gain, RecipeResult, SourceEffect, Worth
+from gapguard.search.recipe_result import Confirmed, Gain, RecipeResult, SourceEffect, Tried, Worth
 from gapguard.search.recipe_summary import summary_beside_real, summary_without_labels, summary_without_real
 from gapguard.search.render_next import render_next
 from gapguard.search.worth import untold, worth_of
@@ -31,7 +31,7 @@ _TAIL = 0.025
 
 def find_recipe(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspace) -> RecipeResult:
     params, sources = workspace.params, _sources(real, synthetic, workspace)
-    team = Team.of(with_classes(real, training_samples(synthetic)), params.train)
+    team = Team.of(with_classes(real, training_samples(synthetic)), params.train, training_samples(synthetic))
     if team.kind != "unlabelled" and not team.val:
         raise UsageError(f"A recipe needs a labelled val split in {real.name}, since it never uses test. Add one.")
     contest = Contest(team, sources, workspace)
@@ -46,7 +46,8 @@ def find_recipe(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspac
     if team.kind == "unlabelled":
         return _by_learnability(result, contest, screened)
     # The command engine is one run of one mix, so it could not follow a recipe in two phases.
-    search = halve(contest, candidates(screened, params.train.engine != "command", with_real=bool(team.train)))
+    contenders = candidates(screened, params.train.engine != "command", with_real=bool(team.train))
+    search = [Tried(*each) for each in halve(contenders, contest.scores)]
     winner, without = search[0].recipe if search else None, Mixture(weights=dict.fromkeys(sources, 0.0))
 
     # The search's own seeds flatter its winner.
@@ -94,14 +95,18 @@ def _sources(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspace) 
     """By their names in train.weights."""
     if not has_objects(training_samples(synthetic)):
         raise UsageError("A recipe needs labelled VW training images. Name a folder that has some with --synthetic.")
+    require_fair_sources(real, synthetic, workspace)
+    found = by_source(training_samples(synthetic))
+    return {name: found[source] for source, name in short_names(found).items()}
+
+
+def require_fair_sources(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspace) -> None:
     require_shared_classes(real, synthetic)
     if leaks := find_leaks(synthetic, real, workspace.params.contract.duplicate_tolerance, workspace.cache):
         raise BadDataError(
             f"Copies of held-out RW images would win any search: {name_some(each.file for each in leaks)}. "
             "Move them out of the training data."
         )
-    found = by_source(training_samples(synthetic))
-    return {name: found[source] for source, name in short_names(found).items()}
 
 
 def _groups(images: Sequence[Sample], workspace: Workspace) -> np.ndarray:

@@ -1,20 +1,22 @@
 """The search among recipes: each source alone, and then successive halving with seeds as the budget."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import TypeVar
 
 from gapguard.data.dataset import Sample, in_content_order
 from gapguard.params import TrainParams
 from gapguard.scoring.comparison import SOFTNESS
 from gapguard.scoring.matching import Matches, f1_of
-from gapguard.search.recipe_result import Tried
 from gapguard.training.experiment import Experiment
 from gapguard.training.mixture import Mixture
 from gapguard.training.portions import sampled
 from gapguard.training.recipe import Recipe
 from gapguard.training.team import Team
 from gapguard.workspace import Workspace
+
+Candidate = TypeVar("Candidate")
 
 FIRST_SEED = 1000  # far from those that confirm the winner
 SYNTHETIC_ALONE = Mixture(0.0)
@@ -52,6 +54,9 @@ class Contest:
 
     def matches(self, mixtures: Sequence[Mixture], seeds: Sequence[int]) -> list[list[Matches]]:
         return [on_val for [on_val] in self.experiment.matches(self.seen(map(self.recipe, mixtures)), seeds, self.val)]
+
+    def scores(self, mixtures: Sequence[Mixture], seeds: int) -> list[list[float]]:
+        return [list(map(smoothed_f1, each)) for each in self.matches(mixtures, range(FIRST_SEED, FIRST_SEED + seeds))]
 
 
 @dataclass(frozen=True)
@@ -94,12 +99,13 @@ def candidates(screened: Screened, with_phases: bool, with_real: bool = True) ->
     ]
 
 
-def halve(contest: Contest, mixtures: Sequence[Mixture]) -> list[Tried]:
-    """The winner first, and the others by how far they came."""
-    standing: list[Tried] = []
+def halve(
+    candidates: Sequence[Candidate], scores: Callable[[Sequence[Candidate], int], list[list[float]]], least: int = 1
+) -> list[tuple[Candidate, list[float]]]:
+    """Each with its `scores` for so many seeds as it got: the winner first, and the others by how far they came."""
+    standing: list[tuple[Candidate, list[float]]] = []
     for seeds in _ROUNDS:
-        found = contest.matches(mixtures, range(FIRST_SEED, FIRST_SEED + seeds))
-        tried = (Tried(mixture, list(map(smoothed_f1, each))) for mixture, each in zip(mixtures, found, strict=True))
-        standing[: len(mixtures)] = sorted(tried, key=lambda each: -each.f1)
-        mixtures = [each.recipe for each in standing[: len(mixtures) // 2 or len(mixtures)]]
+        tried = zip(candidates, scores(candidates, seeds), strict=True)
+        standing[: len(candidates)] = sorted(tried, key=lambda each: -fmean(each[1]))
+        candidates = [each for each, _ in standing[: min(max(len(candidates) // 2, least), len(candidates))]]
     return standing

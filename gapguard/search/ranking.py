@@ -94,6 +94,11 @@ def rank(cells: Sequence[Cell], val_groups: np.ndarray) -> tuple[list[Row], list
     return ranking, [row for row in rows if row.arm in REFERENCE_ARMS], recommendation
 
 
+def shared_intervals(changes: Sequence[Change], among: int) -> list[Interval]:
+    """The best of many looks good by chance. So one error rate of 5% is shared `among` all that were tried."""
+    return [each.interval(2 * _TAIL / max(among, 1)) for each in changes]
+
+
 def _spread(values: Sequence[float]) -> float | None:
     return float(np.std(values, ddof=1)) if len(values) > 1 else None
 
@@ -103,9 +108,8 @@ def _recommend(ranking: Sequence[Row], changes: dict[tuple[str, int], Change]) -
     leader = f"{best.arm} at {best.amount} images leads, with {best.delta:+.3f} F1 on RW val over its control"
     if best.val_f1_std is None:
         return Recommendation(None, None, f"One seed cannot tell a method from chance. {leader}.")
-    for row in ranking:
-        # The best of many looks good by chance, so they share one error rate.
-        low = changes[row.arm, row.amount].interval(2 * _TAIL / len(ranking))[0]
+    intervals = shared_intervals([changes[row.arm, row.amount] for row in ranking], len(ranking))
+    for row, (low, _) in zip(ranking, intervals, strict=True):
         if low > 0:
             gain = f"{row.delta:+.3f} F1 on RW val over the control, and at least {low:+.3f}"
             doubt = "" if row is best else f" {leader}, but that may be chance: more seeds would tell."

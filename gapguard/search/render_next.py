@@ -2,22 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Literal, NamedTuple
 
-import cv2
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.cluster.vq import vq
 
-from gapguard.audit.close_up import even_crop
-from gapguard.data.dataset import Box, Sample, in_content_order
+from gapguard.data.dataset import Box, Sample, box_sides, corners, in_content_order
 from gapguard.features.backbone import Backbone
-from gapguard.progress import in_threads
+from gapguard.features.looks import looks_of
 from gapguard.search.recipe_result import Shortfall
 from gapguard.training.team import Team
 
-_CONTEXT, _BATCH = 1.15, 64
 _SHAPE_WEIGHT = 0.8  # of the log of a box's aspect, beside features of unit length. It parts the demo's ship types best
 _MOST_IMAGES = 600
 _OBJECTS_A_LOOK, _MOST_LOOKS = 30, 8
@@ -117,25 +113,11 @@ def _groups(label: str, objects: _Objects) -> Iterator[_Group]:
 
 
 def _describe(sides: Sequence[Sequence[Sample]], backbone: Backbone) -> _Objects:
-    def crops_of(sample: Sample) -> list[tuple[np.ndarray, float, float, float]]:
-        pixels, found = sample.pixels(), []
-        for box in sample.objects:
-            low, high = np.reshape(box.xyxyn, (2, 2)) * pixels.shape[1::-1]
-            (left, top), (right, bottom) = low.astype(int), np.ceil(high).astype(int)
-            grey = cv2.cvtColor(pixels[top:bottom, left:right], cv2.COLOR_RGB2GRAY).mean()
-            width, height = (high - low) * backbone.identity.imgsz / max(pixels.shape[:2])
-            found.append((even_crop(pixels, np.array(box.xyxyn), _CONTEXT), width, height, grey))
-        return found
-
-    each = [(sample, box) for samples in sides for sample in samples for box in sample.objects]
+    every = [sample for samples in sides for sample in samples]
+    each = [(sample, box) for sample in every for box in sample.objects]
     side = np.repeat(range(len(sides)), [sum(len(sample.objects) for sample in samples) for samples in sides])
-    rows = (row for found in in_threads(crops_of, [sample for samples in sides for sample in samples]) for row in found)
-    features, facts = [], []
-    while batch := list(islice(rows, _BATCH)):
-        maps = backbone(np.stack([row[0] for row in batch]), coarsest=False)[-1]
-        features.append(maps.float().mean(dim=(2, 3)).abs().sqrt().cpu().numpy())
-        facts += [row[1:] for row in batch]
-    (width, height, brightness), look = np.transpose(facts), np.concatenate(features)
+    look, brightness = looks_of([(sample, corners(sample.objects)) for sample in every], backbone)
+    look, (width, height) = look.copy(), box_sides(every).T * backbone.identity.imgsz
     # Each domain about its own mean, or being rendered would be the only look that there is.
     for domain in filter(np.any, (side == _VW, side != _VW)):
         look[domain] -= look[domain].mean(axis=0)

@@ -1,4 +1,4 @@
-"""Data versions, checks, recipes and studies as MLflow runs. Each kind has its own experiment."""
+"""Data versions, checks, advice, recipes and studies as MLflow runs. Each kind has its own experiment."""
 
 from __future__ import annotations
 
@@ -205,6 +205,35 @@ def track_recipe(store: Store, experiment: str, result: dict[str, Any], artifact
     for each in result["search"]:
         values = {"search/f1": fmean(each["f1_by_seed"]), "search/seeds": len(each["f1_by_seed"])}
         write(digest(result, each), each["recipe"], dict(values), tags={"mlflow.parentRunId": parent})
+
+
+def track_advice(
+    store: Store,
+    project: Path,
+    experiment: str,
+    result: dict[str, Any],
+    artifacts: dict[str, bytes],
+    inputs: dict[str, DataVersion],
+) -> None:
+    """From the JSON of `advise`: one run with the page, and with the versions of its data if DVC has them."""
+    gain = result["gain"]
+    metrics = {
+        "gain": gain["delta"],
+        **{f"val/{name}": gain[name][1] for name in ("f1", "map50")},
+        **{f"as_rendered/val_{name}": gain[name][0] for name in ("f1", "map50")},
+        **{f"change/{each['factor']}": each["delta"] for each in result["changes"]},
+    }
+    name = ", ".join(gain["factors"]) if gain["advised"] else "nothing found"
+    run = Run(
+        digest(result, inputs),
+        name,
+        [(metric, value, 0) for metric, value in metrics.items()],
+        flatten({"model": result["model"], "train.real_share": result["real_share"], "changes": name}),
+        _hash_tags(inputs) | {_NOTE_TAG: result["summary"]},
+        _dataset_inputs(project, inputs, git.head(project)),
+        artifacts,
+    )
+    store.write(f"{experiment}-advice", run)
 
 
 def _hash_tags(inputs: dict[Any, DataVersion]) -> dict[str, str]:

@@ -94,8 +94,8 @@ class Draws:
         copies: Counter[str] = Counter()
         identities = np.empty(len(self.samples), np.uint64)
         for row, sample in enumerate(self.samples):
-            identities[row] = seed_from(seed, sample.md5, copies[sample.md5])
-            copies[sample.md5] += 1
+            identities[row] = seed_from(seed, sample.lot, copies[sample.lot])
+            copies[sample.lot] += 1
         rates = self.shares * count
         turns = np.ceil(rates).astype(int) + 1
         rows = np.repeat(np.arange(len(turns)), turns)

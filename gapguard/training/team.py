@@ -22,18 +22,21 @@ class Team:
     real: Dataset  # without its test split, so that nothing can decide on it
     train: tuple[Sample, ...]  # the RW images that the recipe trains on
     val: tuple[Sample, ...]  # and those that score it
+    spent: frozenset[str] = frozenset()  # the hashes of the RW images that VW images were made from
 
     @classmethod
-    def of(cls, real: Dataset, train: TrainParams) -> "Team":
+    def of(cls, real: Dataset, train: TrainParams, synthetic: Sequence[Sample] = ()) -> "Team":
         mixture, rest = Mixture.of(train), real.with_samples(each for each in real.samples if each.split != "test")
         if not _may_have_labels(real):
             return cls("unlabelled", rest, (), ())
-        mixed = cls("mixed", rest, real.labelled("train"), real.labelled("val"))
+        spent = frozenset(md5 for sample in synthetic for md5 in sample.made_from)
+        mixed = cls("mixed", rest, real.labelled("train"), real.labelled("val"), spent)
         return mixed if mixed.train and (mixture.real_share != 0 or mixture.real_finish) else mixed.without_real()
 
     def without_real(self) -> "Team":
-        """What is not trained on can score."""
-        return Team("synthetic only", self.real, (), self.train + self.val)
+        """What is not trained on can score, unless it is part of a VW image."""
+        unseen = tuple(each for each in self.train if each.md5 not in self.spent)
+        return Team("synthetic only", self.real, (), unseen + self.val)
 
     def scored_by_agreement(self, synthetic: Sequence[Sample]) -> "Team":
         """Without labels, the photographs score one detector against another."""

@@ -21,8 +21,8 @@ from gapguard.errors import GapguardError, UsageError
 from gapguard.files import inside
 from gapguard.params import Params
 from gapguard.report import base_text
-from gapguard.report.advice import Options
 from gapguard.report.check_text import advice_on_settings, check_result, unchanged_result
+from gapguard.report.next_steps import Options
 from gapguard.report.results import CheckResult
 from gapguard.results import digest
 from gapguard.tracking import git

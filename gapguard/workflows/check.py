@@ -8,8 +8,8 @@ from gapguard.data.release import Release
 from gapguard.data.waivers import WAIVERS_FILE, Waiver, find_waiver, read_waivers, record_waiver
 from gapguard.params import Params
 from gapguard.progress import log
-from gapguard.report.advice import Options
 from gapguard.report.check_text import check_result, waived
+from gapguard.report.next_steps import Options
 from gapguard.report.results import CheckResult
 from gapguard.training.mixture import Mixture
 from gapguard.workspace import Source, Workspace
