@@ -1,5 +1,6 @@
 import json
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +12,11 @@ import toy
 from conftest import backbone_of, gapguard, quick
 
 from gapguard import api
+from gapguard.augment import optics
+from gapguard.augment.edited import EditedRenders
 from gapguard.augment.edits import EDITS, Editor
 from gapguard.data.dataset import corners
+from gapguard.data.images import fit
 from gapguard.gap.factors import Ruler, Survey, clearest
 from gapguard.measures import camera
 from gapguard.training.team import Team
@@ -80,7 +84,32 @@ def test_a_difference_is_seen_and_its_edit_closes_most_of_it(factor, real, param
     }
     [after] = surveys(params, load(toy.write_yolo(Path("edited"), drawn)).samples)
     (was, wanted), now = before.typical, np.median(after.of(before.trait))
-    assert abs(now - wanted) < 0.5 * abs(was - wanted)
+    left = 0.6 if factor == "sharpness" else 0.5  # blur loses detail that nothing brings back
+    assert abs(now - wanted) < left * abs(was - wanted)
+
+
+def test_a_sharp_render_gets_the_blur_of_the_photograph_at_any_size():
+    disc = cv2.circle(np.full((480, 640, 3), 40, np.uint8), (320, 240), 160, (220, 220, 220), -1)
+    assert camera.blur(fit(optics.focused(disc, {"blur": 2.0}, 320), 320)) == pytest.approx(2.0, rel=0.15)
+
+
+def test_frames_with_a_class_that_is_too_rare_are_repeated(params, load):
+    classes = ("car", "bus")
+    real = load(toy.write_yolo(Path("real"), toy.scenes(30, 0, classes=classes), classes))
+    renders = load(toy.write_yolo(Path("renders"), toy.scenes(32, 1) | toy.scenes(4, 2, classes=["bus"]), classes))
+    editor = Editor(*surveys(params, real.samples, renders.samples))
+    EditedRenders(editor, real, Workspace(params)).write(renders.samples, ["classes"], Path("out"))
+    before, after = (Counter(box.label for e in each.samples for box in e.objects) for each in (renders, load("out")))
+    assert after == {"car": before["car"], "bus": 4 * before["bus"]}
+
+
+def test_without_a_train_split_no_photograph_is_both_fitted_to_and_scored_or_is_exported(real, load):
+    photographs = load(real).with_samples(load(real).split("val"))
+    renders = changed("renders", far, 12)
+    result = api.advise(photographs, renders, quick("gate.trial_steps=20"), export="out")
+    assert result.scored_images == 26 and result.real_share == 0
+    assert "backgrounds" in {each.factor for each in result.changes} - set(result.gain.factors)
+    assert not any(each.made_from for each in load("out").samples)
 
 
 @pytest.mark.parametrize("factors", [*([each] for each in EDITS), list(EDITS)], ids=[*EDITS, "all"])
