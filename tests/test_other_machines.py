@@ -50,7 +50,7 @@ import runpy, sys
 for script in sys.argv[1:]:
     print(runpy.run_path(script, run_name="__mp_main__")["__name__"])
 """
-    assert run(sys.executable, "-c", spawn, *scripts).split() == ["__mp_main__"] * 10
+    assert run(sys.executable, "-c", spawn, *scripts).split() == ["__mp_main__"] * 11
     assert all('if __name__ == "__main__":' in script.read_text() for script in scripts)
 
 
