@@ -1,7 +1,8 @@
 """The commands that search: recipe, advise and study."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -64,10 +65,8 @@ def recipe(
     def to_mlflow(store: "Store") -> None:
         track_recipe(store, params.tracking.experiment, plain(result), files)
 
-    try:
+    with _publishing(files, report, to_mlflow if track else None, folders):
         emit(result, as_json, show_recipe)
-    finally:
-        _publish(files, report, to_mlflow if track and may_track_here(folders) else None)
     if export:
         log.info(f"To train with Ultralytics alone, run: sh -- {shlex.quote(str(export / 'train.sh'))}")
 
@@ -107,10 +106,8 @@ def advise(
     def to_mlflow(store: "Store") -> None:
         track_advice(store, Path.cwd(), params.tracking.experiment, plain(result), files, {})
 
-    try:
+    with _publishing(files, report, to_mlflow if track else None, folders):
         emit(result, as_json, show_advice)
-    finally:
-        _publish(files, report, to_mlflow if track and may_track_here(folders) else None)
     if export:
         what = "the renders with those edits" if result.gain.advised else "the renders without an edit"
         log.info(f"{export} has {what}. Train on it in their place.")
@@ -147,19 +144,23 @@ def study(
     def to_mlflow(store: "Store") -> None:
         track_study(store, Path.cwd(), params.tracking.experiment, plain(result), files, {})
 
-    try:
+    with _publishing(files, report, to_mlflow if track else None, folders):
         emit(result, as_json, show_study)
+
+
+@contextmanager
+def _publishing(
+    files: dict[str, bytes], report: Path | None, to_mlflow: Callable[["Store"], None] | None, datasets: list[Path]
+) -> Iterator[None]:
+    """Whatever happens to the output: a closed pipe, as after `| head`, must not cost the report or the runs."""
+    try:
+        yield
     finally:
-        _publish(files, report, to_mlflow if track and may_track_here(folders) else None)
+        from gapguard.files import write_files
+        from gapguard.tracking.store import Store, best_effort
 
-
-def _publish(files: dict[str, bytes], report: Path | None, to_mlflow: Callable[["Store"], None] | None) -> None:
-    """Called whatever happens to the output: a closed pipe, as after `| head`, must not cost the report or the runs."""
-    from gapguard.files import write_files
-    from gapguard.tracking.store import Store, best_effort
-
-    if report:
-        write_files(report, files)
-    if to_mlflow:
-        with best_effort(Path.cwd(), "run this again to log it; the trainings are cached."):
-            to_mlflow(Store(Path.cwd()))
+        if report:
+            write_files(report, files)
+        if to_mlflow and may_track_here(datasets):
+            with best_effort(Path.cwd(), "run this again to log it; the trainings are cached."):
+                to_mlflow(Store(Path.cwd()))
