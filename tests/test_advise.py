@@ -218,3 +218,12 @@ def test_a_check_says_in_the_same_factors_what_changed(real, synthetic, params):
         for each in explanation.causes
     )
     assert not {"size", "contrast", "colour"} & {each.factor for each in explanation.shifts if each.notable}
+
+
+def test_there_is_no_transfer_where_every_photograph_went_into_the_release(real, synthetic, params, load):
+    photographs = load(real).with_samples(load(real).split("train")[:2])
+    api.augment("mixup", photographs, synthetic, params, count=80, out="mixed")
+    mixed = load("mixed")
+    release = mixed.with_samples(mixed.samples[7::10])
+    assert {md5 for each in release.samples for md5 in each.made_from} == {each.md5 for each in photographs.samples}
+    assert api.check(photographs, release, params, baseline=[synthetic]).transfer is None

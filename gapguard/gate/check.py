@@ -79,7 +79,7 @@ def _with_trainings(
         agreement = judge_agreement(team, tried, workspace) if can_compare else None
         return replace(stages, untried="unlabelled", agreement=agreement)
     # Where all is blocked, transfer shows what that would cost, unless leaks or unread files would falsify it.
-    if (team.train or team.val) and (rest or not BrokenContract.of(stages)) and not release.is_empty:
+    if team.without_real().val and (rest or not BrokenContract.of(stages)) and not release.is_empty:
         stages = replace(stages, transfer=judge_transfer(team, tried, workspace))
     if not team.val:
         return replace(stages, untried="impossible")

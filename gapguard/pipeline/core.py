@@ -86,7 +86,7 @@ def _transfer(real: Dataset, synthetic: Dataset, workspace: Workspace) -> dict[s
     from gapguard.gate.transfer import measure_transfer
 
     team = Team.of(real, workspace.params.train, synthetic.samples)
-    if not (team.train or team.val):
+    if not team.without_real().val:
         return {}
     whole, sources = measure_transfer(team, synthetic.split("train"), workspace)
     return {"transfer": whole, **{f"transfer/{name}": sources[source] for source, name in short_names(sources).items()}}
