@@ -1,6 +1,7 @@
 """The tracking stages. They run every time, so results restored from DVC's run cache are tracked too."""
 
 from pathlib import Path
+from typing import Any
 
 from gapguard import results
 from gapguard.augment.methods import METHODS
@@ -55,16 +56,15 @@ def _version(project: Path, experiment: str) -> None:
 
 
 def _recipe(project: Path, experiment: str) -> None:
-    files = {path.name: path.read_bytes() for path in RECIPE_REPORT.iterdir()}
+    result, files = _stored(RECIPE_REPORT)
     with best_effort(project, "`dvc repro gap_track_recipe` logs it later."):
-        track_recipe(Store(project), experiment, results.read_stored(RECIPE_REPORT / "result.json"), files)
+        track_recipe(Store(project), experiment, result, files)
 
 
 def _advice(project: Path, experiment: str) -> None:
     lock = Lock((project / LOCK_FILE).read_bytes())
     outputs = {"advised": version} if (version := lock.output(ADVISED)) else {}
-    files = {path.name: path.read_bytes() for path in ADVICE_REPORT.iterdir()}
-    result = results.read_stored(ADVICE_REPORT / "result.json")
+    result, files = _stored(ADVICE_REPORT)
     with best_effort(project, "`dvc repro gap_track_advice` logs it later."):
         track_advice(Store(project), project, experiment, result, files, lock.inputs() | outputs)
 
@@ -72,7 +72,12 @@ def _advice(project: Path, experiment: str) -> None:
 def _study(project: Path, experiment: str) -> None:
     lock = Lock((project / LOCK_FILE).read_bytes())
     outputs = {str(method): version for method in METHODS if (version := lock.output(AUGMENTED / method))}
-    files = {path.name: path.read_bytes() for path in STUDY_REPORT.iterdir()}
-    result = results.read_stored(STUDY_REPORT / "result.json")
+    result, files = _stored(STUDY_REPORT)
     with best_effort(project, "`dvc repro gap_track_study` logs it later."):
         track_study(Store(project), project, experiment, result, files, lock.inputs() | outputs)
+
+
+def _stored(report: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """A report's result, and all its files."""
+    files = {path.name: path.read_bytes() for path in report.iterdir()}
+    return results.read_stored(report / "result.json"), files
