@@ -1,5 +1,6 @@
 """Where two recipes meet: one engine, paired seeds, and the RW images that neither trains on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -28,7 +29,9 @@ def too_small_to_see(val: Sequence[Sample], imgsz: int) -> SmallBoxes | None:
 
 
 class Arena:
-    def __init__(self, team: Team, changed: Sequence[Sample], workspace: Workspace, engine: str) -> None:
+    def __init__(
+        self, team: Team, changed: Sequence[Sample], workspace: Workspace, engine: str, length: float = 1.0
+    ) -> None:
         params = workspace.params
         self.real, self.val, self.train, self.gate = team.train, team.val, params.train, params.gate
         self.own, self._is_labelled = Mixture.of(params.train), team.kind != "unlabelled"
@@ -39,7 +42,8 @@ class Arena:
         self._sample = params.model.sample
         self._too_small = too_small_to_see(self.val, params.model.imgsz)
         frozen = self.train.freeze or engine in ALWAYS_FROZEN
-        settings = {"engine": engine, "steps": self.gate.trial_steps, "seed": self.gate.seed, "freeze": frozen}
+        steps = math.ceil(length * self.gate.trial_steps)
+        settings = {"engine": engine, "steps": steps, "seed": self.gate.seed, "freeze": frozen}
         self._experiment = Experiment(
             workspace, team.real, self.train.model_copy(update=settings), added_views=SYNTHETIC_VIEWS
         )

@@ -26,10 +26,12 @@ from gapguard.training.mixture import Mixture
 from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
-_FRAMES, _FRAMES_WITH_WINDOWS = 120, 60
+_FRAMES, _FRAMES_WITH_WINDOWS = 100, 50
+_LENGTH = 2 / 3  # of the gate's trial
 _MOST_FITTED, _MOST_SCORED, _MOST_SCORED_BY_TILES = 100, 200, 40
 _FITTED_EVERY = 3  # without two splits, one scene in so many is fitted to
-_SEEDS, _COMBINATION_SEEDS, _FINALISTS = 4, 2, 3
+_SEEDS, _COMBINATION_SEEDS = 4, 2
+_GOING_ON = (3, 6)  # from one round to the next: at least, and at most
 _HELPFUL = 0.015
 # Together, these gain most on cars, ships and duckietown, whatever each does alone. Backgrounds cost duckietown some.
 _USUAL = ("size", "exposure", "colour", "sharpness", "noise", "backgrounds")
@@ -101,13 +103,14 @@ def find_advice(real: Dataset, synthetic: Sequence[Dataset], scratch: Path, work
     ]
     # What scores a later check must stay out of the export.
     kept_out = _WITH_PHOTOGRAPHS if fitted[0].split == "val" else () if team.train else _WITH_REAL_OBJECTS
-    arena, renders = Arena(team, (), workspace, params.gate.engine or "light"), EditedRenders(editor, real, workspace)
+    arena = Arena(team, (), workspace, params.gate.engine or "light", _LENGTH)
+    renders = EditedRenders(editor, real, workspace)
     share = arena.own.share_of_real(team.train, frames)
 
     search = Bench(arena, share, renders, portions, ruler.seen, scratch, workspace.cache)
     fresh = replace(search, first_seed=_SEEDS)
     search.merits([AS_RENDERED], _SEEDS)
-    ranked = [each for each, _ in halve([(each,) for each in candidates], search.merits, _FINALISTS)]
+    ranked = [each for each, _ in halve([(each,) for each in candidates], search.merits, _GOING_ON)]
     best = _best_combination(search, [each for each in ranked if each[0] not in kept_out])
     fresh.merits(list({AS_RENDERED: None, best: None}), _SEEDS)
 

@@ -100,12 +100,15 @@ def candidates(screened: Screened, with_phases: bool, with_real: bool = True) ->
 
 
 def halve(
-    candidates: Sequence[Candidate], scores: Callable[[Sequence[Candidate], int], list[list[float]]], least: int = 1
+    candidates: Sequence[Candidate],
+    scores: Callable[[Sequence[Candidate], int], list[list[float]]],
+    going_on: tuple[int, int | None] = (1, None),
 ) -> list[tuple[Candidate, list[float]]]:
     """Each with its `scores` for so many seeds as it got: the winner first, and the others by how far they came."""
     standing: list[tuple[Candidate, list[float]]] = []
+    least, most = going_on
     for seeds in _ROUNDS:
         tried = zip(candidates, scores(candidates, seeds), strict=True)
         standing[: len(candidates)] = sorted(tried, key=lambda each: -fmean(each[1]))
-        candidates = [each for each, _ in standing[: min(max(len(candidates) // 2, least), len(candidates))]]
+        candidates = [each for each, _ in standing[: min(max(len(candidates) // 2, least), len(candidates))][:most]]
     return standing
