@@ -4,6 +4,8 @@ Its latent is a map at an eighth of the image's size, not one vector: from a few
 reconstructs the background and loses the objects. It runs on the CPU in fp32, so that a seed fixes its bytes.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import nn
@@ -11,15 +13,16 @@ from torch import nn
 from gapguard.augment.sequences import WEIGHTS
 from gapguard.augment.sources import Sources
 from gapguard.cache import Arrays, Cache
-from gapguard.data.dataset import corners
+from gapguard.data.dataset import Sample, corners
 from gapguard.measures.boxes import centres
 from gapguard.params import VaeParams
-from gapguard.progress import log, track
+from gapguard.progress import batches, log, track
 from gapguard.results import digest
 
 _STRIDE = 8
 _CROP = 48
 _BATCH = 16
+_STEPS_CUT_AT_ONCE = 300
 _KL_WEIGHT = 1e-4
 
 
@@ -86,8 +89,7 @@ def _train(sources: Sources, params: VaeParams) -> Arrays:
         vae = Vae(params.latent_channels)
         optimiser = torch.optim.Adam(vae.parameters())
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, params.steps + 20, pct_start=0.1)
-        for _ in track(range(params.steps), "Training the VAE"):
-            batch = _to_tensor(np.stack([_crop(sources, random) for _ in range(_BATCH)]))
+        for batch in track(_batches(sources, params.steps, random), "Training the VAE", params.steps):
             mean, log_variance = vae.encode(batch)
             log_variance = log_variance.clamp(max=10) - 6  # starts nearly free of noise, which trains faster
             decoded = vae.decoder(mean + torch.randn_like(mean) * (log_variance / 2).exp())
@@ -100,13 +102,26 @@ def _train(sources: Sources, params: VaeParams) -> Arrays:
     return {name: tensor.numpy() for name, tensor in vae.state_dict().items()}
 
 
-def _crop(sources: Sources, random: np.random.Generator) -> np.ndarray:
+def _batches(sources: Sources, steps: int, random: np.random.Generator) -> Iterator[torch.Tensor]:
+    """Cut image by image, since large frames would otherwise be decoded again for every crop."""
+    for some in batches(range(steps), _STEPS_CUT_AT_ONCE):
+        places = [_place(sources, random) for _ in range(len(some) * _BATCH)]
+        crops = np.empty((len(places), _CROP, _CROP, 3), np.uint8)
+        for row, (sample, centre, shift) in sorted(enumerate(places), key=lambda each: each[1][0].md5):
+            crops[row] = _crop(sources.pixels(sample), centre, shift)
+        yield from map(_to_tensor, np.split(crops, len(some)))
+
+
+def _place(sources: Sources, random: np.random.Generator) -> tuple[Sample, np.ndarray, np.ndarray]:
     """Half of the crops are centred on an object, since objects are a small part of most images."""
     sample = sources.pick("real" if random.random() < 0.5 else "synthetic", random)
-    pixels = sources.pixels(sample)
-    size = np.array(pixels.shape[1::-1])
     on_object = sample.objects and random.random() < 0.5
     centre = random.choice(centres(corners(sample.objects))) if on_object else random.random(2)
-    left, top = (centre * size + random.uniform(-8, 8, 2) - _CROP / 2).clip(0, (size - _CROP).clip(0)).astype(int)
+    return sample, centre, random.uniform(-8, 8, 2)
+
+
+def _crop(pixels: np.ndarray, centre: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    size = np.array(pixels.shape[1::-1])
+    left, top = (centre * size + shift - _CROP / 2).clip(0, (size - _CROP).clip(0)).astype(int)
     crop = pixels[top : top + _CROP, left : left + _CROP]
     return np.pad(crop, ((0, _CROP - crop.shape[0]), (0, _CROP - crop.shape[1]), (0, 0)), "edge")
