@@ -31,6 +31,14 @@ def write_file(path: Path, content: bytes | str) -> None:
         partial.unlink(missing_ok=True)
 
 
+def add_file(path: Path, content: bytes) -> bool:
+    """Whether it was new. One that exists is left alone."""
+    if path.exists():
+        return False
+    write_file(path, content)
+    return True
+
+
 def write_files(folder: Path, contents: Mapping[str, bytes], replacing: Iterable[str] = ()) -> None:
     """`replacing` names files that an earlier run may have left, and that would now mislead."""
     for name, content in contents.items():

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -162,6 +163,31 @@ def set_param(section, key, value):
 def commit(message):
     run("git", "add", "--all")
     run("git", "commit", "--message", message)
+
+
+@pytest.fixture(scope="session")
+def repository(tmp_path_factory, real):
+    """The project lies in ml/, and its remote beside the repository."""
+    from repositories import start_project
+
+    root = tmp_path_factory.mktemp("team")
+    run("git", "init", "--initial-branch=main", root / "repository")
+    toy.write_yolo(root / "repository/ml/data/synthetic/first", toy.scenes(12, 1))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root / "repository/ml")
+        dvc("init", "--subdir")
+        dvc("remote", "add", "--default", "store", "../../remote")
+        start_project(real, "--ci", "github")
+        gapguard("init", "--real", "data/real", "--synthetic", "data/synthetic", "--ci", "gitlab")
+        commit("Add GitLab's job")
+        run("git", "branch", "--force", "main")
+        dvc("push", "data/real.dvc", "data/synthetic.dvc")
+    return root
+
+
+@pytest.fixture
+def project_in_a_subfolder(repository, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(repository, tmp_path / "team") / "repository/ml")
 
 
 @pytest.fixture(scope="session")

@@ -115,9 +115,10 @@ def test_poor_content_in_one_folder_of_three_is_named_and_can_be_held_back(real,
     assert verdicts(result) == {"good": ("pass", None), "poor one": ("block", "content"), "sound": ("pass", None)}
     comment = Path("out/comment.md").read_text()
     in_order = ["gapguard: block", "The content of release/poor one lowers F1 on RW val", "What to do", f"    {move}\n"]
-    in_order += ["| release/good | 12 | pass |", "Latent BCE", "F1 on 40 RW val images", "f2"]
+    in_order += ["| F1 with your recipe | 0.", "| Transfer", "| Latent BCE", "<details>"]
+    in_order += ["| release/good | 12 | pass |", "F1 on 40 RW val images", "f2"]
     places = list(map(comment.index, in_order))
-    assert places == sorted(places)
+    assert places == sorted(places) and len(comment.partition("<details>")[0].splitlines()) < 20
     assert "accepted/images" not in comment and "accepted/images/f1_000" in Path("out/report.html").read_text()
 
     run(*shlex.split(move))

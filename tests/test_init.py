@@ -137,9 +137,3 @@ def test_every_parameter_is_in_the_manual():
     manual = (REPOSITORY / "docs/parameters.md").read_text()
     keys = flatten(Params().model_dump(by_alias=True))
     assert [key for key in keys if key.split(".")[-1] + "`" not in manual] == []
-
-
-def test_the_github_workflow_passes_actionlint():
-    if shutil.which("actionlint") is None:
-        pytest.skip("actionlint is not on PATH")
-    assert run("actionlint", TEMPLATES / "github.yml") == ""

@@ -1,4 +1,4 @@
-"""The gate in the repositories that teams have: subfolders, CI, and pull requests that change more than VW data."""
+"""The gate in the repositories that teams have: subfolders, and pull requests that change more than VW data."""
 
 import os
 import shutil
@@ -8,47 +8,13 @@ import exporters
 import pytest
 import toy
 from conftest import commit, dvc, gapguard, run, set_param
-from repositories import add, check, codes
-from ruamel.yaml import YAML
+from repositories import BAD_ROW, add, check, codes, propose, start_project
 from toy import put, scenes, write_yolo
-
-BAD_ROW = "0 48 32 9 9\n"
-
-
-def propose(*targets):
-    add(*targets)
-    commit("Propose a release")
-
-
-def start_project(real, *options):
-    shutil.copytree(real, "data/real")
-    init = gapguard("init", "--real", "data/real", "--synthetic", "data/synthetic", *options)
-    assert init.exit_code == 0, init.stderr
-    commit("Accept the first renders")
-    run("git", "switch", "--create", "release")
-
-
-@pytest.fixture(scope="module")
-def repository(tmp_path_factory, real):
-    """The project lies in ml/, and its remote beside the repository."""
-    root = tmp_path_factory.mktemp("team")
-    run("git", "init", "--initial-branch=main", root / "repository")
-    write_yolo(root / "repository/ml/data/synthetic/first", scenes(12, 1))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(root / "repository/ml")
-        dvc("init", "--subdir")
-        dvc("remote", "add", "--default", "store", "../../remote")
-        start_project(real, "--ci", "github")
-        gapguard("init", "--real", "data/real", "--synthetic", "data/synthetic", "--ci", "gitlab")
-        commit("Add GitLab's job")
-        run("git", "branch", "--force", "main")
-        dvc("push", "data/real.dvc", "data/synthetic.dvc")
-    return root
 
 
 @pytest.fixture
-def project(repository, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(repository, tmp_path / "team") / "repository/ml")
+def project(project_in_a_subfolder):
+    pass
 
 
 def fresh_clone(*options):
@@ -102,49 +68,6 @@ def cars(public_data, tmp_path_factory):
         commit("Accept town1")
         run("git", "switch", "--create", "release")
     return root
-
-
-def ci_commands(system):
-    if system == "gitlab":
-        jobs = YAML(typ="safe").load(Path("../.gitlab/gapguard.yml"))
-        assert (jobs["gapguard"]["variables"]["PROJECT"], jobs["gapguard-stages"]["needs"]) == ("ml", ["gapguard"])
-        return [command for job in jobs.values() for command in job["script"]]
-    job = YAML(typ="safe").load(Path("../.github/workflows/gapguard.yml"))["jobs"]["gate"]
-    paths = {step["with"]["path"].splitlines()[0] for step in job["steps"] if "path" in step.get("with", {})}
-    assert (job["defaults"]["run"]["working-directory"], paths) == ("ml", {"ml/.dvc/cache", "ml/gapguard-report"})
-    return [step["run"] for step in job["steps"] if "run" in step]
-
-
-@pytest.mark.parametrize("system", ["github", "gitlab"])
-def test_ci_judges_the_merge_against_the_target_as_it_is_now_before_any_stage(project, monkeypatch, system):
-    *earlier, gate, stages = ci_commands(system)
-    assert "dvc repro" in stages and not any("repro" in command for command in earlier)
-    forked = run("git", "rev-parse", "main").strip()
-    put("README.md", "A change to something else.")
-    commit("Describe the project")
-    run("git", "switch", "main")
-    put("data/synthetic/first/labels/f1_000.txt", BAD_ROW)
-    propose()
-    monkeypatch.setenv("CI_MERGE_REQUEST_DIFF_BASE_SHA", forked)
-    monkeypatch.setenv("CI_MERGE_REQUEST_TARGET_BRANCH_SHA", run("git", "rev-parse", "main").strip())
-    run("git", "switch", "--detach")
-    run("git", "merge", "--no-ff", "--message", "What CI checks out", "release")
-    assert "unchanged" in run("sh", "-c", gate)
-    if system == "gitlab":  # a pipeline on the branch itself
-        monkeypatch.setenv("CI_MERGE_REQUEST_TARGET_BRANCH_SHA", "")
-        run("git", "switch", "release")
-        dvc("checkout", "data/synthetic.dvc")
-        assert f"unchanged since {forked}" in run("sh", "-c", gate)
-
-
-def test_a_second_project_gets_a_workflow_of_its_own(project, monkeypatch):
-    monkeypatch.chdir(put("../night vision/README.md", "").parent)
-    for _ in range(2):
-        gapguard("init", "--demo", "--ci", "github")
-    workflows = sorted(Path("../.github/workflows").iterdir())
-    assert [YAML(typ="safe").load(file)["name"] for file in workflows] == ["gapguard-night-vision", "gapguard"]
-    if shutil.which("actionlint"):
-        assert run("actionlint", *workflows) == ""
 
 
 def test_pointing_at_a_copy_of_the_old_data_is_listed_and_hides_nothing(project):

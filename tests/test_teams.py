@@ -15,7 +15,7 @@ from toy import scenes, write_yolo
 from gapguard import api
 from gapguard.data.detections import Detections
 from gapguard.features.runtime import torch_threads
-from gapguard.report.comment import junit
+from gapguard.report.ci_files import junit
 from gapguard.scoring.agreement import agreement
 from gapguard.scoring.matching import f1_of
 from gapguard.training.mixture import Mixture

@@ -1,8 +1,6 @@
 """`gapguard init`: every step looks before it acts, so that a second run changes nothing."""
 
-import json
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -19,8 +17,9 @@ from ruamel.yaml import YAML
 from gapguard.data.scale import fitting_scale, longest_side
 from gapguard.data.tree import Tree
 from gapguard.errors import GapguardError, UsageError
-from gapguard.files import inside, new_folder, require_outside, write_file
+from gapguard.files import add_file, inside, new_folder, require_outside, write_file
 from gapguard.params import PARAMS_FILE, Params, load_params
+from gapguard.project.ci import CI_FILES, add_ci
 from gapguard.project.stages import REAL, advice_stages, demo_stages, pipeline_stages, study_stages
 from gapguard.project.survey import Minutes, Survey, box_samples, minutes, survey
 from gapguard.project.yaml_files import YamlFile, add_missing, assign, quote_class_numbers
@@ -29,7 +28,6 @@ from gapguard.tracking.store import ARTIFACTS, DATABASE
 from gapguard.workspace import Workspace
 
 TEMPLATES = files("gapguard.project") / "templates"
-CI_FILES = {"github": Path(".github/workflows/gapguard.yml"), "gitlab": Path(".gitlab/gapguard.yml")}
 
 
 @dataclass(frozen=True)
@@ -84,10 +82,10 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
             write_file(file.path, text)
             changes.append(f"Added gapguard's part of {file.path}.")
     scripts = [each for each in files("gapguard.stages").iterdir() if each.name.startswith("gap_")]
-    if [each for each in scripts if _add_file(Path("stages", each.name), each.read_bytes())]:
+    if [each for each in scripts if add_file(Path("stages", each.name), each.read_bytes())]:
         changes.append("Added the stage scripts to stages/.")
     changes += _ignore([f"/{DATABASE}", f"/{ARTIFACTS}/", "/gapguard-report/", "/dvc_plots/"])
-    changes += _add_ci(ci) if ci else ()
+    changes += add_ci(ci) if ci else ()
     estimate = minutes(
         shapes, bool(found and found.real), sum(found.synthetic.splits.values()) if found else 0, workspace
     )
@@ -113,23 +111,6 @@ def _refuse_to_drop_data(parameters: YamlFile, places: dict[str, Path], is_demo:
 def _sets_imgsz(parameters: YamlFile, overrides: Sequence[str]) -> bool:
     in_file = (parameters.document.get("gapguard") or {}).get("model") or {}
     return "imgsz" in in_file or any("imgsz" in each for each in overrides)
-
-
-def _add_ci(system: str) -> Iterator[str]:
-    """At the root of the Git repository, the only place where it is looked for."""
-    top = git.top_level(Path.cwd())
-    folder = Path.cwd().relative_to(top).as_posix()
-    job = (TEMPLATES / f"{system}.yml").read_text(encoding="utf-8")
-    # The template is for a project at the root, where each of its paths begins with `"./`.
-    prefix = "" if folder == "." else json.dumps(f"{folder}/")[1:-1]
-    job = job.replace('"./"', json.dumps(folder)).replace('"./', f'"{prefix}')
-    path = CI_FILES[system]
-    if (top / path).exists() and prefix and prefix[:-1].encode() not in (top / path).read_bytes():
-        name = "-".join(["gapguard", *re.findall(r"\w+", folder)])  # the file is another project's
-        path = path.with_stem(name)
-        job = re.sub(r"(?m)^(name: |)gapguard\b|(?<=needs: \[)gapguard|(?<=\.gitlab/)gapguard", rf"\g<1>{name}", job)
-    if _add_file(top / path, job.encode()):
-        yield f"Added {'../' * len(Path(folder).parts)}{path.as_posix()}. Its first lines say what it needs."
 
 
 def _places(datasets: dict[str, Path], workspace: Workspace) -> dict[str, Path]:
@@ -218,13 +199,6 @@ def _track(source: Path, place: Path, params: Params) -> Iterator[str]:
     if not is_tracked(place):
         _run(sys.executable, "-m", "dvc", "add", "--", str(place))
         yield f"DVC now tracks {place}."
-
-
-def _add_file(path: Path, content: bytes) -> bool:
-    if path.exists():
-        return False
-    write_file(path, content)
-    return True
 
 
 def _ignore(patterns: Sequence[str]) -> Iterator[str]:

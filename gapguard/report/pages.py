@@ -16,6 +16,7 @@ from gapguard.measures.pca import project
 from gapguard.report import (
     advice_figures,
     advice_text,
+    ci_files,
     comment,
     factor_text,
     figures,
@@ -85,7 +86,8 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
     return {
         "report.html": page,
         "comment.md": comment.markdown(result).encode(),
-        "junit.xml": comment.junit(result, failed).encode(),
+        "junit.xml": ci_files.junit(result, failed).encode(),
+        "annotations.txt": ci_files.annotations(result, failed).encode(),
         "result.json": to_json(result).encode(),
         "files.txt": "".join(f"{text.printable(each.file)}\n" for each in listed).encode(),
         **{f"{name}.png": picture for name, picture in pictures.items()},

@@ -99,6 +99,9 @@ class CheckResult:
     transfer: Transfer | None = None
     agreement: Transfer | None = None
     sampled: Sampled | None = None
+    # With --base: the hash of the files that were judged, and the file in Git that records them.
+    files_hash: str | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
+    pointer: str | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
     # For views: the reasons and findings that neither the first lines nor the tables give, and what to draw.
     further_reasons: list[str] = field(default_factory=list, repr=False, metadata=NOT_IN_JSON)
     further_findings: list[Finding] = field(default_factory=list, repr=False, metadata=NOT_IN_JSON)

@@ -19,6 +19,7 @@ from gapguard.data.tree import is_junk, normal_name
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import absolute, inside
 from gapguard.progress import in_threads, track
+from gapguard.results import digest
 from gapguard.tracking import git
 
 _GIT, _MD5, _DVC_2 = "sha", "md5", "md5-dos2unix"  # the last is blind to line ends
@@ -136,6 +137,10 @@ class Revision:
     def listing(self, path: Path) -> StoredFiles:
         found = self.find(path).items()
         return {normal_name(name): each for name, each in found if not any(map(is_junk, name.split("/")))}
+
+    def files_hash(self, path: Path) -> str:
+        """Of a folder's names and bytes, however it is tracked. It reads none of the files."""
+        return digest({name: each.hash for name, each in self.listing(path).items()})
 
     def may_differ_from(self, other: "Revision", path: Path) -> bool:
         """By Git alone: whether the path, or any record of a version, has changed."""

@@ -67,6 +67,12 @@ class _Versions:
         new = {name: each for name, each in (self.at_head or {}).items() if (each.algorithm, each.hash) not in known}
         return [self.tree.shown(name) for name in sorted(new.keys() - self.local.by_content(new).keys())]
 
+    @property
+    def files_hash(self) -> str:
+        """As `Revision.files_hash` will be, once the working tree's files are committed."""
+        algorithm = next((each.algorithm for each in (self.at_head or {}).values()), "md5")
+        return digest(self.local.hashes(algorithm))
+
     def accepted(self, workspace: Workspace) -> Dataset:
         scratch = Path(tempfile.mkdtemp(prefix="gapguard-base-"))
         atexit.register(shutil.rmtree, scratch, ignore_errors=True)  # the report may still draw these files
@@ -136,6 +142,7 @@ def check_against_base(
             proposed = workspace.load(real.proposed(workspace), real=True)
             findings += findings_of_new_real(trusted, proposed, release, params.contract, workspace.cache)
 
+    files_hash, pointer = synthetic.files_hash, _pointer(root, synthetic.path)
     del synthetic, real, base, head  # their listings of a large set take hundreds of MB
     from gapguard.gate.check import judge_release
 
@@ -145,7 +152,12 @@ def check_against_base(
     words = [*settings, "--base", commit[:12] if "HEAD" in revision else revision]
     remarks = advice_on_settings(judgement, revision) + notes(synthetic=not accepted.samples)
     result = check_result(judgement, Options(words, words), remarks)
-    return replace(result, base=commit, ignored_changes=ignored)
+    return replace(result, base=commit, ignored_changes=ignored, files_hash=files_hash, pointer=pointer)
+
+
+def _pointer(root: Path, folder: Path) -> str | None:
+    file = inside(Path(f"{folder}.dvc"), git.top_level(root))
+    return file.as_posix() if file and Path(f"{folder}.dvc").exists() else None
 
 
 def accepted_at(

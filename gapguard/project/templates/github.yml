@@ -7,6 +7,10 @@ on:
   push:
     branches: [main] # fills the caches that pull requests start from
 
+concurrency: # so that an older verdict cannot overwrite a newer one
+  group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.sha }}
+  cancel-in-progress: true
+
 permissions:
   contents: read
 
@@ -14,48 +18,40 @@ jobs:
   gate:
     runs-on: ubuntu-latest
     timeout-minutes: 60
-    defaults:
-      run:
-        working-directory: "./"
     env:
       MLFLOW_TRACKING_URI: ${{ secrets.MLFLOW_TRACKING_URI }}
     steps:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
-      - uses: actions/setup-python@v5
+          persist-credentials: false
+      - uses: ./.github/actions/gapguard
         with:
-          python-version: "3.11"
-          cache: pip
-      - uses: actions/cache/restore@v4
-        with:
-          path: "./.dvc/cache\n~/.cache/gapguard\n~/.cache/huggingface"
-          key: gapguard-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: gapguard-
-      - name: Install
-        run: |
-          pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
-          pip install --requirement requirements.txt
-      - name: Get the data
-        run: dvc pull --allow-missing
-      # Before the stages, whose scripts are the pull request's own code.
-      - name: Judge the release
-        if: ${{ github.event_name == 'pull_request' }}
-        # GitHub checks out the merge, so its first parent is the target branch as it is now.
-        run: gapguard check --base HEAD^1 --report gapguard-report
-      - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() && github.event_name == 'pull_request' }}
-        with:
-          name: gapguard-report
-          path: "./gapguard-report"
-      - uses: actions/cache/save@v4
-        # A blocked release fails the job, and its mended version needs the same baseline.
-        if: ${{ !cancelled() && github.event_name == 'pull_request' }}
-        with: &saved
-          path: "./.dvc/cache\n~/.cache/gapguard\n~/.cache/huggingface"
-          key: gapguard-${{ github.run_id }}-${{ github.run_attempt }}
-      - name: Run the core stages
+          project: "./"
+      # The stages' scripts are the pull request's own code, so they run after the verdict and the saving of the cache.
+      - name: Run the pipeline
+        if: github.event_name == 'pull_request'
+        working-directory: "./"
         run: dvc repro gap_track
-      - uses: actions/cache/save@v4
-        if: ${{ github.event_name == 'push' }}
-        with: *saved
+
+  # The only job that may write. A fork's pull request gets no such token, and has the gate's summary and status.
+  comment:
+    needs: gate
+    if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      contents: read
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          ref: ${{ github.base_ref }} # the target branch's action, and nothing of the pull request's
+          sparse-checkout: .github/actions
+          persist-credentials: false
+      - uses: ./.github/actions/gapguard
+        if: hashFiles('.github/actions/gapguard/action.yml') != ''
+        with:
+          project: "./"
+          task: comment
+          token: ${{ github.token }}
