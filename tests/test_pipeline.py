@@ -85,6 +85,29 @@ def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, sy
     assert run("git", "status", "--porcelain") == ""
 
 
+def test_the_logged_model_predicts_as_its_checkpoint_does_and_names_its_data(project, real):
+    from ultralytics import YOLO
+
+    [version], uri = runs(), f"sqlite:///{Path('mlflow.db').absolute()}"
+    [model] = mlflow.MlflowClient(uri).search_logged_models([version.info.experiment_id])
+    hashes = {role: version.data.tags[f"gapguard.{role}.dvc_hash"] for role in ("real", "synthetic")}
+    assert {each.dataset_name: each.dataset_digest for each in model.metrics} == hashes
+    assert {each.key: each.value for each in model.metrics}["f1"] == version.data.metrics["f1"]
+    assert (model.source_run_id, str(model.status)) == (version.info.run_id, "READY")
+
+    script = """
+import sys, mlflow
+sys.modules["gapguard"] = None
+mlflow.set_tracking_uri(sys.argv[1])
+print(mlflow.pyfunc.load_model(sys.argv[2]).predict({"image": sys.argv[3:]}, {"confidence": 1e-4}).to_json())
+"""
+    image = min((real / "test/images").iterdir())
+    found = json.loads(run(sys.executable, "-c", script, uri, model.model_uri, image).splitlines()[-1])
+    [expected] = YOLO("results/gapguard/detector/detector.pt").predict(image, conf=1e-4)
+    assert len(expected) and list(found["x2"].values()) == pytest.approx(expected.boxes.xyxy[:, 2].tolist())
+    assert Path(url2pathname(urlparse(version.info.artifact_uri).path), "releases.png").exists()
+
+
 @pytest.mark.parametrize(
     ("old", "new", "stages"),
     [
@@ -167,16 +190,19 @@ def release(seed):
 
 def test_history_lists_a_release_that_was_merged_without_its_results(project):
     release(2)
+    verdict = gapguard("check", "--base", "HEAD~", "--no-trial", "--json", settings=()).json["verdict"]
     release(3)
     history = gapguard("history", "--json", settings=()).json
     gaps = [(each["subject"], each["position"], "Run that now" in each["missing"]) for each in history["unrecorded"]]
     assert (len(history["releases"]), gaps) == (1, [("Add run 2", 1, False), ("Add run 3", 1, True)])
+    assert [each["verdict"] for each in history["unrecorded"]] == [verdict, None]
 
     dvc("repro", "gap_track")
     commit("Catch up")
     table = gapguard("history", settings=()).stdout
     assert (
-        re.search(r"(?s)Accept the first.*Add run 2 .* no results.*Catch up .* 32 ", table) and "Add run 3" not in table
+        re.search(rf"(?s)Accept the first.*Add run 2 .* no results[ –]*{verdict}.*Catch up .* 32 ", table)
+        and "Add run 3" not in table
     )
 
 

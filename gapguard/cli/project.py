@@ -63,10 +63,10 @@ def history(
     from gapguard.report.figures import history_figure
     from gapguard.report.terminal import show_history
     from gapguard.tracking import git
-    from gapguard.tracking.runs import track_version
+    from gapguard.tracking.runs import show_releases, track_version
     from gapguard.tracking.store import Store, best_effort
     from gapguard.tracking.versions import committed_versions
-    from gapguard.workflows.history import build_history, recorded_verdicts
+    from gapguard.workflows.history import history_of
 
     params, project = read_params(params_file, overrides), Path.cwd()
     versions, unrecorded = committed_versions(project, Path(params.data.synthetic))
@@ -76,10 +76,7 @@ def history(
         raise UsageError(
             "Git holds no release yet. Run `dvc repro gap_track`, then commit dvc.lock and results/gapguard."
         )
-    experiment = params.tracking.experiment
-    result = build_history(
-        versions, unrecorded, recorded_verdicts(project, experiment, versions), params.gate.max_f1_drop
-    )
+    result = history_of(project, params, versions, unrecorded)
     emit(result, as_json, show_history)
     if plot and versions:
         require_outside(plot, [Path(each) for each in (params.data.real, params.data.synthetic) if each])
@@ -87,8 +84,9 @@ def history(
     if track:
         with best_effort(project, "run this again later."):
             store = Store(project)
-            for version in versions:
-                track_version(store, project, experiment, version, {})
+            runs = [track_version(store, project, params.tracking.experiment, each, {}) for each in versions]
+            if runs:
+                show_releases(store, runs[-1], history_figure(result))
             log.info(f"MLflow has all {len(versions)} releases.")
 
 

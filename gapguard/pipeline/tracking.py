@@ -17,22 +17,26 @@ from gapguard.pipeline.outputs import (
 )
 from gapguard.progress import log
 from gapguard.tracking.lock import DETECTOR, LOCK_FILE, Lock
-from gapguard.tracking.runs import track_advice, track_recipe, track_study, track_version
+from gapguard.tracking.runs import show_releases, track_advice, track_recipe, track_study, track_version
 from gapguard.tracking.store import Store, best_effort
-from gapguard.tracking.versions import working_version
+from gapguard.tracking.versions import versions_up_to, working_version
 from gapguard.training.mixture import warn_if_below_real_alone
 
 
 def track(params: Params, part: str = "version") -> None:
     """Log the data `version`, the `recipe`, the `advice` or the `study`. A run that exists is left alone."""
-    parts = {"version": _version, "recipe": _recipe, "advice": _advice, "study": _study}
-    parts[part](Path.cwd(), params.tracking.experiment)
+    if part == "version":
+        _version(Path.cwd(), params)
+    else:
+        {"recipe": _recipe, "advice": _advice, "study": _study}[part](Path.cwd(), params.tracking.experiment)
 
 
-def _version(project: Path, experiment: str) -> None:
-    from gapguard.report.figures import pca_figure
+def _version(project: Path, params: Params) -> None:
+    from gapguard.report.figures import history_figure, pca_figure
     from gapguard.report.reading import reading
     from gapguard.report.terminal import say
+    from gapguard.tracking.models import log_detector
+    from gapguard.workflows.history import history_of
 
     version = working_version(project)
     if version is None:
@@ -47,8 +51,13 @@ def _version(project: Path, experiment: str) -> None:
         points.setdefault(point["set"], []).append((point["first"], point["second"]))
     artifacts = {"pca.png": pca_figure(points), **{file.name: file.read_bytes() for file in DETECTOR.glob("*.pt")}}
     with best_effort(project, "`dvc repro gap_track` logs it later."):
-        run = track_version(Store(project), project, experiment, version, artifacts)
+        store, experiment = Store(project), params.tracking.experiment
+        run = track_version(store, project, experiment, version, artifacts)
         log.info(f"MLflow has this data version as run {run}. `gapguard ui` shows it.")
+        history = history_of(project, params, versions_up_to(version, project, Path(params.data.synthetic)))
+        show_releases(store, run, history_figure(history))
+        for checkpoint in DETECTOR.glob("*.pt"):
+            log_detector(store, run, checkpoint)
     for line in reading(version.results):
         say(line)
     if (real_only_f1 := version.results["train_real"]["f1"]) is not None:

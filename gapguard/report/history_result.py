@@ -28,6 +28,7 @@ class Unrecorded:
     subject: str
     position: int  # the number of `releases` before it
     missing: str
+    verdict: str | None
 
 
 @dataclass(frozen=True)

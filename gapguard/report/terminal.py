@@ -270,7 +270,9 @@ def show_history(history: History) -> None:
         for index, entry in enumerate(history.releases)
     ]
     for each in reversed(history.unrecorded):
-        rows.insert(each.position, [each.commit[:8], each.date, each.subject[:40], *"––––", "no results"])
+        rows.insert(
+            each.position, [each.commit[:8], each.date, each.subject[:40], "no results", *"–––", each.verdict or "–"]
+        )
     _table(["Commit", "Date", "Subject", "VW images", "Latent BCE", "Transfer", "F1", "Verdict"], rows, (0, 1, 2, 7))
     if not all(entry.comparable for entry in history.releases[1:]):
         say("* The RW data, the model or a setting changed here, so it is not compared with the release before.")

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gapguard.report.results import CheckResult
 
 CANDIDATE_TAG = "gapguard.candidate_digest"
+FILES_TAG = "gapguard.files_hash"
 VERDICT_TAG = "gapguard.verdict"
 
 _COMMIT_TAG = "mlflow.source.git.commit"
@@ -88,6 +89,11 @@ def track_version(store: Store, project: Path, experiment: str, version: Version
     return run_id
 
 
+def show_releases(store: Store, run_id: str, chart: bytes) -> None:
+    """The chart of the releases up to that run's."""
+    store.attach(run_id, [("releases.png", chart)])
+
+
 def versions_page(store: Store, experiment: str) -> str:
     """The UI's route to the versions. It shows no metric or tag of itself, so the route names a saved view."""
     columns = [f"tags.`{name}`" for name in ("verdict", "cause", "recipe")]
@@ -137,11 +143,12 @@ def track_check(store: Store, project: Path, experiment: str, result: CheckResul
     tags |= {"gapguard.audit": result.audit.outcome} if result.audit else {}
     tags |= {_CAUSE_TAG: result.cause} if result.cause else {}
     tags |= {CANDIDATE_TAG: result.release.candidate_digest} if result.release else {}
+    tags |= {FILES_TAG: result.files_hash} if result.files_hash else {}
     tags |= {_COMMIT_TAG: head} if (head := git.head(project)) else {}
     branch = git.ask(project, "branch", "--show-current")
     name = f"{result.verdict}: {branch or 'release'} {result.release.digest[:7] if result.release else 'unchanged'}"
     params = flatten({"model": plain(result.model) or {}, "release": plain(result.release) or {}})
-    run = Run(digest(result), name, metrics, params, tags, artifacts=artifacts)
+    run = Run(digest(result, result.files_hash), name, metrics, params, tags, artifacts=artifacts)
     run_id = store.write(checks_experiment(experiment), run)
     if result.release and (version := store.find(experiment, CANDIDATE_TAG, result.release.candidate_digest)):
         _show_check_in_version(store, experiment, result.release.candidate_digest, version.info.run_id)

@@ -1,7 +1,7 @@
 """A data version: what the pipeline recorded for it, in the working tree or at a commit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,13 @@ def working_version(project: Path) -> Version | None:
     head = git.head(project)
     committed = head is not None and git.read_at(project, head, LOCK_FILE) == read(Path(LOCK_FILE))
     return _read(read, git.Commit(head, 0, "") if head else None, committed)
+
+
+def versions_up_to(working: Version, project: Path, synthetic: Path) -> list[Version]:
+    earlier = committed_versions(project, synthetic)[0] if working.commit else []
+    if earlier and earlier[-1].key == working.key:
+        return earlier
+    return [*earlier, replace(working, commit=git.Commit("working", 0, ""))]
 
 
 def committed_versions(project: Path, synthetic: Path) -> tuple[list[Version], list[tuple[int, git.Commit]]]:

@@ -8,27 +8,50 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
+from gapguard.cache import Arrays, Cache
 from gapguard.data.waivers import WAIVERS_FILE, read_waivers
+from gapguard.errors import GapguardError
+from gapguard.params import Params
 from gapguard.report.history_result import MIN_CHANGES, Calibration, Entry, History, Unrecorded
 from gapguard.report.history_text import no_results, slide, steady_fall
+from gapguard.results import digest
 from gapguard.tracking.git import Commit
-from gapguard.tracking.runs import CANDIDATE_TAG, VERDICT_TAG, checks_experiment
+from gapguard.tracking.runs import CANDIDATE_TAG, FILES_TAG, VERDICT_TAG, checks_experiment
 from gapguard.tracking.store import Store, best_effort, has_store
 from gapguard.tracking.versions import Version
 
 _MIN_FALLS = 3
 
 
-def recorded_verdicts(project: Path, experiment: str, versions: Sequence[Version]) -> dict[str, str]:
-    """By the digest of the VW data: from the checks in MLflow, and from the waivers."""
+def history_of(
+    project: Path, params: Params, versions: Sequence[Version], unrecorded: Sequence[tuple[int, Commit]] = ()
+) -> History:
+    """With the verdicts of the checks in MLflow, and of the waivers."""
     verdicts = {}
     if has_store(project):
         with best_effort(project, "only the verdicts are left out."):
-            store = Store(project)
-            for digest in (version.synthetic_digest for version in versions):
-                if run := store.find(checks_experiment(experiment), CANDIDATE_TAG, digest):
-                    verdicts[digest] = run.data.tags.get(VERDICT_TAG)
-    return verdicts | {waiver.candidate_digest: "waived" for waiver in read_waivers(project / WAIVERS_FILE)}
+            store, checks = Store(project), checks_experiment(params.tracking.experiment)
+            tags = {each.synthetic_digest: (CANDIDATE_TAG, each.synthetic_digest) for each in versions}
+            tags |= {commit.sha: (FILES_TAG, _files_hash(project, params, commit)) for _, commit in unrecorded}
+            runs = {key: store.find(checks, *tag) for key, tag in tags.items()}
+            verdicts = {key: run.data.tags.get(VERDICT_TAG) for key, run in runs.items() if run}
+    verdicts |= {waiver.candidate_digest: "waived" for waiver in read_waivers(project / WAIVERS_FILE)}
+    return build_history(versions, unrecorded, verdicts, params.gate.max_f1_drop)
+
+
+def _files_hash(project: Path, params: Params, commit: Commit) -> str:
+    """No results say what that release held, but DVC's list of its files does."""
+    from gapguard.tracking.dvc_store import Revision, dvc_root
+
+    folder = project / params.data.synthetic
+
+    def listed() -> Arrays:
+        return {"hash": np.frombuffer(Revision(dvc_root(project), commit.sha).files_hash(folder).encode(), np.uint8)}
+
+    try:
+        return Cache(params.cache.max_gb).fetch(digest("files", commit.sha, folder), listed)["hash"].tobytes().decode()
+    except GapguardError:  # that list was never pushed
+        return ""
 
 
 def _date(commit: Commit) -> str:
@@ -59,7 +82,12 @@ def build_history(
     last = (len(entries), unrecorded[-1][1]) if unrecorded else None
     gaps = [
         Unrecorded(
-            commit.sha, _date(commit), commit.subject, position, no_results(commit.sha, (position, commit) == last)
+            commit.sha,
+            _date(commit),
+            commit.subject,
+            position,
+            no_results(commit.sha, (position, commit) == last),
+            verdicts.get(commit.sha),
         )
         for position, commit in unrecorded
     ]
