@@ -112,7 +112,7 @@ stages:
           cache: false
           x: confidence
           y: f1
-          title: RW only
+          title: real only
   gap_train:
     cmd: python stages/gap_train.py both results/gapguard/detector
     deps:
@@ -156,7 +156,7 @@ stages:
           cache: false
           x: confidence
           y: f1
-          title: RW + VW
+          title: real + synthetic
   gap_measure_predictions:
     cmd: python stages/gap_measure.py predictions
     deps:

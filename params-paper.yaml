@@ -36,9 +36,9 @@ gapguard:
     epochs: 90
     batch: null  # null is the engine's own size
     views: 6
-    real_share: null  # RW's share of what is sampled; null is its share of the images
-    real_finish: 0.0  # the share of the steps, at the end, on RW alone
-    weights: {}  # of VW sources, as in {town1: 2, town2: 0}; the others have 1
+    real_share: null  # the real share of what is sampled; null is its share of the images
+    real_finish: 0.0  # the share of the steps, at the end, on real data alone
+    weights: {}  # of synthetic sources, as in {town1: 2, town2: 0}; the others have 1
     seed: 0
     freeze: true  # false lets the ultralytics engine train the backbone too
     command: []  # the command engine's program and arguments

@@ -1,6 +1,6 @@
 """gapguard from Python. docs/python.md has examples.
 
-Wherever a dataset is asked for, a folder will do. Without RW data, `real` is None. `params` defaults to `Params()`;
+Wherever a dataset is asked for, a folder will do. Without real data, `real` is None. `params` defaults to `Params()`;
 `load_params()` reads params.yaml as the commands do. Faults that a user can mend raise `GapguardError`.
 """
 
@@ -170,9 +170,9 @@ def train(
     export: Path | str | None = None,
     compare: bool = True,
 ) -> TrainResult:
-    """Train on RW train and the added data, and score on RW test. With `export`, keep the detector in that file.
+    """Train on real and added data, and score on the real test split. With `export`, keep the detector in that file.
 
-    With `compare`, RW alone is trained too, and a lower score with the added data is warned of. The command
+    With `compare`, real data alone is trained too, and a lower score with the added data is warned of. The command
     engine runs only once.
     """
     workspace = Workspace(params)
@@ -183,7 +183,7 @@ def train(
             raise UsageError(f"{export} already exists. Choose another file to export to.")
     from gapguard.training.evaluation import train_and_score
 
-    # A user's own trainer may keep what it made last, which must not be RW alone.
+    # A user's own trainer may keep what it made last, which must not be real data alone.
     compare = compare and params.train.engine != "command"
     return train_and_score(real, added, workspace, Path(export) if export else None, compare)
 
@@ -195,7 +195,7 @@ def recipe(
     *,
     export: Path | str | None = None,
 ) -> RecipeResult:
-    """Find how to mix RW with the VW sources. With `export`, write the recipe to that new folder for `yolo train`."""
+    """Find how to mix real data with the sources. With `export`, write that to a new folder for `yolo train`."""
     workspace = Workspace(params)
     real, *added = workspace.load_readable(real, *_each(synthetic))
     _require_free(export, [real, *added])
@@ -256,7 +256,7 @@ def check(
     replaces: bool = False,
     trial: bool = True,
 ) -> CheckResult:
-    """Judge a release that is added to the accepted VW data or, with `replaces`, takes its place."""
+    """Judge a release that is added to the accepted synthetic data or, with `replaces`, takes its place."""
     from gapguard.workflows.check import check_folders
 
     return check_folders(real, release, baseline, params, replaces, trial)
@@ -265,7 +265,7 @@ def check(
 def check_base(
     revision: str, params_file: Path | None = None, overrides: Sequence[str] = (), *, trial: bool = True
 ) -> CheckResult:
-    """Judge the VW data of the project in the current folder against a Git revision's, by that revision's rules."""
+    """Judge the synthetic data of the project in this folder against a Git revision's, by that revision's rules."""
     from gapguard.workflows.base_check import check_against_base
 
     return check_against_base(revision, load_params(params_file, overrides), params_file, overrides, trial)
@@ -274,7 +274,7 @@ def check_base(
 def study(
     real: Source, synthetic: Source, params: Params = _DEFAULTS, *, methods: Sequence[Method] | None = None
 ) -> StudyResult:
-    """Rank the augmentations (default: all seven) on RW val."""
+    """Rank the augmentations (default: all seven) on the real val split."""
     workspace = Workspace(params)
     real, synthetic = workspace.load_readable(real, synthetic)
     from gapguard.augment.methods import METHODS, require_methods

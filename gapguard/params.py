@@ -314,7 +314,7 @@ def _parse_yaml(content: bytes, name: str) -> Any:
     try:
         return YAML(typ="safe", pure=True).load(content)
     except (YAMLError, ValueError) as error:
-        raise UsageError(f"{name} is not valid UTF-8 YAML. Mend it here:\n{error}") from None
+        raise UsageError(f"{name} is not valid UTF-8 YAML. Fix it here:\n{error}") from None
 
 
 def _validate(values: Any, name: str) -> Params:

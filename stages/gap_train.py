@@ -1,4 +1,4 @@
-"""Train, and score on RW test."""
+"""Train, and score on the real test split."""
 
 from gapguard import pipeline
 

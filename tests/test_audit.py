@@ -54,10 +54,10 @@ def test_a_clean_first_release_is_clean_and_gets_no_copy(real):
     result = audit(real, "--repair", "out")
     assert (result.exit_code, result.json["outcome"], result.json["faults"]) == (0, "clean", [])
     assert len(result.json["images"]) == 60 and max(each["score"] for each in result.json["images"]) < 0.5
-    assert "there is nothing to mend" in result.json["reasons"][-1] and not Path("out").exists()
+    assert "there is nothing to repair" in result.json["reasons"][-1] and not Path("out").exists()
 
 
-@pytest.mark.parametrize("cause", ["cannot be read", "no image can be mended"])
+@pytest.mark.parametrize("cause", ["cannot be read", "no image can be repaired"])
 def test_a_copy_that_cannot_be_written_has_an_exit_code_of_its_own(real, synthetic, cause):
     release(flipped if cause == "cannot be read" else lambda boxes: [])
     if cause == "cannot be read":

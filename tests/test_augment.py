@@ -149,7 +149,7 @@ def ranked(**methods):
 def test_a_method_is_recommended_only_if_it_beats_the_control(gain, recommended):
     order, recommendation = ranked(noise=(0.5, 0.99), mixup=(0.6 + gain, 0.1))
     assert (order, recommendation.method) == (["mixup", "noise"], recommended)
-    assert ("RW alone scores higher" in recommendation.reason) == (recommended is None)
+    assert ("Real data alone scores higher" in recommendation.reason) == (recommended is None)
     assert "may be chance" not in recommendation.reason
 
 

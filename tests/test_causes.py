@@ -15,7 +15,7 @@ from gapguard.data.release import Release
 from gapguard.gate.arena import too_small_to_see
 from gapguard.report.trial_text import describe_doubt
 
-# Its detectors find fewer objects as RW's share falls, and as images from a folder named "poor" take up the draws.
+# Its detectors find fewer objects as the real share falls, and as images from a folder named "poor" take up the draws.
 PLUGIN = """
 from gapguard.api import Detections, Detector, Engine
 
@@ -114,9 +114,14 @@ def test_poor_content_in_one_folder_of_three_is_named_and_can_be_held_back(real,
 
     assert verdicts(result) == {"good": ("pass", None), "poor one": ("block", "content"), "sound": ("pass", None)}
     comment = Path("out/comment.md").read_text()
-    in_order = ["gapguard: block", "The content of release/poor one lowers F1 on RW val", "What to do", f"    {move}\n"]
+    in_order = [
+        "gapguard: block",
+        "The content of release/poor one lowers F1 on real validation images",
+        "What to do",
+        f"    {move}\n",
+    ]
     in_order += ["| F1 with your recipe | 0.", "| Transfer", "| Latent BCE", "<details>"]
-    in_order += ["| release/good | 12 | pass |", "F1 on 40 RW val images", "f2"]
+    in_order += ["| release/good | 12 | pass |", "F1 on 40 real validation images", "f2"]
     places = list(map(comment.index, in_order))
     assert places == sorted(places) and len(comment.partition("<details>")[0].splitlines()) < 20
     assert "accepted/images" not in comment and "accepted/images/f1_000" in Path("out/report.html").read_text()

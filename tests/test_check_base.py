@@ -62,7 +62,7 @@ def test_a_harmful_branch_is_blocked_by_the_bases_rules_and_data(origin):
         1,
         ["data/synthetic/new"],
     )
-    assert result.json["reasons"][-1] == "No trial ran, since the release is blocked already."  # the base has RW val
+    assert result.json["reasons"][-1] == "No trial ran, since the release is blocked already."
     assert (result.json["release"]["added"], result.json["release"]["removed"]) == (90, 1)
     assert [change.split()[0] for change in result.json["ignored_changes"]] == ["gate.max_f1_drop", "data/real"]
     assert (toy.snapshot("data"), run("git", "status", "--porcelain")) == (before, "")

@@ -31,7 +31,7 @@ DRAWN = scenes(60, 3)
 
 @pytest.fixture(scope="module")
 def harbour(tmp_path_factory):
-    """RW, accepted data and a sound release. Unlike the toy scenes, these have a way up and colours of their own."""
+    """Real data, accepted data and a sound release. Unlike the toy scenes, these have a way up and own colours."""
     root = tmp_path_factory.mktemp("harbour")
     real = written(root / "real", harbours(real_scene, 48, 0, 0), ["ship"], ["train"] * 32 + ["val"] * 16)
     accepted, release = (written(root / str(each), renders(VARIED, 0, each, 32), ["ship"]) for each in (1, 2))

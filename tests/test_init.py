@@ -101,7 +101,7 @@ def test_init_picks_a_size_that_shows_the_boxes_unless_one_is_set(synthetic, sca
     said = gapguard("init", "--real", "photos", "--synthetic", synthetic, settings=[*toy.QUICK[:2], *settings]).stdout
     assert load_params().model.imgsz == pytest.approx(imgsz, abs=32 * (imgsz > 192))  # 4 px in 96 is just 12 in 288
     assert "yolo format; 9 train, 9 val images; classes car" in said
-    assert "RW val has 9 labelled scenes" in said and "cannot tell a loss of 0.03" in said
+    assert "The real val split has 9 labelled scenes" in said and "cannot tell a loss of 0.03" in said
     assert scale == 1 or ("Raise model.imgsz" in said) == (imgsz == 96)
     assert said.splitlines()[-2].strip() == "dvc repro gap_track"
 

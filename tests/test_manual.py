@@ -21,7 +21,7 @@ QUICK = f"""gapguard:
   measures: {{network: {toy.BACKBONE}, image_size: 24}}
   train: {{steps: 300, views: 2}}
 """
-DEFAULT_RECIPE = "RW at 50% or more, then RW alone for the last 25%"
+DEFAULT_RECIPE = "real at 50% or more, then real alone for the last 25%"
 
 
 def page(name):

@@ -142,7 +142,7 @@ api.train(sys.argv[1], api.load_params(None, {[*toy.QUICK, "train.steps=2"]}))
 """
 
     def trains():
-        return "Training RW only" in run(sys.executable, "-c", script, real)
+        return "Training real only" in run(sys.executable, "-c", script, real)
 
     assert (trains(), trains()) == (True, False)
     [engine] = package.rglob("heads.py")

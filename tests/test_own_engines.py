@@ -59,7 +59,7 @@ def test_the_command_gets_the_recipe_as_a_dataset_and_its_predictions_are_scored
     assert call["arguments"] == [format, "seed=7", "80", "$(touch ran); {other}"] and not Path("ran").exists()
     added = call["labels"].count("0 0.250000 0.250000 0.500000 0.500000\n")
     assert (added, len(call["labels"]), call["beside"]) == (48, 96, [".jpg"])
-    assert "val: images" in call["yaml"]  # and never RW val
+    assert "val: images" in call["yaml"]  # and never the real val split
 
     api.train(real, params, add=["added"])
     assert len(calls()) == 1

@@ -159,7 +159,7 @@ def test_rw_test_chooses_nothing(real, sources):
 
 def test_with_nothing_to_learn_from_it_says_so_first(real, sources):
     result = api.recipe(real, sources / "scrambled", quick(*SHORT))
-    assert result.summary.startswith("Nothing beats RW alone")
+    assert result.summary.startswith("Nothing beats real data alone")
     assert (result.best, result.best.recipe.weights, result.worth.real_images) == (
         result.real_only,
         {"scrambled": 0},
@@ -178,7 +178,8 @@ def test_train_warns_of_a_score_below_rw_alone_and_of_an_unknown_source(real, so
     result = gapguard(*command, settings=[*SHORT, "train.real_share=0.02", "train.weights={scrambeld: 0}"])
     assert result.json["f1"] < result.json["real_only_f1"] == api.train(real, quick(*SHORT)).f1
     assert (
-        "scores below RW alone" in result.stderr and "names scrambeld, but the sources are scrambled" in result.stderr
+        "scores below real data alone" in result.stderr
+        and "names scrambeld, but the sources are scrambled" in result.stderr
     )
     assert gapguard(*command, "--no-compare", settings=SHORT).json["real_only_f1"] is None
 

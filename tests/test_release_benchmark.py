@@ -146,7 +146,7 @@ def test_a_stopped_pass_goes_on_with_what_it_lacks(records, run, tmp_path):
     first, lost, *rest = records.path.read_text().splitlines(keepends=True)
     stopped = toy.put(tmp_path / "toy.jsonl", "".join([first, *rest]))
 
-    assert "No share of RW has all its jobs" in benchmark("report", stopped).output
+    assert "No share of real data has all its jobs" in benchmark("report", stopped).output
     assert run(stopped).exit_code == 0
     *kept, redone = stopped.read_text().splitlines(keepends=True)
     assert kept == [first, *rest]

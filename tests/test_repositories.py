@@ -1,4 +1,4 @@
-"""The gate in the repositories that teams have: subfolders, and pull requests that change more than VW data."""
+"""The gate in the repositories that teams have: subfolders, and pull requests that change more than synthetic data."""
 
 import os
 import shutil
@@ -120,7 +120,7 @@ def test_sound_new_real_data_is_said_not_to_be_judged(project):
     write_yolo(Path("data/real/train"), scenes(3, 7))
     propose("data/real")
     result = check()
-    assert (result.exit_code, result.json["verdict"], "RW data" in result.json["reasons"][0]) == (0, "warn", True)
+    assert (result.exit_code, result.json["verdict"], "real data" in result.json["reasons"][0]) == (0, "warn", True)
 
 
 def test_dvcignore_leaves_files_out_but_hides_none_that_were_committed(project):

@@ -42,7 +42,7 @@ def test_where_rw_sides_with_the_release_the_accepted_data_is_named(real, params
     result = api.audit(write_yolo(Path("release"), scenes(60, 3)), real, params, baseline=["accepted"], repair="out")
     [fault] = result.accepted_faults
     assert (result.outcome, fault.source, fault.kind, Path("out").exists()) == ("clean", "accepted", "tight", False)
-    assert "RW sides with release" in fault.message and fault.message in result.reasons
+    assert "real boxes side with release" in fault.message and fault.message in result.reasons
 
 
 def test_where_rw_sides_with_the_accepted_data_the_release_is_mended(real, synthetic, params):

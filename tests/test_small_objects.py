@@ -91,7 +91,11 @@ def test_init_tells_the_size_of_both_sides_boxes(real):
     said = " ".join(gapguard("init", "--real", real, "--synthetic", tiny, settings=pinned).stdout.split())
     model = api.load_params().model
     assert api.load_params().augment.size == 384
-    assert (model.imgsz, model.window) == (768, 128) and "px in RW and 8 px in VW" in said and "times smaller" in said
+    assert (
+        (model.imgsz, model.window) == (768, 128)
+        and "px in real images and 8 px in synthetic images" in said
+        and "times smaller" in said
+    )
     coarse = gapguard("init", "--real", real, "--synthetic", tiny, "--set", "model.imgsz=192", settings=pinned)
     assert "blind: the median box is 2.0 px" in " ".join(coarse.stdout.split())
 

@@ -1,4 +1,4 @@
-"""Teams that train on VW alone, or have no labelled RW, from `init` to a block and a pass."""
+"""Teams that train on synthetic data alone, or have no labelled real data, from `init` to a block and a pass."""
 
 import json
 import shutil
@@ -26,7 +26,7 @@ UNMEASURED = "F1 was not measured"
 
 
 def far(count, seed):
-    """Sound labels, on objects that are far smaller than any in RW."""
+    """Sound labels, on objects that are far smaller than any in real data."""
     random, drawn = np.random.default_rng(seed), {}
     for name, (pixels, boxes) in scenes(count, seed).items():
         backdrop = toy.background(random).clip(0, 255).astype(np.uint8)
@@ -71,8 +71,12 @@ def versions():
 
 def test_a_team_without_an_rw_train_split(held_out):
     said, summary = set_up("--real", held_out)
-    assert "You train on VW alone" in said and api.load_params().train.real_share == 0
-    assert "F1 on RW test is" in summary and "Transfer, the F1 on RW" in summary and "mahalanobis" not in summary
+    assert "You train on synthetic data alone" in said and api.load_params().train.real_share == 0
+    assert (
+        "F1 on the real test split is" in summary
+        and "Transfer, the F1 on real images" in summary
+        and "mahalanobis" not in summary
+    )
     recipe = json.loads(Path("results/gapguard/recipe_report/result.json").read_text())
     assert (recipe["real_only"], recipe["best"]["recipe"]["real_share"], recipe["best"]["f1"] > 0.8) == (None, 0, True)
 

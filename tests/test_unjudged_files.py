@@ -31,7 +31,7 @@ def trusted(real):
 
 @pytest.fixture(scope="module")
 def held_out(trusted):
-    """RW val images. Wherever a release puts them, they must be found, or be called unjudged."""
+    """Real validation images. Wherever a release puts them, they must be found, or be called unjudged."""
     return [(sample.pixels(), [("car", 9, 9, 30, 30)]) for sample in trusted.split("val")]
 
 
@@ -115,7 +115,7 @@ def test_a_release_that_cannot_be_read_gets_a_verdict(real, synthetic, file, ver
     options = ["--real", real, "--baseline", synthetic, "--release", "release", "--no-trial", "--no-track"]
     result = gapguard("check", *options, "--strict", "--report", "out")
     first, second = result.stdout.splitlines()[:2]
-    assert (result.exit_code, first) == (1, f"{verdict.upper()}  VW images go from 24 to 24: 1 file not judged")
+    assert (result.exit_code, first) == (1, f"{verdict.upper()}  Synthetic images go from 24 to 24: 1 file not judged")
     assert file in second and mend in second
     assert "Not judged: 1 new or changed file" in Path("out/comment.md").read_text().splitlines()[2]
 

@@ -1,4 +1,4 @@
-"""The questions that the advice benchmark asks, for a team that trains on VW alone. Each gives one record."""
+"""What the advice benchmark asks, for a team that trains on synthetic data alone. Each question gives one record."""
 
 import tempfile
 from collections.abc import Sequence

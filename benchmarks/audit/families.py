@@ -1,4 +1,4 @@
-"""The data that the audit is tried on: RW, its VW sources, and the clean releases that are made from them."""
+"""What the audit is tried on: real data, its synthetic sources, and the clean releases made from them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

@@ -96,7 +96,7 @@ def setting_table(records: Records) -> str:
         rows.append(
             [name, *(_part(_faulty(part), part) for part in (_with_share(own, share) for share in (1, 0.25, 0)))]
         )
-    return table(["Accepted VW data", "Found, every image", "Found, a quarter", "Clean, called faulty"], rows)
+    return table(["Accepted synthetic data", "Found, every image", "Found, a quarter", "Clean, called faulty"], rows)
 
 
 def fault_table(records: Records) -> str:

@@ -27,7 +27,7 @@ def _mix(records: Sequence[Record]) -> str:
     ]
     worst = min(each["best"]["test_f1"] - max(each["real_only"], each["pooled"]) for each in records)
     mean = fmean(each["best"]["test_f1"] - each["pooled"] for each in records)
-    headings = ["Family, RW images", "RW alone", "Pooled", "Recipe", "It chose", "Worth"]
+    headings = ["Family, real images", "Real alone", "Pooled", "Recipe", "It chose", "Worth"]
     figures = (
         f"At worst, the recipe is {worst:+.3f} from the better of the two. It beats pooling by {mean:.3f} on average."
     )
@@ -45,8 +45,9 @@ def _default(records: Sequence[Record]) -> str:
         ]
         for each, gain in zip(records, gains, strict=True)
     ]
-    figures = f"The default is {fmean(gains):+.3f} from RW alone on average, and {min(gains):+.3f} at worst."
-    return f"{table(['Family, RW images', 'RW alone', 'The default', 'Gain'], rows)}\n\n{figures.replace('-0', '−0')}"
+    figures = f"The default is {fmean(gains):+.3f} from real data alone on average, and {min(gains):+.3f} at worst."
+    shown = table(["Family, real images", "Real alone", "The default", "Gain"], rows)
+    return f"{shown}\n\n{figures.replace('-0', '−0')}"
 
 
 def _scrambled(records: Sequence[Record]) -> str:
@@ -61,7 +62,7 @@ def _scrambled(records: Sequence[Record]) -> str:
 def _held_back(records: Sequence[Record]) -> str:
     rows = [[f"{each['job'][1]}, {each['real_images']}", str(each["held_back"]), _worth(each)] for each in records]
     close = sum(0.5 <= (each["worth"][0] or 0) / each["held_back"] <= 2 for each in records)
-    shown = table(["Family, RW images", "Held back", "Valued at"], rows)
+    shown = table(["Family, real images", "Held back", "Valued at"], rows)
     return f"{shown}\n\n{close} of {len(records)} are within a factor of two."
 
 

@@ -45,7 +45,7 @@ def _family(name: str, settings: Sequence[str]) -> tuple[Params, Dataset, list[D
 
 
 def _fewer(real: Dataset, images: int | None) -> tuple[Dataset, list[Sample]]:
-    """RW with that many training images, and the rest of them."""
+    """Real data with that many training images, and the rest of them."""
     rest = in_content_order(real.split("train"))[images:] if images else []
     return real.with_samples(sample for sample in real.samples if sample not in rest), rest
 
@@ -99,7 +99,7 @@ def scrambled(family: str, images: int | None, settings: Sequence[str]) -> Recor
 
 
 def held_back(family: str, images: int | None, settings: Sequence[str]) -> Record:
-    """The rest of RW train as the one source. Without a number of `images`, half of it."""
+    """The rest of the real train split as the one source. Without a number of `images`, half of it."""
     own, real, _ = _family(family, settings)
     real, rest = _fewer(real, images or len(real.split("train")) // 2)
     worth = api.recipe(real, real.with_samples(replace(each, source="held-back") for each in rest), own).worth
@@ -116,7 +116,7 @@ def _harbours(draw: Callable[..., Scene], *seed: int) -> Any:
 
 
 def left_out(kind: str, seed: int, settings: Sequence[str]) -> Record:
-    """The demo, with no such ship in VW and one RW training image of it. gapguard sees only the class 'ship'."""
+    """The demo, with no render of such a ship and one real training image. gapguard sees only the class 'ship'."""
     own, folder = params(*settings), _scratch() / f"{kind}-{seed}"
 
     def has_it(scene: Scene) -> bool:

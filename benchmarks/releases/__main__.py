@@ -28,11 +28,11 @@ app = typer.Typer(add_completion=False, help=__doc__)
 def run(
     out: Annotated[Path, typer.Argument(metavar="FILE", help="The records to make, or to go on with.")],
     family: Annotated[str | None, typer.Option(metavar="NAME", help=f"One of {', '.join(PUBLISHED)}.")] = None,
-    real: Annotated[Path | None, typer.Option(metavar="DIR", help="Or your own RW dataset.")] = None,
-    synthetic: Annotated[Path | None, typer.Option(metavar="DIR", help="Your own VW dataset.")] = None,
+    real: Annotated[Path | None, typer.Option(metavar="DIR", help="Or your own real dataset.")] = None,
+    synthetic: Annotated[Path | None, typer.Option(metavar="DIR", help="Your own synthetic dataset.")] = None,
     other: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="One more release, as it is.")] = None,
     truth_seeds: Annotated[int, typer.Option(min=MIN_TRUTH_SEEDS, help="Can be raised later.")] = MIN_TRUTH_SEEDS,
-    share: Annotated[list[float] | None, typer.Option(help=f"Only these of RW's shares {SHARES}.")] = None,
+    share: Annotated[list[float] | None, typer.Option(help=f"Only these of the real shares {SHARES}.")] = None,
     fine_tune: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Also train the whole network on 8 releases, at this share.")
     ] = None,
@@ -49,7 +49,7 @@ def run(
     if only not in (None, *get_args(Kind)):
         raise UsageError(f"There is no kind of job '{only}'. Choose from {', '.join(get_args(Kind))}.")
     if not {*(share or ()), fine_tune or 0.0} <= set(SHARES):
-        raise UsageError(f"RW's share must be one of {SHARES}.")
+        raise UsageError(f"The real share must be one of {SHARES}.")
     require_outside(out, [real, synthetic, *(other or [])])
     settings = params("model.precision=fp32", *PUBLISHED.get(family, ()), *(overrides or []))
     data = Family(real, synthetic, other or [], scratch, settings)
@@ -73,7 +73,7 @@ def report(
         if lacking := {job for share in SHARES for job in records.lacking(share)}:
             log.warning(f"{records.path} lacks {len(lacking)} jobs, so some shares are left out. Go on with `run`.")
     if not results:
-        raise UsageError("No share of RW has all its jobs yet.")
+        raise UsageError("No share of real data has all its jobs yet.")
     tables = [scores.verdict_table(results), scores.label_free_table(results)]
     tables += [scores.correlation_table(results, "Predictor", "predictors")]
     tables += [scores.correlation_table(results, "Gap measure", "measures"), scores.truth_table(results)]

@@ -23,7 +23,7 @@ from gapguard.results import digest
 from gapguard.training.evaluation import require_shared_classes
 
 BASELINE = "baseline"
-MOST_ACCEPTED = 120  # half of the VW images; the other half is fresh
+MOST_ACCEPTED = 120  # half of the synthetic images; the other half is fresh
 
 _FEWEST_IMAGES = 36
 _FEW_SCENES = 8
@@ -44,7 +44,7 @@ def _one_viewpoint(images: list[Sample]) -> list[Sample]:
 
 @dataclass(frozen=True)
 class Recipe:
-    """By default, a clean addition of VW images that the baseline lacks."""
+    """By default, a clean addition of synthetic images that the baseline lacks."""
 
     source: Literal["fresh", "accepted", "all"] | Dataset = "fresh"
     fault: faults.Fault | None = None
@@ -82,7 +82,7 @@ FINE_TUNED = (
 
 
 class Family:
-    """An RW and a VW dataset, and the releases made from them. Each of `others` replaces the VW data, as it is."""
+    """A real and a synthetic dataset, and releases made from them. Each of `others` replaces the synthetic one."""
 
     def __init__(
         self, real: Path, synthetic: Path, others: list[Path], scratch: Path, params: Params, most: int = MOST_ACCEPTED

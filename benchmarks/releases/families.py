@@ -1,4 +1,4 @@
-"""The published families, as folders: RW, the VW set that the releases are made from, and other VW sets."""
+"""The published families, as folders: real data, the renders that releases are made from, and other renders."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -14,7 +14,7 @@ from gapguard.params import DemoParams
 
 DEVELOPMENT, UNSEEN = ("cars", "ships", "demo", "duckietown"), ("roadsigns", "lego")
 GROUPED = "data.group_by='^(.+?)__'"
-NAMED_BY_GROUP = ("duckietown", *UNSEEN)  # their RW files are named GROUP__frame
+NAMED_BY_GROUP = ("duckietown", *UNSEEN)  # their real data files are named GROUP__frame
 
 _PUBLIC = {
     "cars": ("town3", "town2", "town5"),
@@ -43,7 +43,7 @@ def folders_of(family: str, scratch: Path) -> list[Path]:
 
 
 def demo_folders(scratch: Path, times: int = 1) -> list[Path]:
-    """With two classes, which cars and ships lack, and so many `times` the VW images."""
+    """With two classes, which cars and ships lack, and so many `times` the synthetic images."""
     splits, classes = ["train"] * 45 + ["val"] * 120 + ["test"] * 150, ("cargo", "other")
     lifelike, rendered = partial(real_scene, names=_SHIP_CLASSES), partial(synthetic_scene, names=_SHIP_CLASSES)
     return [

@@ -15,7 +15,7 @@ _AXES = {TRIAL: "the trial's smoothed change in F1", TREND: "change in latent BC
 
 
 def draw(results: Sequence[Results], path: Path) -> None:
-    """A column for each share of RW, with all families in it."""
+    """A column for each share of real data, with all families in it."""
     shares = sorted({each.share for each in results})
     figure = Figure(figsize=(4 * max(len(shares), 1.3), 6.8), layout="constrained")
     grid = figure.subplots(len(_AXES), len(shares), squeeze=False, sharey="col")
@@ -33,7 +33,7 @@ def draw(results: Sequence[Results], path: Path) -> None:
             panel.set_xlabel(label)
             panel.locator_params(nbins=5)
             panel.spines[["top", "right"]].set_visible(False)
-        panels[0].set_ylabel("true change in RW test F1")
+        panels[0].set_ylabel("true change in F1 on the real test split")
     columns = 2 * min(len(shares), 2)
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=columns, frameon=False)
     figure.savefig(path, dpi=110, metadata={"Software": None})

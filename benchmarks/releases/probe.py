@@ -1,4 +1,4 @@
-"""The ridge probe: a linear map from each feature cell to a heat map of box centres, scored by R² on RW val."""
+"""The ridge probe: a linear map from each feature cell to a heat map of box centres, scored by R² on real val."""
 
 from collections.abc import Mapping, Sequence
 

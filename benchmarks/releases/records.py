@@ -15,7 +15,7 @@ from gapguard.results import SCHEMA_VERSION, parse_stored, plain
 Kind = Literal["truth", "fine-tune", "gate", "repair", "peers"]
 
 FORMAT = 3
-SHARES = (0.0, 0.1, 0.5)  # of RW in the draws
+SHARES = (0.0, 0.1, 0.5)  # of real data in the draws
 FINE_TUNE_SEEDS, MIN_TRUTH_SEEDS = 2, 1
 
 

@@ -1,4 +1,4 @@
-"""One family's records at one share of RW: the truth, and what the gate and each peer made of the sound releases."""
+"""One family's records at one real share: the truth, and what the gate and each peer made of the sound releases."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -19,7 +19,7 @@ _SCORES = {"F1": "f1", "mAP50": "map50"}
 
 
 def regime(share: float) -> str:
-    return f"RW at {share:.0%}" if share else "VW alone"
+    return f"real data at {share:.0%}" if share else "synthetic data alone"
 
 
 def spearman(predicted: np.ndarray, truth: np.ndarray) -> float:
@@ -63,7 +63,7 @@ def verdict_table(results: Sequence[Results]) -> str:
 
 
 def label_free_table(results: Sequence[Results]) -> str:
-    """How many releases of each kind raise the alarms that need no RW labels, for a team that trains on VW alone."""
+    """How many releases of each kind raise the alarms that need no real labels, on synthetic data alone."""
     rows = []
     for suffix, group in _groups([each for each in results if not each.share]).items():
         for name in group[0].alarms:
@@ -97,7 +97,7 @@ def truth_table(results: Sequence[Results]) -> str:
             spearman(each.predictors[TRIAL], each.truth),
         )
         rows.append([f"{each.name}, {regime(each.share)}", *(f"{value:.2f}" for value in figures)])
-    return table(["Family", "Baseline F1", "Ceiling", "The truth's trainings on RW val", TRIAL], rows)
+    return table(["Family", "Baseline F1", "Ceiling", "The truth's trainings on the real val split", TRIAL], rows)
 
 
 def fine_tune_table(records: Records, share: float) -> str:

@@ -26,7 +26,7 @@ def fine_tuning(own: TrainParams) -> Iterator[TrainParams]:
 
 
 def train(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
-    """RW val is scored too, to tell its share in the gate's errors."""
+    """The real val split is scored too, to tell its share in the gate's errors."""
     real, seed = family.real, family.params.gate.seed + _SEEDS_APART
     own = family.params.train.model_copy(update={"engine": "cached", "freeze": True, "seed": seed})
     recipe = Mixture(job.share).recipe(job.release, real.split("train"), family.release(job.release).after)

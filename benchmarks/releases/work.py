@@ -50,7 +50,7 @@ def run(family: Family, jobs: Sequence[Job], records: Records) -> None:
                 job = started[future]
                 records.add(job, future.result())
                 log.info(
-                    f"{done} of {len(jobs)}: {job.kind} of '{job.release}', RW at {job.share:.0%}, seed {job.seed}"
+                    f"{done} of {len(jobs)}: {job.kind} of '{job.release}', real at {job.share:.0%}, seed {job.seed}"
                 )
         finally:
             pool.shutdown(cancel_futures=True)

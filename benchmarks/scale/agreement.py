@@ -13,11 +13,11 @@ from gapguard import api
 
 ACCEPTED = 750
 
-_TIMES = 5  # the demo's VW images
+_TIMES = 5  # the demo's synthetic images
 
 
 def _verdicts(family: Family, name: str) -> list[str]:
-    """On VW alone, where nothing makes up for a poor sample."""
+    """On synthetic data alone, where nothing makes up for a poor sample."""
     release, replaces = family.release(name), family.recipes[name].replaces
 
     def verdict(*overrides: str) -> str:

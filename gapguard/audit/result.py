@@ -33,7 +33,7 @@ class Facts:
     label: str = ""  # the class that most objects at issue have
     classes: dict[str, str] = field(default_factory=dict)  # as labelled: as it should be
     can_mend: bool = False
-    sided_with: str | None = None  # the source that RW sides with, against this one
+    sided_with: str | None = None  # the source that real data sides with, against this one
     throughout: bool = False  # whether its correction is the same for every image of the source
     seen: int | None = None  # how many of the source's images, if they are a sample
 

@@ -170,7 +170,7 @@ def _calibrated(witnesses: Witnesses, backbone: Backbone) -> tuple[Usual, list[D
 def _usual_errors(case: Case, witnesses: Witnesses) -> Usual:
     found, bias = witnesses.trusted(case.given), np.zeros(4)
     evidence = Evidence.of(case, found, witnesses, Usual(), passes=2)
-    if witnesses.held_out:  # RW val is taken as it is, and the bias on it says nothing about renders
+    if witnesses.held_out:  # the real val split is taken as it is, and the bias on it says nothing about renders
         strangers = placement.Strangers(case.samples, found, witnesses.close_up, bias, witnesses.limits)
         if fit := strangers.fault(case.labels):
             case.record(move_boxes(fit, evidence))

@@ -36,7 +36,7 @@ def may_be_right(fit: Fit, evidence: Evidence) -> bool:
 
 
 def real_sides_with_the_source(fit: Fit, evidence: Evidence) -> bool:
-    """RW is the arbiter between a release and the accepted data."""
+    """Real data is the arbiter between a release and the accepted data."""
     real, accepted = evidence.witnesses.photographs, evidence.witnesses.accepted
     can_tell = bool(accepted) and has_objects(real) and not fit.correction.is_distant
     return can_tell and _sides_with_the_labels([real], fit, evidence)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 # Sources
 FEWEST_ALONE = 20  # images, since half of them teach the witnesses of the other half
 FEWEST_SAMPLED = 48  # images of a source, however many other sources a release has
-FEWEST_ACCEPTED = 8  # images of an accepted source, for RW alone to judge it
+FEWEST_ACCEPTED = 8  # images of an accepted source, for real data alone to judge it
 ACCEPTED_RUN = 120  # images in a row of each accepted source, so that a lag still shows
 FIRST_LOOK_IMAGES, SECOND_FIT_IMAGES = 70, 150  # enough to find a fault of many images, and then to measure it
 SECOND_OPINION_IMAGES = 40  # enough for a median
@@ -26,7 +26,7 @@ MAX_OVERLAP = 0.8  # of boxes with their correction; more is within any witness'
 OUT_OF_REACH = 0.4  # with a lower IoU, the close-up may not find its way from a box to the object
 MIN_PRESENCE_GAIN = 0.15  # by which boxes must look more like objects after a flip or a lag
 NATS_A_PRESENCE = 8.0  # what that says about one image
-CLEARLY_NEARER = 0.03  # of a side, for RW to side with a source; about what a median over 40 images is off by
+CLEARLY_NEARER = 0.03  # of a side, for real data to side with a source; about what a median over 40 images is off by
 NOTABLE_GAMMA = 1.3  # from here on, the close-up loses dark edges
 
 
@@ -39,7 +39,7 @@ class Limits(NamedTuple):
     tight: float
 
 
-# People draw looser boxes than renderers do, and an unsure close-up errs on the large side, so by RW alone sound boxes
+# People draw looser boxes than renderers do, and an unsure close-up errs large, so by real data alone sound boxes
 # can seem tight down to an IoU of 0.58.
 BY_REAL_ALONE = Limits(0.68, 0.7, 0.66, 0.45)
 BY_ACCEPTED_DATA = Limits(0.76, 0.76, 0.76, 0.66)

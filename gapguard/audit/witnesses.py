@@ -23,7 +23,7 @@ from gapguard.workspace import Workspace
 Images = Sequence[Sample]
 
 _TRAINING = TrainParams(engine="light", steps=300, views=2)
-_REAL_ALONE_VIEWS = 6  # RW train is small
+_REAL_ALONE_VIEWS = 6  # the real train split is small
 _MOST_TRUSTED, _MOST_REFERENCE, _MOST_SURVEYED = 240, 100, 48
 _LESSONS_A_SOURCE, _MOST_LESSONS = 150, 600  # images, for each fold
 _FURTHER = 0.6  # of a training; on cars, ships and the demo, within 0.04 mAP50 of a whole one from nothing
@@ -65,7 +65,7 @@ class Found:
 
 
 class Witnesses:
-    """They learn from RW train and most of the accepted VW data, less any copies of the `judged` images.
+    """They learn from the real train split and most of the accepted data, less any copies of the `judged` images.
 
     `reference` holds trusted images that they do not learn from, to tell how often they err.
     """
@@ -88,7 +88,7 @@ class Witnesses:
 
     @cached_property
     def appearances(self) -> list[Appearance]:
-        """Of the accepted data and of RW, as far as there are any."""
+        """Of the accepted data and of real data, as far as there are any."""
         pools = filter(None, (self.accepted, self.photographs))
         return [Appearance(pool[:_MOST_SURVEYED], self._workspace.backbone) for pool in pools]
 
@@ -131,7 +131,9 @@ class Witnesses:
     def _groups(self, samples: Images) -> np.ndarray:
         params = self._workspace.params
         groups = group_images(samples, params.data.group_by, params.contract.duplicate_tolerance)
-        if len(set(groups)) < 2 * _HELD_OUT_GROUPS:  # data.group_by is meant for RW, and may match a whole source
+        if (
+            len(set(groups)) < 2 * _HELD_OUT_GROUPS
+        ):  # data.group_by is meant for real data, and may match a whole source
             return group_images(samples, None, params.contract.duplicate_tolerance)
         return groups
 

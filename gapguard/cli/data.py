@@ -64,7 +64,7 @@ def measure(
 def augment(
     method: Annotated[str, typer.Argument(metavar="METHOD", help=f"{METHODS}.")],
     real: Real,
-    synthetic: Annotated[Path, typer.Option(metavar="DIR", help="The synthetic (VW) dataset.")],
+    synthetic: Annotated[Path, typer.Option(metavar="DIR", help="The synthetic dataset.")],
     count: Annotated[int, typer.Option(metavar="N", help="How many images to write.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for them.")],
     seed: Annotated[int | None, typer.Option(help="Default: augment.METHOD.seed.")] = None,
@@ -89,13 +89,15 @@ def train(
     export: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Keep the detector here, such as best.pt.")
     ] = None,
-    compare: Annotated[bool, typer.Option(help="With --add, also train RW alone, and warn if that is better.")] = True,
+    compare: Annotated[
+        bool, typer.Option(help="With --add, also train real data alone, and warn if that is better.")
+    ] = True,
     format: Format = None,
     params_file: ParamsFile = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train a detector with train.engine, and score it on RW test."""
+    """Train a detector with train.engine, and score it on the real test split."""
     from gapguard import api
     from gapguard.progress import log
     from gapguard.report.terminal import show_training

@@ -31,13 +31,13 @@ def check(
     base: Annotated[
         str | None, typer.Option(metavar="REV", help="The Git revision to compare with. Default: HEAD.")
     ] = None,
-    real: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Without Git: the real (RW) dataset, if any.")
-    ] = None,
+    real: Annotated[Path | None, typer.Option(metavar="DIR", help="Without Git: the real dataset, if any.")] = None,
     baseline: Annotated[
-        list[Path] | None, typer.Option(metavar="DIR", help="Without Git: accepted VW data; may be repeated.")
+        list[Path] | None, typer.Option(metavar="DIR", help="Without Git: accepted synthetic data; may be repeated.")
     ] = None,
-    release: Annotated[Path | None, typer.Option(metavar="DIR", help="Without Git: the VW data to judge.")] = None,
+    release: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Without Git: the synthetic data to judge.")
+    ] = None,
     replaces: Annotated[bool, typer.Option("--replaces", help="The release takes the baseline's place.")] = False,
     trial: Annotated[bool, typer.Option(help="Test the release with short trainings.")] = True,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
@@ -91,14 +91,16 @@ def check(
 
 def audit(
     dataset: Annotated[Path | None, typer.Argument(metavar="DATASET", help="Default: data.synthetic.")] = None,
-    real: Annotated[Path | None, typer.Option(metavar="DIR", help="The real (RW) dataset. Default: data.real.")] = None,
+    real: Annotated[Path | None, typer.Option(metavar="DIR", help="The real dataset. Default: data.real.")] = None,
     baseline: Annotated[
-        list[Path] | None, typer.Option(metavar="DIR", help="Accepted VW data to learn from; may be repeated.")
+        list[Path] | None, typer.Option(metavar="DIR", help="Accepted synthetic data to learn from; may be repeated.")
     ] = None,
     base: Annotated[
-        str | None, typer.Option(metavar="REV", help="Take the RW and the accepted data from this Git revision.")
+        str | None, typer.Option(metavar="REV", help="Take the real data and the accepted data from this Git revision.")
     ] = None,
-    repair: Annotated[Path | None, typer.Option(metavar="OUT", help="Write a mended copy to this new folder.")] = None,
+    repair: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Write a repaired copy to this new folder.")
+    ] = None,
     add_boxes: Annotated[
         bool, typer.Option("--add-boxes", help="In the copy, give objects without a box a model-labelled one.")
     ] = False,
@@ -108,7 +110,7 @@ def audit(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find faults in a dataset's labels and frames, and mend them in a copy."""
+    """Find faults in a dataset's labels and frames, and repair them in a copy."""
     from gapguard.files import require_outside, write_files
     from gapguard.report.terminal import show_audit
     from gapguard.workflows.audit import audit_dataset

@@ -24,7 +24,7 @@ Format = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Real = Annotated[Path, typer.Option(metavar="DIR", help="The real (RW) dataset.")]
+Real = Annotated[Path, typer.Option(metavar="DIR", help="The real dataset.")]
 Report = Annotated[Path | None, typer.Option(metavar="DIR", help="Write the HTML report and its figures here.")]
 Track = Annotated[bool, typer.Option(help="Log the result to MLflow.")]
 
@@ -51,7 +51,7 @@ def read_params(file: Path | None, overrides: list[str] | None, format: str | No
 
 
 def real_folder(given: Path | None, params: "Params") -> Path | None:
-    """None if there is no RW data. In a project only `data.real: null` says so, since its folder may not be pulled."""
+    """None if there is none. In a project only `data.real: null` says so, since its folder may not be pulled."""
     from gapguard.params import DataParams
     from gapguard.tracking.lock import find_project
 

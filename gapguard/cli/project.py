@@ -21,8 +21,8 @@ def demo(out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder."
 
 
 def init(
-    real: Annotated[Path | None, typer.Option(metavar="DIR", help="The real (RW) dataset, if any.")] = None,
-    synthetic: Annotated[Path | None, typer.Option(metavar="DIR", help="The accepted synthetic (VW) dataset.")] = None,
+    real: Annotated[Path | None, typer.Option(metavar="DIR", help="The real dataset, if any.")] = None,
+    synthetic: Annotated[Path | None, typer.Option(metavar="DIR", help="The accepted synthetic dataset.")] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Use generated harbour scenes instead.")] = False,
     ci: Annotated[str | None, typer.Option(metavar="github|gitlab", help="Also add the CI job.")] = None,
     overrides: Overrides = None,

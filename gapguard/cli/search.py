@@ -134,7 +134,7 @@ def study(
 
     params = read_params(params_file, overrides, format)
     if not (real := real_folder(real, params)):
-        raise UsageError("The study needs RW data with labelled train and val splits. Name it with --real.")
+        raise UsageError("The study needs real data with labelled train and val splits. Name it with --real.")
     folders = [real, synthetic or Path(params.data.synthetic)]
     if report:
         require_outside(report, folders)

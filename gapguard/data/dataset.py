@@ -60,7 +60,7 @@ class Sample:
     named_split: Split | None = field(default=None, repr=False)  # what its folder's name only hints at
     shapes: str = field(default="", repr=False)  # a digest of its polygons, masks and keypoints
     augmented: bool = field(default=False, repr=False)
-    made_from: tuple[str, ...] = field(default=(), repr=False)  # the hashes of the RW images in an augmented one
+    made_from: tuple[str, ...] = field(default=(), repr=False)  # the hashes of the real images in an augmented one
     parts: tuple[Part, ...] = field(default=(), repr=False)  # where networks look, if not everywhere
     twin: str = field(default="", repr=False)  # the hash of the frame whose `lot` it shares, as an edit of it
     known_digest: str = field(default_factory=str, init=False, repr=False)
@@ -132,11 +132,11 @@ class Dataset:
         return replace(self, samples=tuple(samples))
 
 
-NO_REAL = Dataset("(no RW data)", Path(os.devnull), "images", (), ())
+NO_REAL = Dataset("(no real data)", Path(os.devnull), "images", (), ())
 
 
 def photographs(real: Dataset) -> tuple[Sample, ...]:
-    """The RW images that VW is compared with."""
+    """The real images that synthetic data is compared with."""
     return real.labelled("train") or real.labelled("val") or real.split("train") or real.split("val")
 
 

@@ -200,7 +200,7 @@ def _source_folders(entries: Sequence[Entry]) -> set[str]:
 
 
 def _augmented_images(tree: Tree) -> dict[str, tuple[str, ...]]:
-    """Those that a manifest lists, each with the hashes of its RW sources."""
+    """Those that a manifest lists, each with the hashes of its real sources."""
     images = {}
     for name in tree.files:
         if posixpath.basename(name) == MANIFEST:

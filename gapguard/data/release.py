@@ -1,4 +1,4 @@
-"""A release: the VW data before and after, and which images and files it adds, removes and changes."""
+"""A release: the synthetic data before and after, and which images and files it adds, removes and changes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence

@@ -45,7 +45,7 @@ def contract_findings(real: Dataset, release: Release, params: ContractParams, c
 def findings_of_new_real(
     real: Dataset, proposed: Dataset, release: Release, params: ContractParams, cache: Cache
 ) -> list[Finding]:
-    """The errors that new RW data brings. What was held out stays so, wherever it has been moved."""
+    """The errors that new real data brings. What was held out stays so, wherever it has been moved."""
     still_held = {sample.md5 for sample in proposed.samples if sample.split in ("val", "test")}
     released = [sample for sample in real.split("val") + real.split("test") if sample.md5 not in still_held]
     known = {sample.digest for sample in real.samples}
@@ -57,7 +57,7 @@ def findings_of_new_real(
 def _against(
     after: Sequence[Dataset], before: Sequence[Dataset], changed: set[Sample], params: ContractParams, cache: Cache
 ) -> list[Finding]:
-    """Each side begins with its RW data."""
+    """Each side begins with its real data."""
     findings = check_contract(after, after[0], params, cache, apart={sample.file for sample in changed})
     if not errors(findings):
         return findings

@@ -40,7 +40,7 @@ def _among(column: str, values: Sequence[Any]) -> tuple[str, dict[str, Any]]:
 
 
 def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_labels: bool) -> list[Rule]:
-    """`classes` are RW's, where there is RW data to hold the other datasets to."""
+    """`classes` are the real data's, where there is real data to hold the other datasets to."""
     rules = [
         Rule(
             "unreadable_image",
@@ -56,7 +56,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             "error",
             "images",
             *_null("leak"),
-            "Training images that are copies of held-out RW images",
+            "Training images that are copies of held-out real images",
             "Move them out of the training data, and leave the held-out images: they inflate every score.",
             place="{leak}",
             named=10,
@@ -198,7 +198,7 @@ def contract_rules(params: ContractParams, classes: Sequence[str] | None, needs_
             own.type,
             own.kwargs,
             f"{own.type} {own.kwargs} does not hold",
-            "Mend the data, or contract.expectations.",
+            "Fix the data, or contract.expectations.",
             settings=("contract.expectations",),
         )
         for number, own in enumerate(params.expectations, 1)

@@ -22,7 +22,7 @@ class Scale(NamedTuple):
 
 
 def fitting_scale(*sets: Sequence[Sample], least: int = 0) -> Scale:
-    """One for all the sets, such as RW and VW: a detector meets them at one scale."""
+    """One for all the sets, such as real and synthetic data: a detector meets them at one scale."""
     if not (labelled := [each for each in sets if has_objects(each)]):
         return Scale(least)
     medians = np.array(list(map(median_side, labelled)))

@@ -36,7 +36,7 @@ def ensure_split(dataset: Dataset, params: DataParams, tolerance: float) -> Data
 
 
 def with_lessons(real: Dataset, params: DataParams, tolerance: float) -> Dataset:
-    """For a model that must learn from RW: without labelled train images, two thirds of val's scenes stand in."""
+    """For a model that needs real images: without labelled train images, two thirds of val's scenes stand in."""
     if real.labelled("train") or not (val := in_content_order(real.labelled("val"))):
         return real
     groups = group_images(val, params.group_by, tolerance)

@@ -86,7 +86,7 @@ class _Boxes(NamedTuple):
 
 
 def _meant_to_be_labelled(dataset: Dataset, real: Dataset | None, is_beside_others: bool) -> np.ndarray:
-    """RW may have splits without any label file."""
+    """Real data may have splits without any label file."""
     if dataset is not real or not is_beside_others or dataset.orphans:
         return np.ones(len(dataset), bool)
     labelled = {sample.split for sample in dataset.samples if sample.annotation}

@@ -1,4 +1,4 @@
-"""The demo's datasets, in the paper's proportions: 45 RW and 180 VW training images."""
+"""The demo's datasets, in the paper's proportions: 45 real and 180 synthetic training images."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -42,7 +42,7 @@ def write_synthetic(out: Path, params: DemoParams) -> None:
 
 
 def write_releases(out: Path, seed: int) -> None:
-    """`helpful` adds the missing ships and weather. `harmful` looks just like RW, but its exporter is broken."""
+    """`helpful` adds the missing ships and weather. `harmful` looks just like real data, but its exporter is broken."""
     write_scenes(out / "helpful", "varied", renders(VARIED, seed, stream=4))
     lifelike = scenes(real_scene, _SYNTHETIC_COUNT, seed, 5)
     shifted = ((pixels, list(map(_corner_as_centre, boxes))) for pixels, boxes in lifelike)

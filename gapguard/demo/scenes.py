@@ -1,4 +1,4 @@
-"""Whole scenes: a plain render for VW, and a richer one through a camera that stands in for RW."""
+"""Whole scenes: a plain render for synthetic data, and a richer one through a camera that stands in for real data."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ Names = Mapping[str, str] | None  # a class for each type of ship; by default th
 
 
 class Setup(NamedTuple):
-    """Of the lifelike scenes. These values make the stand-in for RW, and others a renderer that is set wrong."""
+    """Of the lifelike scenes. These values make the stand-in for real data, and others a renderer that is set wrong."""
 
     ship_types: Sequence[str] = tuple(KINDS)
     scale: tuple[float, float] = (0.12, 0.5)

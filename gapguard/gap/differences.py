@@ -56,7 +56,7 @@ def _uncovered(real: Sequence[Sample], roles: Sequence[Embedding]) -> list[str]:
 
 
 def _shifts(sides: Sequence[Sequence[Sample]], backbone: Backbone) -> list[Shift]:
-    """From RW, the accepted data and the release."""
+    """From real data, the accepted data and the release."""
     if not sides[1] or not sides[2]:
         return []
     sides = [heapq.nsmallest(_FRAMES_SURVEYED, each, key=lambda sample: sample.md5) for each in sides]

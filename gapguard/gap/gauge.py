@@ -108,13 +108,13 @@ class Gauge:
         return {f"is_{self.classifier.label}": score}
 
     def detector_shift(self, samples: Sequence[Sample], real: Dataset) -> Measures:
-        """The detector learns from RW train alone, so it has seen neither side."""
+        """The detector learns from the real train split alone, so it has seen neither side."""
         if not has_objects(real.split("train")) or not real.split("val"):
             reason = unavailable(f"needs labelled train images and a val split in {real.name}")
             return dict.fromkeys(("confidence_shift", "detections_shift"), reason)
         most = max(round(_MAX_DETECTED_IMAGES / self.workspace.backbone.zoom**2), _FEWEST_DETECTED_IMAGES)
         sets = [samples[:most], real.split("val")]  # content order is a random order
-        recipe = Recipe.pooled("RW only", real.split("train"))
+        recipe = Recipe.pooled("real only", real.split("train"))
         found = Experiment(self.workspace, real, alone=True).detections(recipe, *sets)
         confidences = ([each.objects(predictions.MIN_CONFIDENCE).confidence for each in side] for side in found)
         return predictions.detector_shift(*confidences)
@@ -131,7 +131,7 @@ def measure_gap(
     spaces: Sequence[Space],
     workspace: Workspace,
 ) -> GapResult:
-    """Measures within one set and, given `real`, across another (often the same) and RW train."""
+    """Measures within one set and, given `real`, across another (often the same) and the real train split."""
     images, labelled, sample = len(within), across, workspace.params.model.sample
     within, across = (in_content_order(measured_part(each, sample)) for each in (within, across))
     gauge = Gauge(workspace, of_a_sample=len(within) < images)

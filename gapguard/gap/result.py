@@ -68,7 +68,7 @@ class Shift:
 
 @dataclass(frozen=True)
 class Differences:
-    """How a release differs from RW and from the accepted data."""
+    """How a release differs from real data and from the accepted data."""
 
     images: list[Pull]
     folders: list[Pull]

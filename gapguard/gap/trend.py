@@ -2,7 +2,7 @@
 
 Each image has one of four roles. A set's mean is the mean over each pair of roles, weighted by how many
 such pairs it has. So one small matrix gives the baseline, the candidate, every share between them, and the
-set in which accepted VW data stands in for the release.
+set in which accepted synthetic data stands in for the release.
 """
 
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class TrendPoint:
     share: float
     images: int
     bce: float
-    expected: float | None  # had the release been more of the accepted VW data
+    expected: float | None  # had the release been more of the accepted synthetic data
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Trend:
     candidate: float
     delta: float
     interval: Interval
-    excess_delta: float | None  # None where there is no accepted VW data to compare with
+    excess_delta: float | None  # None where there is no accepted synthetic data to compare with
     excess_interval: Interval | None
     trend: list[TrendPoint]
     flagged: bool
@@ -101,7 +101,7 @@ def _mean(totals: np.ndarray, pairs: np.ndarray, counts: np.ndarray) -> np.ndarr
 
 
 def _mean_with_accepted_data(totals: np.ndarray, pairs: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The same, if all its VW images were like those of the baseline."""
+    """The same, if all its synthetic images were like those of the baseline."""
     merge = np.array([[1, 0, 0, 0], [0, 1, 1, 0]])
     return _mean(merge @ totals @ merge.T, merge @ pairs @ merge.T, np.array([counts[REAL], counts[1:].sum()]))
 

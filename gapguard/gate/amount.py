@@ -1,4 +1,4 @@
-"""Whether a release crowds RW out under the user's own `train` settings, and which share of RW cures that."""
+"""Whether a release crowds real data out under the user's own `train` settings, and which real share cures that."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from gapguard.gate.trial_result import SHARES, Amount, Cure
 from gapguard.training.mixture import Mixture
 from gapguard.training.recipe import Recipe
 
-_NOTABLE_FALL = 0.9  # RW's share must fall below this part of what it was
+_NOTABLE_FALL = 0.9  # the real share must fall below this part of what it was
 _MOST_LENGTH = 3.0
 
 
@@ -30,7 +30,7 @@ def judge_amount(arena: Arena, release: Release, proposed: Mixture) -> Amount | 
         return None
     cure = None
     for share in (share for share in SHARES if share > after and last.overall.outcome == "harm"):
-        cured = recipe(f"the candidate with RW at {share}", replace(proposed, real_share=share), release.after)
+        cured = recipe(f"the candidate with real data at {share}", replace(proposed, real_share=share), release.after)
         tried = arena.last_round(baseline, cured, only_for_harm=True).overall
         if tried.smoothed.delta > -arena.gate.max_f1_drop / 2:
             cure = Cure(share, tried.f1_candidate)

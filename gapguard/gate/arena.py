@@ -1,4 +1,4 @@
-"""Where two recipes meet: one engine, paired seeds, and the RW images that neither trains on."""
+"""Where two recipes meet: one engine, paired seeds, and the real images that neither trains on."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from gapguard.training.recipe import Recipe
 from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
-SYNTHETIC_VIEWS = 2  # a short training draws each VW image only a few times
+SYNTHETIC_VIEWS = 2  # a short training draws each synthetic image only a few times
 
 
 def too_small_to_see(val: Sequence[Sample], imgsz: int) -> SmallBoxes | None:
@@ -52,7 +52,7 @@ class Arena:
         return replace(self.tried, real_share=real_share).recipe(title, self.real, synthetic)
 
     def matches(self, recipes: Sequence[Recipe], seeds: int, first: int = 0) -> Sequence[Side]:
-        """Of large VW data they see a sample, and with each further round of seeds, another."""
+        """Of large synthetic data they see a sample, and with each further round of seeds, another."""
         sides = [list[Matches]() for _ in recipes]
         for portion, numbers in enumerate(batches(range(first, first + seeds), ROUNDS[0])):
             seen = sampled(recipes, self._sample, portion)

@@ -1,4 +1,4 @@
-"""The trial's rule: from each seed's detections on RW val to an outcome. It trains nothing."""
+"""The trial's rule: from each seed's detections on the real val split to an outcome. It trains nothing."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Sides = Callable[[int], Sequence[Side]]  # for a number of seeds: before and aft
 ROUNDS = (4, 8)
 TAIL = 0.0304  # Pocock's level for each of two rounds, so that a one-sided claim errs at most 5% of the time
 SMOOTHING = 0.3  # around confidence 0.5. On cars and the demo, harm then stands out 1.4 times as far from the noise
-# With little RW to steady it, a head trades one class for another: on VW alone, other demo frames move one by 0.09.
+# With little real data to steady it, a head trades one class for another: with none, other demo frames move one 0.09.
 _CLASS_LEEWAY = 3  # times gate.max_f1_drop
 
 
@@ -41,7 +41,7 @@ def outcome_of(delta: float, interval: Interval, max_drop: float, must_be_sure: 
 class TrialRule:
     """With `among` comparisons that could each block, they share one error rate.
 
-    Where VW dominates, which frames happened to be rendered moves F1 by about the limit, so harm must surely exceed it.
+    Where renders dominate, which frames were rendered moves F1 by about the limit, so harm must surely exceed it.
     """
 
     def __init__(

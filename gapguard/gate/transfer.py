@@ -1,4 +1,4 @@
-"""Transfer: the F1 on RW of a head that was trained on VW alone. It is the domain gap, in the unit of the result."""
+"""Transfer: the F1 on real images of a head trained on synthetic data alone. It is the domain gap, in F1."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,13 +19,13 @@ _SEEDS_A_SOURCE, _MOST_SOURCES = 2, 8
 def judge_transfer(team: Team, release: Release, workspace: Workspace) -> Transfer:
     arena = _arena(team.without_real(), release.changed, workspace)
     can_block = arena.tried.is_mostly_synthetic(team.train, release.after)
-    # On VW alone it is the trial, and takes the same seeds.
+    # On synthetic data alone it is the trial, and takes the same seeds.
     whole = _compared(arena, release, only_for_harm=bool(team.train))
     return replace(whole, f1_by_source=_f1_by_source(arena, release.after, release.changed), can_block=can_block)
 
 
 def judge_agreement(team: Team, release: Release, workspace: Workspace) -> Transfer:
-    """Without RW labels: the same heads, each scored on the photographs by what another one finds in them."""
+    """Without real labels: the same heads, each scored on the photographs by what another one finds in them."""
     arena = _arena(team.scored_by_agreement([*release.before, *release.after]), release.changed, workspace)
     return _compared(arena, release, only_for_harm=True)
 
@@ -39,7 +39,9 @@ def _compared(arena: Arena, release: Release, only_for_harm: bool) -> Transfer:
 def measure_transfer(team: Team, synthetic: Sequence[Sample], workspace: Workspace) -> tuple[float, dict[str, float]]:
     """Of all the data, and of each source. A check of that data has trained the same heads."""
     arena = _arena(team.without_real(), (), workspace)
-    return _f1_of_each(arena, {"VW alone": synthetic}, ROUNDS[0])["VW alone"], _f1_by_source(arena, synthetic, ())
+    return _f1_of_each(arena, {"synthetic data alone": synthetic}, ROUNDS[0])["synthetic data alone"], _f1_by_source(
+        arena, synthetic, ()
+    )
 
 
 def _arena(team: Team, changed: Sequence[Sample], workspace: Workspace) -> Arena:

@@ -1,4 +1,4 @@
-"""The trial: short trainings of baseline and candidate by the user's recipe, at one share of RW."""
+"""The trial: short trainings of baseline and candidate by the user's recipe, at one share of real data."""
 
 import math
 from dataclasses import replace
@@ -23,12 +23,12 @@ from gapguard.workspace import Workspace
 
 _FIRST_RELEASE_SHARE = 0.75
 _MIN_VISIBLE_SHARE = 0.1  # a release with less of the draws is also tried oversampled
-_STRESS_SHARE = 0.5  # of the VW draws
+_STRESS_SHARE = 0.5  # of the synthetic draws
 _CHANGED = "(changed)"
 
 
 def images_needed(change: Change, val_images: int, max_drop: float) -> int | None:
-    """The size of RW val at which a change like this one would be decided, if any size would do."""
+    """The size of the real val split at which a change like this one would be decided, if any size would do."""
     room = -change.delta if change.delta < -max_drop else change.delta + max_drop
     variance = change.seed_variance + change.validation_variance
     if change.groups < 2 or not change.margin(TAIL):
@@ -71,7 +71,7 @@ def run_trial(team: Team, release: Release, workspace: Workspace, proposed: Mixt
 def _real_share(arena: Arena, release: Release) -> float:
     """The lesser that the recipe gives the two sides, so that only their content differs."""
     share = min(arena.tried.share_of_real(arena.real, side) for side in (release.before, release.after))
-    # Against RW alone the shares cannot be equal, so a first release gets little enough not to crowd RW out.
+    # Against real data alone the shares cannot be equal, so a first release gets too little to crowd it out.
     return max(share, _FIRST_RELEASE_SHARE) if arena.real and not arena.tried.weighed(release.before) else share
 
 

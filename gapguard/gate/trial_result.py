@@ -9,7 +9,7 @@ from gapguard.results import NOT_IN_JSON
 TrialOutcome = Literal["harm", "clear", "inconclusive"]
 
 MIN_F1 = 0.2  # below it on both sides, a head finds too little for its change to say anything
-SHARES = (0.5, 0.75, 0.9)  # of RW in the draws, which are tried as cures
+SHARES = (0.5, 0.75, 0.9)  # of real data in the draws, which are tried as cures
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Smoothed:
 
 @dataclass(frozen=True)
 class Comparison:
-    """F1 at confidence 0.5 on RW val, averaged over seeds. The outcome follows from `smoothed`."""
+    """F1 at confidence 0.5 on the real val split, averaged over seeds. The outcome follows from `smoothed`."""
 
     f1_baseline: float
     f1_candidate: float
@@ -40,7 +40,7 @@ class Cure:
 
 @dataclass(frozen=True)
 class Amount(Comparison):
-    """Both sides with the share of RW that the `train` settings give them."""
+    """Both sides with the share of real data that the `train` settings give them."""
 
     real_shares: tuple[float, float]  # the baseline's and the candidate's
     cure: Cure | None
@@ -93,7 +93,7 @@ class Trial(Comparison):
     val_images_needed: int | None
     blind: bool
     stress_test: Comparison | None
-    real_share: float  # on each side that has VW data
+    real_share: float  # on each side that has synthetic data
     amount: Amount | None
     sources: dict[str, Comparison]  # each alone, where the whole was not clear
     doubt: Doubt | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
@@ -105,7 +105,7 @@ class Trial(Comparison):
 
 @dataclass(frozen=True)
 class Transfer:
-    """F1 at confidence 0.5 on all labelled RW but the test split, of heads that were trained on VW alone."""
+    """F1 at confidence 0.5 on all labelled real data but the test split, of heads trained on synthetic data alone."""
 
     baseline: float
     candidate: float
@@ -119,7 +119,7 @@ class Transfer:
     seeds: int
     blind: bool
     f1_by_source: dict[str, float] = field(default_factory=dict)  # of the candidate's sources, if it has several
-    can_block: bool = False  # the recipe is mostly VW
+    can_block: bool = False  # the recipe is mostly synthetic data
 
     @property
     def overall(self) -> Comparison:

@@ -54,7 +54,7 @@ def validate(params: Params) -> None:
 
 
 def measure(params: Params, part: str = "features") -> None:
-    """Within RW train + VW, as the paper does, and across VW and RW. `predictions` needs detectors."""
+    """Within the whole training set, as the paper does, and across its two parts. `predictions` needs detectors."""
     from gapguard.data.release import content_digest
     from gapguard.gap.gauge import measure_gap, measured_images
     from gapguard.tracking.runs import gap_metrics
@@ -117,7 +117,7 @@ def train(params: Params, part: str = "both", export: str | None = None) -> None
     def run(export: Path | None) -> dict[str, Any]:
         if not can_score:
             return _unscored(real, added, workspace, export)
-        result = api.train(real, params, add=added, export=export, compare=False)  # RW alone has its own stage
+        result = api.train(real, params, add=added, export=export, compare=False)  # real data alone has its own stage
         terminal.show_training(result)
         return results.plain(result)
 
@@ -137,7 +137,9 @@ def _unscored(real: Dataset, added: list[Dataset], workspace: Workspace, export:
     if export:
         train_unscored(real, added, workspace, export)
     lacking = "train" if scoring_split(real) else "val or test"
-    log.info(f"{'The detector' if added else 'RW alone'} is not scored, since RW has no labelled {lacking} split.")
+    log.info(
+        f"{'The detector' if added else 'Real data alone'} is not scored: there is no labelled real {lacking} split."
+    )
     return dict.fromkeys(SCORES) | {
         "classes": {},
         "f1_curve": [{"confidence": None, "f1": None}],  # `dvc plots` needs the fields

@@ -99,7 +99,7 @@ def initialise(datasets: dict[str, Path] | None, ci: str | None, overrides: Sequ
 def _refuse_to_drop_data(parameters: YamlFile, places: dict[str, Path], is_demo: bool) -> None:
     named = (parameters.document.get("gapguard") or {}).get("data") or {}
     if named.get("real") and "real" not in places:
-        raise UsageError(f"{PARAMS_FILE} names the RW data {named['real']}. Give it with --real.")
+        raise UsageError(f"{PARAMS_FILE} names the real data {named['real']}. Give it with --real.")
     others = [str(named[role]) for role in places if named.get(role) and Path(str(named[role])) != places[role]]
     if is_demo and others:
         raise UsageError(
@@ -155,7 +155,7 @@ def _add_parameters(file: YamlFile, params: Params) -> None:
 
 
 def _complete(stage: dict[str, Any], today: dict[str, Any]) -> None:
-    """A stage of an earlier gapguard, or of a project that had no RW, would not run again when these change."""
+    """A stage of an earlier gapguard, or of a project that had no real data, would not run again when these change."""
     stage, today = stage.get("do", stage), today.get("do", today)
     named = tuple(f"{key}." for key in stage.get("params", ()))
     if new := [key for key in today.get("params", ()) if not f"{key}.".startswith(named)]:
@@ -169,7 +169,7 @@ def _run(*command: str) -> None:
         command, capture_output=True, text=True, check=False, env={"DVC_NO_ANALYTICS": "1", **os.environ}
     )
     if done.returncode:
-        raise GapguardError(f"`{' '.join(command[-3:])}` failed. Mend this, and run init again:\n{done.stderr.strip()}")
+        raise GapguardError(f"`{' '.join(command[-3:])}` failed. Fix this, and run init again:\n{done.stderr.strip()}")
 
 
 def _set_up_git_and_dvc() -> Iterator[str]:

@@ -77,14 +77,14 @@ def pipeline_stages(has_real: bool) -> dict[str, Any]:
             "train real",
             [_CHECKED, *real],
             [*_READING, *_MODEL, *_TRAINING],
-            **_results("train_real", x="confidence", y="f1", title="RW only"),
+            **_results("train_real", x="confidence", y="f1", title="real only"),
         ),
         "gap_train": _stage(
             f"train both {DETECTOR.as_posix()}",
             both,
             [*_PATHS, *_READING, *_MODEL, *_TRAINING, *_RECIPE],
             outs=[DETECTOR.as_posix()],
-            **_results("train", x="confidence", y="f1", title="RW + VW"),
+            **_results("train", x="confidence", y="f1", title="real + synthetic"),
         ),
         "gap_measure_predictions": _stage(
             "measure predictions",
@@ -105,7 +105,7 @@ def pipeline_stages(has_real: bool) -> dict[str, Any]:
 
 
 def advice_stages() -> dict[str, Any]:
-    """They need labelled RW to score on."""
+    """They need labelled real data to score on."""
     trial = ["train.batch", "train.views", "train.freeze", "gate.engine", "gate.trial_steps", "gate.seed"]
     outs = [f"{_OUT}/advice_report", f"{_OUT}/advised"]
     return {
@@ -120,7 +120,7 @@ def advice_stages() -> dict[str, Any]:
 
 
 def study_stages() -> dict[str, Any]:
-    """The paper's augmentations mix RW with VW, so they need labelled RW to train on."""
+    """The paper's augmentations mix real data with synthetic data, so they need labelled real data to train on."""
     both = [_CHECKED, REAL, _SYNTHETIC]
     augmenting = [*_READING, "augment.size", "study.amounts"]
     studying = [*_READING, *_MODEL, "measures", *_TRAINING, *_RECIPE, *_STUDY]

@@ -21,7 +21,7 @@ from gapguard.training.mixture import short_names
 from gapguard.training.team import Kind, Team
 from gapguard.workspace import Workspace
 
-_MARGIN = 0.2  # of the trial, times the root of RW val's scenes. Five families range from 0.12 to 0.30
+_MARGIN = 0.2  # of the trial, times the root of the real val split's scenes. Five families range from 0.12 to 0.30
 
 # As measured for docs/benchmarks.md: seconds that never change, and seconds at that speed of the backbone.
 _IMAGES_A_SECOND = 110
@@ -46,7 +46,7 @@ class Survey:
     f1_margin: float | None  # about how exactly a trial will measure a change
     imgsz: int
     window: int | None
-    box_px: dict[str, float]  # the median box of RW and of VW, at that size
+    box_px: dict[str, float]  # the median box of real data and of synthetic data, at that size
     blindness: str | None
     errors: list[Finding]  # of the contract, on which the pipeline would stop
     can_study: bool = field(metadata=NOT_IN_JSON)
@@ -63,7 +63,7 @@ class Minutes:
 
 def box_samples(real: Dataset, synthetic: Dataset) -> dict[str, Sequence[Sample]]:
     """Those that the scale is chosen from."""
-    return {"RW": real.split("train") + real.split("val"), "VW": synthetic.split("train")}
+    return {"real": real.split("train") + real.split("val"), "synthetic": synthetic.split("train")}
 
 
 def survey(real: Dataset, synthetic: Dataset, workspace: Workspace) -> Survey:
@@ -111,7 +111,7 @@ def minutes(shapes: Dataset | None, has_real: bool, synthetic_images: int, works
         workspace.backbone(blank)[-1].cpu()
         seconds.append((time.perf_counter() - started) / BATCH)
     each, sampled = min(seconds), min(synthetic_images, 2 * (model.sample or synthetic_images))
-    # Each RW frame that is scored by tiles costs a pass over all of it, and as much again for the heads.
+    # Each real frame that is scored by tiles costs a pass over all of it, and as much again for the heads.
     tiles = (
         2 * len(shapes.samples) * math.prod(frame) / (width * height) if shapes and workspace.cutter and has_real else 0
     )

@@ -8,39 +8,40 @@ from gapguard.params import Params
 from gapguard.project.survey import Holding, Minutes, Survey
 
 _TEAMS = {
-    "mixed": "You train on RW and VW. A check tries that recipe, and reports transfer: F1 on RW from VW alone.",
-    "synthetic only": "You train on VW alone, so all labelled RW but the test split scores a check. "
-    "It says if a detector trained on your VW finds too little in RW to tell a change by.",
-    "unlabelled": "You have no labelled RW images, so F1 is not measured. A check holds a release's files, labels and "
-    "frames to the accepted data, and warns if detectors then agree less on any photographs that you have. "
+    "mixed": "You train on real and synthetic data. A check tries that recipe, and reports transfer: "
+    "F1 on real images from synthetic data alone.",
+    "synthetic only": "You train on synthetic data alone, so all labelled real images but the test split score a "
+    "check. It says if the detector finds too little in them to tell a change by.",
+    "unlabelled": "You have no labelled real images, so F1 is not measured. A check holds a release's files, labels "
+    "and frames to the accepted data, and warns if detectors then agree less on any photographs that you have. "
     "With about 100 labelled ones, run init again.",
 }
 
 
 def describe_survey(found: Survey, params: Params) -> Iterator[str]:
     sources = name_some((f"{name} ({images:,})" for name, images in found.synthetic.sources.items()), 8)
-    yield f"Real (RW) data: {_holding(found.real) if found.real else 'none yet'}."
-    yield f"Synthetic (VW) data: {_holding(found.synthetic)}; sources {sources}."
+    yield f"Real data: {_holding(found.real) if found.real else 'none yet'}."
+    yield f"Synthetic data: {_holding(found.synthetic)}; sources {sources}."
     known = found.real.classes if found.real else ()
     if known and (unknown := [label for label in found.synthetic.classes if label not in known]):
-        yield f"RW lacks the VW classes {name_some(unknown)}. Rename or drop them with data.classes in params.yaml."
+        yield f"The real data lacks the classes {name_some(unknown)}. Rename or drop them with data.classes."
     yield _TEAMS[found.team]
     if found.team != "unlabelled":
         yield _decisiveness(found, params.gate.max_f1_drop)
     if found.f1_margin and not params.data.group_by:
-        yield "If some RW images are frames of one video, they are fewer scenes: say which with data.group_by."
+        yield "If some real images are frames of one video, they are fewer scenes: say which with data.group_by."
     yield from _scale(found)
 
 
 def _scale(found: Survey) -> Iterator[str]:
-    sizes = " and ".join(f"{side:.0f} px in {name}" for name, side in found.box_px.items())
+    sizes = " and ".join(f"{side:.0f} px in {name} images" for name, side in found.box_px.items())
     yield f"Images are scaled to {found.imgsz} px (model.imgsz){f', where the median box is {sizes}' * bool(sizes)}."
     if found.window:
         yield f"Networks learn from windows of {found.window} px (model.window), and see whole frames as tiles."
-    if len(found.box_px) == 2 and abs(math.log2(ratio := found.box_px["VW"] / found.box_px["RW"])) >= 1:
+    if len(found.box_px) == 2 and abs(math.log2(ratio := found.box_px["synthetic"] / found.box_px["real"])) >= 1:
         yield (
-            f"VW's objects are {max(ratio, 1 / ratio):.1f} times {'larger' if ratio > 1 else 'smaller'} than RW's. "
-            "A detector learns the sizes that it is shown: render them as they will be seen."
+            f"Synthetic objects are {max(ratio, 1 / ratio):.1f} times {'larger' if ratio > 1 else 'smaller'} than real "
+            "ones. A detector learns the sizes that it is shown: render them as they will be seen."
         )
     if found.blindness:
         yield found.blindness
@@ -52,7 +53,7 @@ def _holding(data: Holding) -> str:
 
 
 def _decisiveness(found: Survey, max_f1_drop: float) -> str:
-    where = "RW val" if found.team == "mixed" else "Outside its test split, RW"
+    where = "The real val split" if found.team == "mixed" else "Outside its test split, the real data"
     scenes = f"{where} has {counted(found.val_scenes, 'labelled scene')}"
     if found.f1_margin is None:
         return (
@@ -69,7 +70,7 @@ def describe_work(minutes: Minutes, found: Survey | None) -> Iterator[str]:
     if found and found.errors:
         yield "The data breaks the contract, so the pipeline would stop:"
         yield from (f"- {each.message}" for each in condense(found.errors))
-        yield "Mend that until this passes, then run init again for the next steps:"
+        yield "Fix that until this passes, then run init again for the next steps:"
         return
     yield f"Here, a first check of 300 new images takes about {counted(minutes.check, 'minute')}, and later ones less."
     if found and not found.can_study:

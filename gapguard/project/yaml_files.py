@@ -25,7 +25,7 @@ class YamlFile:
             loaded = self._yaml.load(self._text)
             offset = (load_yaml_guess_indent(self._text)[2] or 0) if loaded else 2
         except (YAMLError, UnicodeDecodeError) as error:
-            raise UsageError(f"{path} is not valid UTF-8 YAML. Mend it here:\n{error}") from None
+            raise UsageError(f"{path} is not valid UTF-8 YAML. Fix it here:\n{error}") from None
         if not isinstance(loaded, dict | None):
             raise UsageError(f"{path} must hold keys and values.")
         self._yaml.indent(mapping=2, sequence=offset + 2, offset=offset)

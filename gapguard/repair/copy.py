@@ -51,7 +51,7 @@ def write_repair(dataset: Dataset, audit: Audit, out: Path, add_boxes: bool, par
             results.save(folder / changes_file, listing)
     except OSError as error:
         cause = f"{error.filename or out}: {error.strerror}"
-        raise RepairError(f"No copy was written. {cause}. Mend that, and run this again.") from error
+        raise RepairError(f"No copy was written. {cause}. Fix that, and run this again.") from error
     added = sum(len(change["model_labelled"]) for change in changes)
     kept = len(mends) - left_out
     folder_aside = str(out / aside) if listing["set_aside"] else None

@@ -28,7 +28,9 @@ class Compared:
     synthetic: float | None = None
     real_range: Interval | None = None  # from the tenth percentile to the ninetieth
     synthetic_range: Interval | None = None
-    values: tuple[np.ndarray, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)  # RW's, and VW's
+    values: tuple[np.ndarray, ...] = field(
+        default=(), repr=False, metadata=NOT_IN_JSON
+    )  # the real data's, and the synthetic data's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,4 +68,4 @@ class AdviceResult:
     real_share: float
     scored_images: int
     model: ModelIdentity
-    data: dict[str, str]  # the digests of RW and of the VW images that were read
+    data: dict[str, str]  # the digests of real data and of the synthetic images that were read

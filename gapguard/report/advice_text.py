@@ -121,7 +121,7 @@ def _advised(gain: Combination, changes: list[Advice]) -> list[Advice]:
 
 
 def method(result: AdviceResult) -> str:
-    recipe = f"with RW at {result.real_share:.0%}" if result.real_share else "on VW alone"
+    recipe = f"with real data at {result.real_share:.0%}" if result.real_share else "on synthetic data alone"
     return (
         f"Short trainings {recipe}, scored on {counted(result.scored_images, 'photograph')} that no edit was fitted "
         f"to; {describe_model(result.model)}. The intervals allow for having picked the best of many."

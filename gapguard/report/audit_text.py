@@ -7,12 +7,12 @@ from gapguard.repair.result import Repair
 from gapguard.report.results import AuditResult, ReportedFault, SourceAudit
 
 _BLINDNESS: dict[Blindness, str] = {
-    "no boxes": "it has no box of an RW class that is 3 px or larger",
+    "no boxes": "it has no box of a real class that is 3 px or larger",
     "no objects": "what lies in its boxes looks no more like an object than the rest of its images",
     "no edges": "its objects' edges cannot be made out",
     "few found": "a detector that learnt from half of it finds few objects in the other half; try a larger model.imgsz",
     "too few": "it has too few boxes to tell, and some of them look wrong",
-    "nothing trusted": "there are no labelled RW or accepted images to learn from that are not copies of its own",
+    "nothing trusted": "there are no labelled real or accepted images to learn from that are not copies of its own",
 }
 
 _IN_THE_EXPORTER: dict[Kind, str] = {
@@ -57,9 +57,9 @@ _OF_FRAMES: dict[Kind, tuple[str, str]] = {
 }
 
 _WHY_NO_COPY = {
-    "clean": "there is nothing to mend",
-    "blind": "what cannot be seen is not mended",
-    "faulty": "no image can be mended",
+    "clean": "there is nothing to repair",
+    "blind": "what cannot be seen is not repaired",
+    "faulty": "no image can be repaired",
 }
 
 _EXACT = {
@@ -117,14 +117,14 @@ def worded(fault: Diagnosis) -> ReportedFault:
     of_labels = _IN_THE_EXPORTER.get(fault.kind, "check the exporter")
     what, mend = _OF_FRAMES.get(fault.kind) or (_what_is_wrong(fault), of_labels)
     if other := fault.facts.sided_with:
-        cause = f"its boxes differ from those of {other}, and RW sides with {other}. Measured by those, {what}; {mend}"
+        cause = f"its boxes differ from those of {other}, and real boxes side with {other}. By those, {what}; {mend}"
     else:
         seen = fault.facts.seen
         count = f"{len(fault.files):,} of the {seen:,} that were seen" if seen else f"{len(fault.files):,}"
         cause = f"in {'about ' * bool(seen)}{max(fault.share, 0.01):.0%} of the images ({count}), {what}; "
         cause += "if that is not meant, " * fault.may_be_meant + mend
         if can_be_repaired(fault):
-            repair = "mends them" if fault.facts.can_mend else "sets those images aside"
+            repair = "corrects them" if fault.facts.can_mend else "sets those images aside"
             cause += f", or run gapguard audit --repair, which {repair}"
     return ReportedFault(**vars(fault), message=f"{fault.source}: {cause}.")
 

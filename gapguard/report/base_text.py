@@ -12,7 +12,7 @@ _USE = {"data.synthetic": ".", **{f"train.{key}": _BY_BOTH for key in RECIPE_KEY
 
 
 def changed_settings(changes: Mapping[str, tuple[object, object]], new_real: str | None = None) -> list[str]:
-    """`changes` has each key's value at the base and now. `new_real` names the RW data, if that has changed too."""
+    """`changes` has each key's value at the base and now. `new_real` names the real data, if that has changed too."""
     lines = [
         f"{key} has changed from {old} to {new}"
         + _USE.get(".".join(key.split(".")[:2]), "; the base's value was used.")
@@ -24,8 +24,8 @@ def changed_settings(changes: Mapping[str, tuple[object, object]], new_real: str
 def what_the_base_lacks(revision: str, params: bool, real: str | None, synthetic: bool = False) -> list[str]:
     lacks = {
         f"{revision} has no gapguard parameters yet, so the working tree's are used.": params,
-        f"{revision} holds no version of {real}, so the working tree's RW data is used.": real,
-        f"This is the first release: {revision} has no VW data.": synthetic,
+        f"{revision} holds no version of {real}, so the working tree's real data is used.": real,
+        f"This is the first release: {revision} has no synthetic data.": synthetic,
     }
     return [note for note, holds in lacks.items() if holds]
 
@@ -50,5 +50,5 @@ def absent_files(files: Sequence[str]) -> Finding:
 
 def changed_real_data(folder: Path, files: tuple[str, ...], content: str, was_read: bool) -> Finding:
     how = "Only the contract was checked on them" if was_read else f"Run `{PULL}` to have the contract checked on them"
-    message = f"Not judged: the changes to the RW data in {folder} ({counted(len(files), 'file')}). {how}."
+    message = f"Not judged: the changes to the real data in {folder} ({counted(len(files), 'file')}). {how}."
     return Finding(NOT_JUDGED, "warning", message, files, ((str(folder), content),))

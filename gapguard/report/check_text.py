@@ -23,8 +23,8 @@ from gapguard.training.team import UNMEASURED
 _NO_TRIAL = {
     "not wanted": "No trial was asked for, so nothing has tested what the release does to a detector.",
     "unlabelled": f"{UNMEASURED} With about 100, a check also tests what a release does to a detector.",
-    "impossible": "F1 was not measured: that needs a labelled val split in the RW data, since no verdict uses the test "
-    "split. About 100 images will do.",
+    "impossible": "F1 was not measured: that needs a labelled val split of real images, since no verdict uses the "
+    "test split. About 100 images will do.",
     "blocked": "No trial ran, since the release is blocked already.",
 }
 _UNTRAINED: dict[Role, str] = {
@@ -155,7 +155,7 @@ def _other_files(release: Release) -> list[str]:
     if not release.is_empty:
         return lines
     if not (release.new_files or release.gone_files):
-        return ["The VW data is unchanged, byte for byte."]
+        return ["The synthetic data is unchanged, byte for byte."]
     counts = {"renamed or saved again": roles.total(), "gone": len(release.gone_files)}
     rest = ", ".join(f"{counted(count, 'file')} {what}" for what, count in counts.items() if count)
     return [f"Training would see the same images and boxes as before{f' ({rest})' if rest else ''}.", *lines]

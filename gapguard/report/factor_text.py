@@ -60,7 +60,7 @@ WORDS = {
     VARIETIES[0]: Words(VARIETIES[0], "{:.0f}", "The variety of objects is {}", "add models and textures"),
     VARIETIES[1]: Words(VARIETIES[1], "{:.0f}", "The variety of backgrounds is {}", "add places and distractors"),
     LIKENESS: Words(
-        "distance to RW's backgrounds",
+        "distance to real backgrounds",
         "{:.0f}",
         "{:.0%} of the backgrounds in your photographs are like none in your renders",
         "add such places",
@@ -98,7 +98,7 @@ def _stated(trait: str, label: str | None, *values: float) -> str:
 
 def describe_shift(shift: Shift) -> str:
     before, after = _stated(shift.property, shift.label, shift.accepted), amount(shift.property, shift.release)
-    real = "" if shift.real is None else f"; RW has {amount(shift.property, shift.real)}"
+    real = "" if shift.real is None else f"; the real data has {amount(shift.property, shift.real)}"
     return f"{before} in the accepted data and {after} in the release{real}."
 
 

@@ -51,5 +51,5 @@ def _describe(error: Exception) -> str:
         places = getattr(error, "filename", None) or f"this folder, {tempfile.gettempdir()} or {cache_home()}"
         return f"The disk is full, at {places}. Make room, and run this again."
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename or 'A file'}: {error.strerror}. Mend that, and run this again."
+        return f"{error.filename or 'A file'}: {error.strerror}. Fix that, and run this again."
     return f"{type(error).__name__}: {error}\nThis is a fault in gapguard. GAPGUARD_DEBUG=1 shows where."

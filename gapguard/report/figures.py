@@ -31,12 +31,13 @@ BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW = (
 )
 GREY = "#7a7f87"
 
+_STORED_AS = {"RW train": "real train", "RW test": "real test", "VW": "synthetic"}
 _SETS = {
-    "RW": (BLUE, "o"),
-    "RW train": (BLUE, "o"),
-    "RW test": ("black", "x"),
-    "VW": (GREY, "o"),
-    "accepted VW": (GREY, "o"),
+    "real": (BLUE, "o"),
+    "real train": (BLUE, "o"),
+    "real test": ("black", "x"),
+    "synthetic": (GREY, "o"),
+    "accepted synthetic": (GREY, "o"),
     "removed": (PINK, "x"),
 }
 _METHODS = {
@@ -91,7 +92,7 @@ def trend_figure(trend: Trend) -> bytes:
             [point.expected for point in trend.trend],
             "--",
             color=GREY,
-            label="with accepted VW instead",
+            label="with accepted synthetic data instead",
         )
     panel.vlines(100, *(trend.baseline + end for end in trend.interval), color=colour, linewidth=6, alpha=0.3)
     panel.axhline(trend.baseline, color=GREY, linewidth=0.6)
@@ -117,16 +118,20 @@ def trial_figure(trial: Trial) -> bytes:
     panel.plot([0, 1], [trial.f1_baseline, trial.f1_candidate], "o-", color=colour, linewidth=2.5, label="mean")
     panel.vlines(1, *(trial.f1_baseline + end for end in trial.interval), color=colour, linewidth=6, alpha=0.3)
     panel.set(
-        xticks=[0, 1], xticklabels=["baseline", "candidate"], xlim=(-0.2, 1.2), ylabel=f"F1 on {scored_on(trial)}"
+        xticks=[0, 1],
+        xticklabels=["baseline", "candidate"],
+        xlim=(-0.2, 1.2),
+        ylabel=f"F1 on {scored_on(trial)} images",
     )
     panel.legend(frameon=False, fontsize=9)
     return as_png(figure)
 
 
 def _scatter(panel: Any, points: Points) -> None:
-    for name, rows in points.items():
+    for key, rows in points.items():
+        name = _STORED_AS.get(key, key)
         colour, marker = _SETS.get(name, (ORANGE, "o"))
-        depth = 3 if name.startswith("RW") else 2
+        depth = 3 if name.startswith("real") else 2
         panel.scatter(
             *np.asarray(rows).T,
             s=11,
@@ -190,8 +195,8 @@ def amount_figure(result: StudyResult) -> bytes:
                 capsize=2,
                 label=arm,
             )
-        panel.axhline(getattr(rw_only, f"{split}_f1"), color=GREY, linestyle=":", label="RW only")
-        panel.set(xlabel="Images added to RW + VW", ylabel=f"F1 on RW {split}")
+        panel.axhline(getattr(rw_only, f"{split}_f1"), color=GREY, linestyle=":", label="real only")
+        panel.set(xlabel="Images added to real + synthetic", ylabel=f"F1 on the real {split} split")
     figure.legend(*panels[0].get_legend_handles_labels(), frameon=False, fontsize=9, loc="outside right center")
     return as_png(figure)
 
@@ -219,7 +224,7 @@ def moments_figure(result: StudyResult) -> bytes:
 def history_figure(history: History) -> bytes:
     entries = history.releases
     colours = [_VERDICTS.get(entry.verdict or "", GREY) for entry in entries]
-    names = {"Latent BCE": "latent_bce", "Transfer": "transfer", "F1 on RW test": "f1"}
+    names = {"Latent BCE": "latent_bce", "Transfer": "transfer", "F1": "f1"}
     every = {title: np.array([getattr(entry, name) for entry in entries], float) for title, name in names.items()}
     values = [(title, series) for title, series in every.items() if np.isfinite(series).any() or title == "Latent BCE"]
     figure, panels = new_panels(1, len(values), (8, 2.5))

@@ -15,7 +15,7 @@ class Entry:
     latent_bce: float | None
     f1: float | None
     verdict: str | None  # None where no check of this data is on record
-    comparable: bool  # with the release before: the same RW data, model and settings
+    comparable: bool  # with the release before: the same real data, model and settings
     transfer: float | None = None
 
 

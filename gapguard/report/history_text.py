@@ -5,7 +5,7 @@ from gapguard.report.history_result import Entry
 
 def no_results(sha: str, is_latest: bool) -> str:
     return (
-        f"{sha[:8]} has no latent BCE or F1: its VW data was committed without the results of `dvc repro gap_track`."
+        f"{sha[:8]} has no latent BCE or F1: its data was committed without the results of `dvc repro gap_track`."
         + " Run that now, and commit." * is_latest
     )
 

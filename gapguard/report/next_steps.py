@@ -41,7 +41,7 @@ def advise(judgement: Judgement, trial: TrialResult | None, options: Options) ->
     if trial and trial.control and isinstance(rule, rules.Harm | rules.Crowding):
         lines += [trial.control.advice]
     if isinstance(rule, rules.LostTransfer):
-        lines += ["Mend what the release shows, or keep the images that it replaces."]
+        lines += ["Fix what the release shows, or keep the images that it replaces."]
     last, commands = _next_step(judgement, options)
     return [*lines, last], list(map(shlex.join, commands))
 
@@ -50,10 +50,10 @@ def _next_step(judgement: Judgement, options: Options) -> tuple[str, list[list[s
     rule, stages, check = judgement.rule, judgement.stages, ["gapguard", "check", *options.check]
     if isinstance(rule, rules.InheritedFault) or rules.FaultyLabels.of(stages):
         if stages.audit and not any(map(can_be_repaired, stages.audit.faults)):
-            return "Mend the renderer, and render again. The report shows what is wrong:", [[*check, *_REPORT]]
+            return "Fix the renderer, and render again. The report shows what is wrong:", [[*check, *_REPORT]]
         root = judgement.release.candidate[-1].root
         repair = ["gapguard", "audit", *options.audit, "--repair", _beside(root, f"{root.resolve().name}-repaired")]
-        return f"Mend the exporter, or write a mended copy to put in the place of {root}:", [repair]
+        return f"Fix the exporter, or write a repaired copy to put in the place of {root}:", [repair]
     if isinstance(rule, rules.Crowding) and rule.amount.cure:
         return "To see it hold:", [[*check, "--set", f"train.real_share={rule.amount.cure.real_share}"]]
     held = [each.name for each in judgement.sources if not each.can_merge]
@@ -64,7 +64,7 @@ def _next_step(judgement: Judgement, options: Options) -> tuple[str, list[list[s
     ):
         return "To hold the rest back, and check again:", [*moves, check]
     if rule.cause == "contract":
-        return "Check again once that is mended; the report's files.txt lists every file:", [[*check, *_REPORT]]
+        return "Check again once that is fixed; the report's files.txt lists every file:", [[*check, *_REPORT]]
     if isinstance(rule, rules.UntestedFall | rules.UnclearedLook) and stages.untried == "not wanted":
         return "A trial will test it:", [check]
     return "The report shows how it differs from the accepted data:", [[*check, *_REPORT]]

@@ -66,7 +66,7 @@ def check_files(result: CheckResult, failed: bool) -> dict[str, bytes]:
         pictures["trial"] = figures.trial_figure(result.trial)
     if result.exhibits:
         real, kept, removed, added = result.exhibits.vectors
-        points = project({"RW": real, "accepted VW": kept, "release": added}, {"removed": removed})
+        points = project({"real": real, "accepted synthetic": kept, "release": added}, {"removed": removed})
         pictures["pca"] = figures.pca_figure(points)
     page = _render(
         "check.html",
@@ -131,7 +131,7 @@ def _crops(result: AuditResult, mends: dict[str, Mend], samples: dict[str, Sampl
             picture = before_and_after(before, mend.after, [xyxyn for _, xyxyn in mend.found])
         else:
             picture = np.hstack([thumbnail(each, 260) for each in (before, mend and mend.after) if each])
-        fate = "" if mend is None else ": mended" if mend.after else ": set aside"
+        fate = "" if mend is None else ": repaired" if mend.after else ": set aside"
         return before.name + fate, encode_jpeg(picture, 88)
 
     return [

@@ -23,10 +23,10 @@ _DRIFTS = {
 def reading(results: Mapping[str, Stored]) -> Iterator[str]:
     train, alone = results["train"], results["train_real"]["f1"]
     if train["f1"] is None:
-        yield "F1 was not measured, since RW has no labelled val or test split."
+        yield "F1 was not measured, since the real data has no labelled val or test split."
     else:
-        against = "" if alone is None else f", against {alone:.3f} for RW alone"
-        yield f"F1 on RW {train['scored_on']} is {train['f1']:.3f}{against}."
+        against = "" if alone is None else f", against {alone:.3f} for real data alone"
+        yield f"F1 on the real {train['scored_on']} split is {train['f1']:.3f}{against}."
     yield from _transfer(results["predictions"])
     yield from _likeness(results["measure"]["cross"] or {})
     yield "Latent BCE says nothing by itself; `gapguard history` shows it, and these figures, over the releases."
@@ -44,11 +44,11 @@ def _transfer(metrics: Stored) -> Iterator[str]:
 
 def _likeness(cross: Stored) -> Iterator[str]:
     if (coverage := cross.get("latent", {}).get("coverage", {}).get("mean")) is not None:
-        yield f"{coverage:.0%} of the RW images have a VW image near them in latent space."
+        yield f"{coverage:.0%} of the real images have a synthetic image near them in latent space."
     drifts = {word: cross.get("labels", {}).get(f"box_{name}_drift", {}).get("mean") for name, word in _DRIFTS.items()}
     notable = [f"{word} ({drift:.2f})" for word, drift in drifts.items() if drift and drift >= NOTABLE_DRIFT]
     if notable:
-        yield f"VW's boxes differ from RW's in {', '.join(notable)}, where 0 is alike and 1 has no overlap."
+        yield f"Synthetic boxes differ from real ones in {', '.join(notable)}, where 0 is alike and 1 has no overlap."
         yield "`gapguard advise` tests whether that matters."
     elif any(drift is not None for drift in drifts.values()):
-        yield "VW's boxes are much like RW's in size, shape, place, number and class."
+        yield "Synthetic boxes are much like real ones in size, shape, place, number and class."

@@ -16,11 +16,11 @@ def search_figure(result: RecipeResult) -> bytes:
         panel.plot(each.f1_by_seed, [row] * len(each.f1_by_seed), "o", color=GREY, alpha=0.5, markersize=4)
         panel.plot(each.f1, row, "D", color=BLUE if row else GREEN)
     if result.worth.curve:
-        panel.axvline(result.worth.curve[-1].f1, color="black", linestyle=":", label="RW alone")
+        panel.axvline(result.worth.curve[-1].f1, color="black", linestyle=":", label="real data alone")
         figure.legend(frameon=False, fontsize=9, loc="outside upper right")
     names = [textwrap.shorten(describe(each.recipe, result), 70, placeholder=" …") for each in result.search]
     panel.set_yticks(range(len(names)), names, parse_math=False)
-    panel.set(xlabel="F1 on RW val", ylim=(max(len(names), 1) - 0.4, -0.6))
+    panel.set(xlabel="F1 on the real val split", ylim=(max(len(names), 1) - 0.4, -0.6))
     return as_png(figure)
 
 
@@ -36,8 +36,8 @@ def worth_figure(result: RecipeResult) -> bytes:
 def _draw_curve(curve: Any, worth: Worth) -> None:
     if worth.curve and worth.f1 is not None:
         images, f1 = np.array([(point.images, point.f1) for point in worth.curve]).T
-        curve.plot(images, f1, "o-", color=BLUE, label="RW alone")
-        curve.axhline(worth.f1, color=GREEN, linewidth=1, label="best with VW")
+        curve.plot(images, f1, "o-", color=BLUE, label="real data alone")
+        curve.axhline(worth.f1, color=GREEN, linewidth=1, label="best with synthetic data")
         if worth.real_images and worth.interval:
             reached = images[-1] + worth.real_images
             curve.plot([images[-1], reached], [f1[-1], worth.f1], "--", color=BLUE)
@@ -46,4 +46,4 @@ def _draw_curve(curve: Any, worth: Worth) -> None:
         curve.legend(frameon=False, fontsize=9, loc="lower right")
         curve.set_xscale("log", base=2)
         curve.xaxis.set_major_formatter("{x:.0f}")
-    curve.set(xlabel="RW training images", ylabel="F1 on RW val")
+    curve.set(xlabel="Real training images", ylabel="F1 on the real val split")

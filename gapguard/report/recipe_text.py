@@ -33,10 +33,10 @@ def params_lines(mixture: Mixture) -> list[str]:
 def method(result: RecipeResult) -> str:
     if result.best.f1 is None:
         return f"A head learnt from each source, and was scored on a quarter of it; {describe_model(result.model)}."
-    both = "" if result.real_only else "Here RW val is all labelled RW but the test split. "
+    both = "" if result.real_only else "Here, val is all labelled real data but the test split. "
     return (
-        f"{both}RW val chose the recipe, which flatters it there; RW test did not. Intervals are 95%, over "
-        f"{result.seeds} fresh seeds of the {result.engine} engine; {describe_model(result.model)}."
+        f"{both}The val split chose the recipe, which flatters it there; the test split did not. Intervals are 95%, "
+        f"over {result.seeds} fresh seeds of the {result.engine} engine; {describe_model(result.model)}."
     )
 
 
@@ -45,13 +45,15 @@ def _gain(gain: Gain | None) -> str:
 
 
 def confirmed_table(result: RecipeResult) -> Table:
-    names = ("RW alone", "Best with VW") if result.real_only else ("All sources alike", "Best weights")
+    names = (
+        ("Real data alone", "Best with synthetic data") if result.real_only else ("All sources alike", "Best weights")
+    )
     rows: list[list[str]] = []
     for name, each in zip(names, (result.real_only or result.all_alike, result.challenger), strict=True):
         if each:
             gain, test_gain = map(_gain, (each.gain, each.test_gain)) if rows else ("", "")
             rows.append([name, figure(each.f1, ".3f"), gain, figure(each.test_f1, ".3f"), test_gain])
-    return Table(["Recipe", "F1, RW val", "Gain", "F1, RW test", "Gain"], rows)
+    return Table(["Recipe", "F1, real val", "Gain", "F1, real test", "Gain"], rows)
 
 
 def source_table(result: RecipeResult) -> Table:
@@ -86,4 +88,4 @@ def render_table(shortfalls: Sequence[Shortfall]) -> Table:
         ]
         for rank, each in enumerate(shortfalls, 1)
     ]
-    return Table(["Objects", "Missed in RW val", "Share of RW val", "Share of VW"], rows)
+    return Table(["Objects", "Missed in real val", "Share of real val", "Share of synthetic"], rows)

@@ -32,12 +32,13 @@ def words_for(rule: rules.Rule, blamed: str = "the release", only_removes: bool 
             return Words("latent BCE falls", f"{flagged}, and gate.rule is paper.")
         case rules.HarmfulLook(trial):
             what, change = worst_change(trial)
-            loss = f"The look of {blamed} has changed, and it lowers {what} on {scored_on(trial)} {from_to(change)}."
+            fall = f"{what} on {scored_on(trial)} images {from_to(change)}"
+            loss = f"The look of {blamed} has changed, and it lowers {fall}."
             return Words("a change of look that lowers F1", loss)
         case rules.Harm(trial):
             what, change = worst_change(trial)
-            loss = f"{blamed} lowers {what} on {scored_on(trial)} {from_to(change)}"
-            content = f"The content of {loss}" + (", with RW's share held fixed." if trial.real_share else ".")
+            loss = f"{blamed} lowers {what} on {scored_on(trial)} images {from_to(change)}"
+            content = f"The content of {loss}" + (", with the real share held fixed." if trial.real_share else ".")
             return Words("lowers F1", f"Removing images from {loss}." if only_removes else content)
         case rules.FallingAgreement(agreement):
             what, change = worst_change(agreement, "agreement")
@@ -46,16 +47,20 @@ def words_for(rule: rules.Rule, blamed: str = "the release", only_removes: bool 
         case rules.FallingTransfer(transfer):
             what, change = worst_change(transfer)
             loss = f"{'Removing images from' if only_removes else 'The content of'} {blamed} lowers transfer"
-            fall = f"{loss}: trained on VW alone, {what} on RW goes {from_to(change)}."
+            fall = f"{loss}: trained on synthetic data alone, {what} on real images goes {from_to(change)}."
             weight = (
-                "Your recipe is mostly VW." if transfer.can_block else "The RW images in your recipe may hide that."
+                "Your recipe is mostly synthetic data."
+                if transfer.can_block
+                else "The real images in your recipe may hide that."
             )
             return Words("lowers transfer", f"{fall} {weight}")
         case rules.UntestedFall():
             return Words("latent BCE falls, and no trial ran", f"{flagged}, and no trial ran to test that.")
         case rules.Crowding(amount):
-            share = "RW's share of the training falls from {:.0%} to {:.0%}".format(*amount.real_shares)
-            return Words("crowds RW out", f"The release crowds RW out: {share}, and F1 on RW val {from_to(amount)}.")
+            share = "the real share of the training falls from {:.0%} to {:.0%}".format(*amount.real_shares)
+            return Words(
+                "crowds real data out", f"The release crowds real data out: {share}, and F1 {from_to(amount)}."
+            )
         case rules.UnjudgedFiles(finding):
             return Words("files that were not judged", finding.message)
         case rules.InheritedFault(audit):
@@ -66,17 +71,16 @@ def words_for(rule: rules.Rule, blamed: str = "the release", only_removes: bool 
             return Words("a change of look that no trial has cleared", worded(change).message)
         case rules.UnsureTrial(trial):
             what, change = worst_change(trial)
-            unsure = (
-                f"The trial can neither show nor rule out harm: {what} on {scored_on(trial)} goes {from_to(change)}."
-            )
+            goes = f"{what} on {scored_on(trial)} images goes {from_to(change)}"
+            unsure = f"The trial can neither show nor rule out harm: {goes}."
             return Words("the trial cannot tell", f"The trial is blind, {_UNTESTED}" if trial.blind else unsure)
         case rules.NoTrial():
             return Words("no trial could run", f"No trial could run, {_UNTESTED}")
         case rules.HarmInBulk(tested):
-            cause = f"The release is small, but more like it would lower F1 on RW {from_to(tested)}."
+            cause = f"The release is small, but more like it would lower F1 on real images {from_to(tested)}."
             return Words("would lower F1 in a larger amount", cause)
         case rules.NoFault(stages) if stages.trial:
-            goes = f"F1 on {scored_on(stages.trial)} goes {from_to(stages.trial)}"
+            goes = f"F1 on {scored_on(stages.trial)} images goes {from_to(stages.trial)}"
             return Words("no fault found", f"The trial finds no harm: {goes}.")
         case rules.NoFault(stages):
             cause = f"No fault was found in the release's files{' or labels' if stages.audit else ''}."

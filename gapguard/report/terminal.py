@@ -127,8 +127,9 @@ def show_measures(result: GapResult) -> None:
 def show_training(result: TrainResult) -> None:
     say(
         (f"F1 {result.f1:.3f}", "bold"),
-        f" on RW {result.scored_on}, from {result.real_images:,} RW and {result.added_images:,} added images",
-        "" if result.real_only_f1 is None else f"; RW alone has {result.real_only_f1:.3f}",
+        f" on the real {result.scored_on} split, from {result.real_images:,} real images and "
+        f"{result.added_images:,} added ones",
+        "" if result.real_only_f1 is None else f"; real data alone has {result.real_only_f1:.3f}",
     )
     backbone = "" if result.engine == "command" else f"; {describe_model(result.model)}"
     say(f"{result.engine} engine, {result.steps:,} steps of {result.batch}{backbone}")
@@ -155,7 +156,7 @@ def show_check(result: CheckResult) -> None:
     if result.latent_bce:
         say(*figures(result.latent_bce))
         _table(
-            ["Release applied", "Images", "Latent BCE", "With accepted VW instead"],
+            ["Release applied", "Images", "Latent BCE", "With accepted synthetic data instead"],
             (
                 [f"{p.share:.0%}", f"{p.images:,}", f"{p.bce:.6f}", figure(p.expected, ".6f")]
                 for p in result.latent_bce.trend
@@ -226,7 +227,7 @@ def show_study(result: StudyResult) -> None:
     say((result.recommendation.reason, "bold"))
     say(f"{result.engine} engine, {result.seeds} seeds; {describe_model(result.model)}")
     _table(
-        ["Arm", "Added", "F1, RW val", "Change", "95% interval", "F1, RW test"],
+        ["Arm", "Added", "F1, real val", "Change", "95% interval", "F1, real test"],
         (
             [
                 row.arm,
@@ -273,9 +274,9 @@ def show_history(history: History) -> None:
         rows.insert(
             each.position, [each.commit[:8], each.date, each.subject[:40], "no results", *"–––", each.verdict or "–"]
         )
-    _table(["Commit", "Date", "Subject", "VW images", "Latent BCE", "Transfer", "F1", "Verdict"], rows, (0, 1, 2, 7))
+    _table(["Commit", "Date", "Subject", "Images", "Latent BCE", "Transfer", "F1", "Verdict"], rows, (0, 1, 2, 7))
     if not all(entry.comparable for entry in history.releases[1:]):
-        say("* The RW data, the model or a setting changed here, so it is not compared with the release before.")
+        say("* The real data, the model or a setting changed here, so it is not compared with the release before.")
     for each in history.unrecorded:
         say((each.missing, "yellow"))
     for flag in history.slow_decline:

@@ -45,14 +45,14 @@ def describe_release(release: ReleaseSummary) -> str:
         changes += f"{'; ' if changes else ''}{counted(release.not_judged, 'file')} not judged"
     elif not changes:
         changes = f"changes to {counted(release.changed_files, 'file')}" if release.changed_files else "no change"
-    return f"VW images go from {release.baseline_images:,} to {release.candidate_images:,}: {changes}"
+    return f"Synthetic images go from {release.baseline_images:,} to {release.candidate_images:,}: {changes}"
 
 
 def describe_repair(repair: Repair) -> str:
     where = f" in {repair.set_aside}" if repair.left_out else ""
     added = f", with {repair.added_boxes:,} model-labelled boxes added" if repair.added_boxes else ""
     return (
-        f"The copy in {repair.folder} has {counted(repair.mended, 'image')} mended{added}, {repair.unchanged:,} "
+        f"The copy in {repair.folder} has {counted(repair.mended, 'image')} repaired{added}, {repair.unchanged:,} "
         f"unchanged and {repair.left_out:,} set aside{where}. Every change is listed in {repair.changes}."
     )
 
@@ -74,15 +74,17 @@ def source_rows(result: CheckResult) -> list[list[str]]:
 
 
 def f1_tables(result: CheckResult) -> list[list[list[str]]]:
-    """Each with its headings first. A recipe without RW has one table for the trial and transfer."""
+    """Each with its headings first. A recipe without real data has one table for the trial and transfer."""
     tables, trial, transfer = [], result.trial, result.transfer
     is_one = bool(trial and transfer and (trial.real_share, trial.f1_candidate) == (0, transfer.candidate))
     if trial:
-        recipe = f"with RW at {trial.real_share:.0%}" if trial.real_share else "on VW alone"
+        recipe = f"with real data at {trial.real_share:.0%}" if trial.real_share else "on synthetic data alone"
         rows = _rows({f"Your recipe, {recipe}{' (transfer)' * is_one}": trial, **further_comparisons(trial)})
         tables.append([_headings(f"F1 on {counted(trial.val_images, f'{scored_on(trial)} image')}"), *rows])
     if transfer and not is_one:
-        tables.append(_table(f"Transfer: F1 on {counted(transfer.images, 'RW image')}, from VW alone", transfer))
+        tables.append(
+            _table(f"Transfer: F1 on {counted(transfer.images, 'real image')}, from synthetic data alone", transfer)
+        )
     if transfer:
         tables[-1] += [[f"Only {name}", "", f"{f1:.3f}", "", ""] for name, f1 in transfer.f1_by_source.items()]
     if agreement := result.agreement:
@@ -91,7 +93,7 @@ def f1_tables(result: CheckResult) -> list[list[list[str]]]:
 
 
 def _table(title: str, whole: Transfer) -> list[list[str]]:
-    rows = _rows({"All of VW": whole.overall, **comparisons_of_parts(whole)})
+    rows = _rows({"All synthetic data": whole.overall, **comparisons_of_parts(whole)})
     rows[0][-1] = "too low to tell" if whole.blind else whole.outcome
     return [_headings(title), *rows]
 

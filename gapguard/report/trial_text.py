@@ -13,7 +13,7 @@ from gapguard.report.results import Control, TrialResult
 if TYPE_CHECKING:
     from gapguard.gap.trend import Trend
 
-TRANSFER = "Transfer, the F1 on RW of a detector trained on VW alone,"
+TRANSFER = "Transfer, the F1 on real images of a detector trained on synthetic data alone,"
 AGREEMENT = "The agreement of detectors on what your photographs show"
 
 _OUTCOMES = {"harm": "finds harm", "clear": "is clear", "inconclusive": "is inconclusive"}
@@ -31,18 +31,20 @@ def describe_doubt(doubt: Doubt) -> str:
             return f"The trial is blind: the median box is {side_px:.1f} px. Raise model.imgsz to {imgsz}{windows}."
         case found.WeakBaseline(f1):
             return (
-                f"The trial is blind: the baseline reaches an F1 of only {f1:.2f} on RW. "
-                "Raise gate.trial_steps or model.imgsz, or give the recipe more labelled RW images to train on."
+                f"The trial is blind: the baseline reaches an F1 of only {f1:.2f} on real images. "
+                "Raise gate.trial_steps or model.imgsz, or give the recipe more labelled real images to train on."
             )
         case found.OneScene():
-            return "RW val is too small to tell: its images are one group. Add about 100 images of other scenes."
+            return "The real val split is too small to tell: its images are one group. Add about 100 of other scenes."
         case found.RareClass(label):
-            return f"RW val has too few boxes of the class '{label}' to tell. Add images of it."
+            return f"The real val split has too few boxes of the class '{label}' to tell. Add images of it."
         case found.FewImages(images, needed):
-            return f"RW val is too small to tell: it has {images} images, and about {needed} would be enough."
+            return (
+                f"The real val split is too small to tell: it has {images} images, and about {needed} would be enough."
+            )
         case found.NearTheLimit(images):
             return (
-                f"The change lies near the limit or varies between seeds, so a larger RW val than {images} "
+                f"The change lies near the limit or varies between seeds, so more than {images} real validation "
                 "images would not be enough alone. Raise gate.trial_steps too."
             )
 
@@ -63,22 +65,22 @@ def _control(trial: Trial, release: Release) -> Control | None:
         return Control(None, "removal", "The removed images were needed. Keep them.")
     if trial.outcome == "harm":
         keep = ", or keep the images that it removes" if release.removed else ""
-        advice = f"Mend what the release shows{keep}. Adding less of it would only hide the harm."
+        advice = f"Fix what the release shows{keep}. Adding less of it would only hide the harm."
         return Control(None, "content", advice)
     if amount is None or amount.outcome != "harm":
         return None
     if amount.cure is None:
         return Control(None, "amount", f"No train.real_share up to {SHARES[-1]} won the loss back. Add fewer images.")
     advice = (
-        f"Set train.real_share to {amount.cure.real_share} in params.yaml. With that, F1 on RW val was measured at "
-        f"{amount.cure.f1:.3f}, against {amount.f1_baseline:.3f} before the release."
+        f"Set train.real_share to {amount.cure.real_share} in params.yaml. With that, F1 on real validation images "
+        f"was {amount.cure.f1:.3f}, against {amount.f1_baseline:.3f} before the release."
     )
     return Control(amount.cure.f1, "amount", advice)
 
 
 def scored_on(trial: Trial) -> str:
-    """With no RW in the recipe, RW train scores too."""
-    return "RW val" if trial.real_share else "RW"
+    """With no real data in the recipe, the real train split scores too."""
+    return "real validation" if trial.real_share else "real"
 
 
 def worst_change(trial: Trial | Transfer, score: str = "F1") -> tuple[str, Comparison]:
@@ -102,7 +104,7 @@ def figures(
             f"{counted(trial.val_images, f'{scored_on(trial)} image')} goes {_change(trial)}."
         )
         rows = further_comparisons(trial).items()
-        lines += [f"{what}, F1 on {scored_on(trial)} goes {_change(each)}." for what, each in rows]
+        lines += [f"{what}, F1 on {scored_on(trial)} images goes {_change(each)}." for what, each in rows]
     named = (TRANSFER, transfer), (AGREEMENT, agreement)
     return lines + [f"{name} goes {_change(each.overall)}." for name, each in named if each]
 
@@ -115,9 +117,9 @@ def comparisons_of_parts(whole: Trial | Transfer) -> dict[str, Comparison]:
 def further_comparisons(trial: Trial) -> dict[str, Comparison]:
     rows = comparisons_of_parts(trial)
     if trial.amount:
-        rows["With RW's share at {:.0%}, then {:.0%}".format(*trial.amount.real_shares)] = trial.amount
+        rows["With the real share at {:.0%}, then {:.0%}".format(*trial.amount.real_shares)] = trial.amount
     if trial.stress_test:
-        rows["With the release as half of the VW data"] = trial.stress_test
+        rows["With the release as half of the synthetic data"] = trial.stress_test
     return rows
 
 
@@ -129,7 +131,7 @@ def _describe_trend(trend: Trend) -> str:
     if trend.excess_delta is None:
         return f"Latent BCE falls: {change}."
     than = "further than" if trend.worse_than_growth else "but no further than"
-    return f"Latent BCE falls: {change}, {than} as much accepted VW data would take it."
+    return f"Latent BCE falls: {change}, {than} as much accepted synthetic data would take it."
 
 
 def from_to(comparison: Comparison) -> str:

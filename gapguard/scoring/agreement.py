@@ -7,7 +7,9 @@ from gapguard.data.dataset import Box, Sample
 from gapguard.data.detections import Detections
 from gapguard.scoring.matching import Matches, match
 
-_FOUND = 0.35  # the confidence from which a detection is a label; at 0.5, a head from VW alone may have none
+_FOUND = (
+    0.35  # the confidence from which a detection is a label; at 0.5, a head from synthetic data alone may have none
+)
 
 
 def agreement(

@@ -81,7 +81,7 @@ def weighted_frames(synthetic: Sequence[Dataset], workspace: Workspace) -> list[
     frames = [each for each in training_samples(synthetic) if mixture.weight_of(each.source)]
     if not has_objects(frames):
         raise UsageError(
-            "Advice needs labelled VW training images with a weight. Name a folder of some with --synthetic."
+            "Advice needs labelled synthetic training images with a weight. Name a folder of some with --synthetic."
         )
     return in_content_order(frames)
 

@@ -1,4 +1,4 @@
-"""`recipe`: search on the light engine, confirm on train.engine, and say what the VW data is worth and lacks."""
+"""`recipe`: search on the light engine, confirm on train.engine, and say what the synthetic data is worth and lacks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -52,7 +52,7 @@ def find_recipe(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspac
 
     # The search's own seeds flatter its winner.
     seeds, groups = range(2 * FIRST_SEED, 2 * FIRST_SEED + params.recipe.seeds), _groups(contest.val, workspace)
-    worth = untold("no source can be learnt" if team.train else "no RW images are trained on")
+    worth = untold("no source can be learnt" if team.train else "no real images are trained on")
     if winner and team.train:
         worth = worth_of(contest, contest.matches([winner], seeds)[0], seeds, groups)
     effects = _effects(contest, winner or replace(without, real_share=0.5), screened, seeds, groups)
@@ -81,20 +81,22 @@ def find_recipe(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspac
 
 
 def _by_learnability(result: Callable[..., RecipeResult], contest: Contest, screened: Screened) -> RecipeResult:
-    """Without labelled RW, all that can be told of a source is whether its own labels can be learnt."""
+    """Without labelled real data, all that can be told of a source is whether its own labels can be learnt."""
     mixture = replace(SYNTHETIC_ALONE, weights=dict.fromkeys(screened.unlearnable, 0.0))
     sources = [
         SourceEffect(name, len(samples), mixture.weight_of(name), None, None, name in screened.ranked)
         for name, samples in contest.sources.items()
     ]
-    best, worth = Confirmed(mixture, None, None, None, None), untold("RW has no labels")
+    best, worth = Confirmed(mixture, None, None, None, None), untold("the real data has no labels")
     return result(summary_without_labels(screened.unlearnable), None, best, None, None, worth, sources, [], [])
 
 
 def _sources(real: Dataset, synthetic: Sequence[Dataset], workspace: Workspace) -> dict[str, list[Sample]]:
     """By their names in train.weights."""
     if not has_objects(training_samples(synthetic)):
-        raise UsageError("A recipe needs labelled VW training images. Name a folder that has some with --synthetic.")
+        raise UsageError(
+            "A recipe needs labelled synthetic training images. Name a folder that has some with --synthetic."
+        )
     require_fair_sources(real, synthetic, workspace)
     found = by_source(training_samples(synthetic))
     return {name: found[source] for source, name in short_names(found).items()}
@@ -104,7 +106,7 @@ def require_fair_sources(real: Dataset, synthetic: Sequence[Dataset], workspace:
     require_shared_classes(real, synthetic)
     if leaks := find_leaks(synthetic, real, workspace.params.contract.duplicate_tolerance, workspace.cache):
         raise BadDataError(
-            f"Copies of held-out RW images would win any search: {name_some(each.file for each in leaks)}. "
+            f"Copies of held-out real images would win any search: {name_some(each.file for each in leaks)}. "
             "Move them out of the training data."
         )
 
@@ -136,7 +138,7 @@ def _effects(
 def _confirm(
     real: Dataset, contest: Contest, mixtures: Sequence[Mixture], workspace: Workspace
 ) -> list[tuple[Confirmed, np.ndarray]]:
-    """Each against the first, just as `train` would train it, and how often it misses each RW val object."""
+    """Each against the first, just as `train` would train it, and how often it misses each real validation object."""
     splits = [contest.val, *([real.split("test")] if has_objects(real.split("test")) else [])]
     experiment, groups = Experiment(workspace, real, as_deployed=True), [_groups(each, workspace) for each in splits]
     found = experiment.matches(list(map(contest.recipe, mixtures)), range(workspace.params.recipe.seeds), *splits)
@@ -153,4 +155,6 @@ def _confirm(
 
 def _worthless(worth: Worth) -> Worth:
     interval = worth.interval and (0, worth.interval[1])
-    return replace(worth, real_images=0, interval=interval, reason="No worth in RW images was found in the VW data.")
+    return replace(
+        worth, real_images=0, interval=interval, reason="No worth in real images was found in the synthetic data."
+    )

@@ -59,13 +59,13 @@ class Grid:
         self._real, self._seeds, self._workspace, self._gauge = real, seeds, workspace, Gauge(workspace)
         self._real_train = in_content_order(real.split("train"))
         own = Mixture.as_set(workspace.params.train)
-        # At one share of RW, or a method would be judged by how far its images crowd RW out.
+        # At one share of real data, or a method would be judged by how far its images crowd real data out.
         self._mixture = replace(own, real_share=own.real_share or workspace.params.study.real_share)
         self._synthetic = in_content_order(measured_part(synthetic.split("train"), workspace.params.model.sample))
 
     def reference_sets(self, amounts: Sequence[int]) -> dict[tuple[str, int], list[Sample]]:
         """The control repeats baseline images, so that it gets as many steps as a method under any engine."""
-        # Repeats of RW would raise a share that is meant to be fixed.
+        # Repeats of real data would raise a share that is meant to be fixed.
         real = [] if self._mixture.real_share and self._synthetic else self._real_train
         baseline = in_content_order(real + self._synthetic)
         repeats = {(CONTROL, n): [baseline[i % len(baseline)] for i in range(n)] for n in amounts}
@@ -135,7 +135,7 @@ class Grid:
         return {name: {"mean": value.mean, "std": value.std} for name, value in values.items()}
 
     def _measures(self, real: list[Sample], added: list[Sample]) -> dict[str, Callable[[], Measure]]:
-        """Pairwise measures within the whole training set, as in the paper; set measures against RW train."""
+        """Pairwise measures within the whole training set, as in the paper; set measures against its real part."""
         gauge, params, classifier = self._gauge, self._gauge.params, self._gauge.classifier
         samples = real + in_content_order(added)
         logits, features = classifier.outputs(samples, "logits"), classifier.outputs(samples, "features")

@@ -21,7 +21,7 @@ Candidate = TypeVar("Candidate")
 FIRST_SEED = 1000  # far from those that confirm the winner
 SYNTHETIC_ALONE = Mixture(0.0)
 
-_ROUNDS = (1, 2, 4)  # seeds. Fewer steps would be no smaller sample: they favour RW
+_ROUNDS = (1, 2, 4)  # seeds. Fewer steps would be no smaller sample: they favour real data
 _SCHEDULES = (*(Mixture(share) for share in (0.5, 0.75, 0.25, 0.9, None)), Mixture(None, 0.5), Mixture(0.5, 0.25))
 _SCHEDULES_FOR_WEIGHTS = 2
 _SYNTHETIC_VIEWS = 2
@@ -34,7 +34,7 @@ def smoothed_f1(matches: Matches) -> float:
 
 
 class Contest:
-    """Short trainings on the light engine, scored on held-out RW. They are cached, so a search resumes."""
+    """Short trainings on the light engine, scored on held-out real data. They are cached, so a search resumes."""
 
     def __init__(self, team: Team, sources: Mapping[str, Sequence[Sample]], workspace: Workspace) -> None:
         params = workspace.params
@@ -49,7 +49,7 @@ class Contest:
         return mixture.recipe(mixture.describe(self.sources), self.real, added)
 
     def seen(self, recipes: Iterable[Recipe]) -> list[Recipe]:
-        """Of large VW data, a sample, however little of it a recipe takes."""
+        """Of large synthetic data, a sample, however little of it a recipe takes."""
         return sampled([*recipes, self.recipe(Mixture())], self._sample)[:-1]
 
     def matches(self, mixtures: Sequence[Mixture], seeds: Sequence[int]) -> list[list[Matches]]:
@@ -66,7 +66,7 @@ class Screened:
 
 
 def screen(contest: Contest) -> Screened:
-    """Labels that are noise may cost RW val nothing, so each source must also be learnt on images of its own."""
+    """Labels that are noise may cost nothing on real images, so each source must also be learnt on its own."""
     on_val, on_itself = {}, {}
     for name, samples in contest.sources.items():
         ordered = in_content_order(samples)
@@ -79,7 +79,7 @@ def screen(contest: Contest) -> Screened:
         on_val[name] = fmean(map(smoothed_f1, found[0])) if contest.val else 0.0
         if own:
             on_itself[name] = max(map(smoothed_f1, found[-1]))
-    # What the task allows shows on RW if that was trained on, and else in the best source.
+    # What the task allows shows on real data if that was trained on, and else in the best source.
     attainable = on_val if contest.real else dict.fromkeys(on_itself, max(on_itself.values(), default=0))
     unlearnable = [name for name, f1 in on_itself.items() if f1 < min(_LEARNT, attainable[name] / 2)]
     return Screened(sorted((name for name in on_val if name not in unlearnable), key=lambda n: -on_val[n]), unlearnable)

@@ -1,4 +1,4 @@
-"""Ranking the methods on RW val, and scoring the gap measures by the paper's criteria."""
+"""Ranking the methods on the real val split, and scoring the gap measures by the paper's criteria."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ _MIN_CELLS = 4
 
 @dataclass(frozen=True)
 class Row:
-    """A method is compared with the control of its amount; a reference arm with RW+VW."""
+    """A method is compared with the control of its amount; a reference arm with real + synthetic."""
 
     arm: str
     amount: int
@@ -57,7 +57,7 @@ class StudyResult:
     seeds: int
     engine: str
     model: ModelIdentity
-    data: dict[str, str]  # the digests of RW and VW
+    data: dict[str, str]  # the digests of real and synthetic data
     pca: dict[str, dict[str, list[list[float]]]] = field(repr=False, metadata=NOT_IN_JSON)
     sequences: dict[str, np.ndarray] = field(repr=False, metadata=NOT_IN_JSON)  # a strip of images a method
 
@@ -87,9 +87,7 @@ def rank(cells: Sequence[Cell], val_groups: np.ndarray) -> tuple[list[Row], list
     recommendation = _recommend(ranking, changes)
     alone = next(row for row in rows if row.arm == RW_ONLY)
     if alone.val_f1 > ranking[0].val_f1:
-        caveat = (
-            f"RW alone scores higher than every method ({alone.val_f1:.3f}): `gapguard recipe` may find a better mix."
-        )
+        caveat = f"Real data alone scores higher than every method ({alone.val_f1:.3f}): try `gapguard recipe`."
         recommendation = replace(recommendation, reason=f"{recommendation.reason} {caveat}")
     return ranking, [row for row in rows if row.arm in REFERENCE_ARMS], recommendation
 
@@ -105,13 +103,15 @@ def _spread(values: Sequence[float]) -> float | None:
 
 def _recommend(ranking: Sequence[Row], changes: dict[tuple[str, int], Change]) -> Recommendation:
     best = ranking[0]
-    leader = f"{best.arm} at {best.amount} images leads, with {best.delta:+.3f} F1 on RW val over its control"
+    leader = (
+        f"{best.arm} at {best.amount} images leads, with {best.delta:+.3f} F1 on the real val split over its control"
+    )
     if best.val_f1_std is None:
         return Recommendation(None, None, f"One seed cannot tell a method from chance. {leader}.")
     intervals = shared_intervals([changes[row.arm, row.amount] for row in ranking], len(ranking))
     for row, (low, _) in zip(ranking, intervals, strict=True):
         if low > 0:
-            gain = f"{row.delta:+.3f} F1 on RW val over the control, and at least {low:+.3f}"
+            gain = f"{row.delta:+.3f} F1 on the real val split over the control, and at least {low:+.3f}"
             doubt = "" if row is best else f" {leader}, but that may be chance: more seeds would tell."
             return Recommendation(row.arm, row.amount, f"Use {row.arm} with {row.amount} images: {gain}.{doubt}")
     return Recommendation(None, None, f"No method beats the control by more than chance. {leader}.")

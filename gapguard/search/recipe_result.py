@@ -22,10 +22,10 @@ class Gain:
 
 @dataclass(frozen=True)
 class Confirmed:
-    """On train.engine, with seeds that the search never used. Gains are over RW alone, or else all sources alike."""
+    """On train.engine, with fresh seeds. Gains are over real data alone, or else over all sources alike."""
 
     recipe: Mixture
-    f1: float | None  # on RW val, which chose it
+    f1: float | None  # on the real val split, which chose it
     test_f1: float | None
     gain: Gain | None
     test_gain: Gain | None
@@ -49,12 +49,12 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class Worth:
-    """In labelled RW images."""
+    """In labelled real images."""
 
     real_images: int | None
     interval: tuple[int, int] | None
     reason: str
-    curve: list[CurvePoint]  # of RW alone
+    curve: list[CurvePoint]  # of real data alone
     f1: float | None  # the challenger's, on the curve's engine
 
 
@@ -70,16 +70,16 @@ class SourceEffect:
 
 @dataclass(frozen=True)
 class Shortfall:
-    """A group of RW val objects that the detector misses, and of which VW has too few."""
+    """A group of real validation objects that the detector misses, and of which synthetic data has too few."""
 
     description: str
     label: str
     by: Literal["class", "size", "brightness", "look"]
     objects: int
     missed: float  # the mean over seeds
-    real_share: float  # of RW val's objects
-    synthetic_share: float  # of VW's
-    files: list[str]  # RW val images with such a miss
+    real_share: float  # of the real val split's objects
+    synthetic_share: float  # of the synthetic data's
+    files: list[str]  # real validation images with such a miss
     members: list[tuple[Sample, Box]] = field(repr=False, metadata=NOT_IN_JSON)  # the most typical misses first
 
 
@@ -88,7 +88,7 @@ class RecipeResult:
     summary: str
     real_only: Confirmed | None
     best: Confirmed  # the challenger, or what it did not beat
-    challenger: Confirmed | None  # the search's winner among the recipes with VW data
+    challenger: Confirmed | None  # the search's winner among the recipes with synthetic data
     gain: Gain | None  # of the best
     worth: Worth
     sources: list[SourceEffect]
@@ -97,5 +97,5 @@ class RecipeResult:
     engine: str
     seeds: int
     model: ModelIdentity
-    data: dict[str, str]  # the digests of RW and VW
-    all_alike: Confirmed | None = None  # the recipe to beat, where no RW is trained on
+    data: dict[str, str]  # the digests of real and synthetic data
+    all_alike: Confirmed | None = None  # the recipe to beat, where no real data is trained on

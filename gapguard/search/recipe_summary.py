@@ -9,21 +9,23 @@ from gapguard.training.team import UNMEASURED
 
 def summary_beside_real(real_only: Confirmed, challenger: Confirmed | None) -> str:
     if challenger is None or challenger.gain is None:
-        return "Nothing beats RW alone: no source's labels can be learnt. Run `gapguard audit` on them."
-    change = f"F1 on RW val from {real_only.f1:.3f} to {challenger.f1:.3f}, {describe_gain(challenger.gain)}"
+        return "Nothing beats real data alone: no source's labels can be learnt. Run `gapguard audit` on them."
+    change = (
+        f"F1 on the real val split from {real_only.f1:.3f} to {challenger.f1:.3f}, {describe_gain(challenger.gain)}"
+    )
     if challenger.gain.delta <= 0:
-        return f"Nothing beats RW alone. The best recipe with VW data takes {change}."
+        return f"Nothing beats real data alone. The best recipe with synthetic data takes {change}."
     if challenger.gain.interval[0] <= 0:
-        return f"Nothing clearly beats RW alone. The best recipe takes {change}, which may be chance."
-    return f"The VW data helps. The best recipe takes {change}."
+        return f"Nothing clearly beats real data alone. The best recipe takes {change}, which may be chance."
+    return f"The synthetic data helps. The best recipe takes {change}."
 
 
 def summary_without_real(all_alike: Confirmed, challenger: Confirmed | None) -> str:
     if challenger is None or challenger.gain is None or challenger.gain.delta <= 0:
-        return f"VW alone reaches an F1 of {all_alike.f1:.3f} on RW, and no weighting of its sources does better."
+        return f"Synthetic data alone reaches an F1 of {all_alike.f1:.3f}, and no weighting of its sources does better."
     change = f"from {all_alike.f1:.3f} to {challenger.f1:.3f}, {describe_gain(challenger.gain)}"
     doubt = ", which may be chance" * (challenger.gain.interval[0] <= 0)
-    return f"On VW alone, weighting the sources takes F1 on RW {change}{doubt}."
+    return f"On synthetic data alone, weighting the sources takes F1 on real images {change}{doubt}."
 
 
 def summary_without_labels(unlearnable: Sequence[str]) -> str:

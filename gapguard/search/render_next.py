@@ -1,4 +1,4 @@
-"""What to render next: groups of RW val objects that the detector misses, and of which VW has too few."""
+"""What to render next: groups of real objects that the detector misses, and of which there are too few renders."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ _SHAPE_WEIGHT = 0.8  # of the log of a box's aspect, beside features of unit len
 _MOST_IMAGES = 600
 _OBJECTS_A_LOOK, _MOST_LOOKS = 30, 8
 _MIN_OBJECTS, _MIN_MISSES, _MOST_LISTED = 5, 1.5, 5
-_COVERED = 0.75  # of a group's share in RW val
+_COVERED = 0.75  # of a group's share in the real val split
 _VAL, _TRAIN, _VW = range(3)
 
 
 @dataclass(frozen=True)
 class _Objects:
-    """Those of RW val, of RW train and of VW, in that order."""
+    """Those of the real val split, of the real train split and of synthetic data, in that order."""
 
     each: list[tuple[Sample, Box]]
     side: np.ndarray  # which of the three
@@ -48,7 +48,7 @@ class _Group(NamedTuple):
 
 
 def render_next(team: Team, missed: np.ndarray, synthetic: Sequence[Sample], backbone: Backbone) -> list[Shortfall]:
-    """`missed` has, for each RW val object in turn, the share of seeds that missed it."""
+    """`missed` has, for each real validation object in turn, the share of seeds that missed it."""
     some = (in_content_order(each)[:_MOST_IMAGES] for each in (team.train, synthetic))
     objects = _describe([team.val, *some], backbone)
     missed = np.pad(missed, (0, len(objects.each) - len(missed)))
@@ -58,7 +58,7 @@ def render_next(team: Team, missed: np.ndarray, synthetic: Sequence[Sample], bac
         for each in _groups(label, objects)
         if each.members[objects.side == _VAL].sum() >= _MIN_OBJECTS and objects.coverage(each.members, _VW) < _COVERED
     ]
-    # What RW train has plenty of, and is missed all the same, is more likely hard than rare.
+    # What the real train split has plenty of, and is missed all the same, is more likely hard than rare.
     lacks = [1 - (objects.coverage(each.members, _VW) + objects.coverage(each.members, _TRAIN)) / 2 for each in groups]
     unexplained, listed = missed.copy(), list[Shortfall]()
     while groups and len(listed) < _MOST_LISTED:

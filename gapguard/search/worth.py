@@ -1,4 +1,4 @@
-"""What VW data is worth in labelled RW images, from how F1 rises with RW alone."""
+"""What synthetic data is worth in labelled real images, from how F1 rises with real data alone."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from gapguard.search.recipe_result import CurvePoint, Worth
 from gapguard.training.recipe import Recipe
 
 _POWER = 0.75  # F1 is a line in images ** -_POWER. Of 0.5, 0.75 and 1, this fits cars, ships and the demo best
-_REACH = 10  # times RW train: the curve says nothing beyond
+_REACH = 10  # times the real train split: the curve says nothing beyond
 _MIN_IMAGES = 8
 _RESAMPLES = 2000
 _TAIL = 0.025
@@ -22,11 +22,11 @@ def worth_of(contest: Contest, mixed: Sequence[Matches], seeds: Sequence[int], g
     """`mixed` has the recipe's matches for each of the seeds."""
     real = contest.real
     if len(real) < _MIN_IMAGES:
-        return untold(f"a learning curve needs {_MIN_IMAGES} RW training images")
+        return untold(f"a learning curve needs {_MIN_IMAGES} real training images")
     sizes = [len(real) // 4, len(real) // 2, len(real)]
     # Each seed takes the next images in turn, so that no lucky few stand for a size.
     trainings = [
-        (Recipe.pooled(f"{size} RW images", [real[(turn * size + i) % len(real)] for i in range(size)]), seed)
+        (Recipe.pooled(f"{size} real images", [real[(turn * size + i) % len(real)] for i in range(size)]), seed)
         for size in sizes
         for turn, seed in enumerate(seeds)
     ]
@@ -36,7 +36,7 @@ def worth_of(contest: Contest, mixed: Sequence[Matches], seeds: Sequence[int], g
 
 
 def untold(why: str) -> Worth:
-    return Worth(None, None, f"What the VW data is worth cannot be told: {why}.", [], None)
+    return Worth(None, None, f"What the synthetic data is worth cannot be told: {why}.", [], None)
 
 
 def read_off(sizes: Sequence[int], counts: np.ndarray, groups: np.ndarray) -> Worth:
@@ -56,15 +56,15 @@ def read_off(sizes: Sequence[int], counts: np.ndarray, groups: np.ndarray) -> Wo
     curve = [CurvePoint(size, float(value)) for size, value in zip(sizes, f1, strict=False)]
     why = None
     if len(by_group) < 2:
-        why = "RW val is one scene"
+        why = "the real val split is one scene"
     elif np.quantile(slopes, _TAIL) <= 0:
-        why = "F1 does not clearly rise with the number of RW images"
+        why = "F1 does not clearly rise with the number of real images"
     elif estimate >= most:
-        why = f"it gains more than {most:,} more RW images would, which is as far as RW's curve reaches"
+        why = f"it gains more than {most:,} more real images would, which is as far as the real data's curve reaches"
     if why:
         return Worth(None, None, untold(why).reason, curve, float(f1[-1]))
     ends = f"{low:,} to {high:,}{' or more' if high >= most else ''}"
-    reason = f"The VW data is worth about {counted(round(estimate), 'more labelled RW image')} ({ends})."
+    reason = f"The synthetic data is worth about {counted(round(estimate), 'more labelled real image')} ({ends})."
     return Worth(round(estimate), (low, high), reason, curve, float(f1[-1]))
 
 

@@ -65,7 +65,7 @@ def _schedule(epochs: int) -> dict[str, float]:
 
 def _copy(samples: Sequence[Sample], folder: Path, classes: Sequence[str]) -> dict[Sample, str]:
     writer, names = YoloWriter(folder, classes), {each: f"{n:06}" for n, each in enumerate(dict.fromkeys(samples))}
-    (folder / "data.yaml").unlink()  # it would train on RW val too
+    (folder / "data.yaml").unlink()  # it would train on the real val split too
 
     def add(sample: Sample) -> None:
         writer.add(names[sample], sample.pixels(), [box for box in sample.objects if box.label in classes])

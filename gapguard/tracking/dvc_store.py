@@ -192,7 +192,7 @@ def _reading_the_project(when: str = "") -> Iterator[None]:
     try:
         yield
     except DvcException as error:
-        raise UsageError(f"DVC cannot read this project{when}. Mend this, and run it again:\n{error}") from None
+        raise UsageError(f"DVC cannot read this project{when}. Fix this, and run it again:\n{error}") from None
 
 
 def _owners(repo: Any, path: Path) -> set[Any]:

@@ -69,7 +69,7 @@ def track_version(store: Store, project: Path, experiment: str, version: Version
         experiment,
         Run(
             version.key,
-            f"VW {version.inputs['synthetic'].hash[:7]}, {train['added_images']:,} images",
+            f"synthetic {version.inputs['synthetic'].hash[:7]}, {train['added_images']:,} images",
             [(name, value, 0) for name, value in metrics.items()],
             params=version.settings | flatten({"model": train["model"]}),
             tags=tags,
@@ -168,7 +168,7 @@ def track_study(
     key = digest(result["data"], result["model"], rows)
     params = flatten({"model": result["model"], "train.engine": result["engine"], "study.seeds": result["seeds"]})
     shared = {role: inputs[role] for role in ("real", "synthetic") if role in inputs}
-    name = f"study of VW {(shared['synthetic'].hash if shared else result['data']['synthetic'])[:7]}"
+    name = f"study of {(shared['synthetic'].hash if shared else result['data']['synthetic'])[:7]}"
     parent = store.write(f"{experiment}-study", Run(key, name, [], params, _hash_tags(shared), artifacts=artifacts))
     baseline = [row for row in rows if row["arm"] == "rw+vw"]
     for arm in dict.fromkeys(row["arm"] for row in rows):

@@ -77,7 +77,7 @@ def _explain(error: Exception, uri: str, redo: str) -> str:
         cause = "it no longer keeps runs in a folder of files."
         mend = "Set MLFLOW_TRACKING_URI to a database, such as sqlite:///mlflow.db, or MLFLOW_ALLOW_FILE_STORE=true."
     else:
-        mend = "Trying again will not help: mend that, or MLFLOW_TRACKING_URI."
+        mend = "Trying again will not help: fix that, or MLFLOW_TRACKING_URI."
     return printable(f"MLflow at {place} refused: {cause} {mend}".strip())
 
 

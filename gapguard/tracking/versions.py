@@ -27,7 +27,7 @@ class Version:
 
     @property
     def conditions(self) -> str:
-        """Equal for versions whose figures can be compared: they differ in their VW data alone."""
+        """Equal for versions whose figures can be compared: they differ in their synthetic data alone."""
         train = self.results["train"]
         scoring = ["as deployed"] if train.get("as_deployed") else []
         return digest(
@@ -80,7 +80,7 @@ def versions_up_to(working: Version, project: Path, synthetic: Path) -> list[Ver
 def committed_versions(project: Path, synthetic: Path) -> tuple[list[Version], list[tuple[int, git.Commit]]]:
     """Oldest first, each at the commit that brought it.
 
-    Also the commits whose VW data never got results, each with the number of versions before it.
+    Also the commits whose synthetic data never got results, each with the number of versions before it.
     """
     git.require_repository(project)
     folder = inside(project / synthetic, project)

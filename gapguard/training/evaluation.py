@@ -1,4 +1,4 @@
-"""Train on RW and any added data, and score on held-out RW images."""
+"""Train on real data and any added data, and score on held-out real images."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -83,10 +83,10 @@ def train_and_score(
             experiment.detections(recipe, real.split(split), export=export)[0], real.split(split), experiment.classes
         )
 
-    recipe = mixture.recipe("RW + added data" if extra else "RW only", own, extra)
+    recipe = mixture.recipe("real + added data" if extra else "real only", own, extra)
     matches, real_only_f1 = matches_of(recipe, export), None
     if compare and extra and own:
-        real_only_f1 = score(matches_of(mixture.recipe("RW only", own, ()))).f1
+        real_only_f1 = score(matches_of(mixture.recipe("real only", own, ()))).f1
         warn_if_below_real_alone(score(matches).f1, real_only_f1)
     return TrainResult(
         **asdict(score(matches)),

@@ -58,7 +58,7 @@ class Experiment:
         added_views: int | None = None,
         shaped_like: Images = (),
     ) -> None:
-        # The detector learns RW's classes, in an order that no file's numbering can change, at RW's shape.
+        # The detector learns the real classes, in an order that no file's numbering can change, at the real shape.
         model, self._cutter, self._seen = workspace.params.model, workspace.cutter, workspace.seen
         canvas = usual_canvas(shaped_like or real.split("train") or real.samples, model.imgsz)
         canvas = min(canvas[0], model.input_side), min(canvas[1], model.input_side)

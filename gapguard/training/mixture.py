@@ -1,4 +1,4 @@
-"""A recipe as it stands in params.yaml: how RW and the VW sources are mixed, whatever images they hold."""
+"""A recipe as it stands in params.yaml: how real data and the sources are mixed, whatever images they hold."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ from gapguard.params import TrainParams
 from gapguard.progress import log
 from gapguard.training.recipe import REAL, Phase, Recipe
 
-# The default. Of five mixes, it gained most over RW alone on the RW val splits of the public data.
+# The default. Of five mixes, it gained most over real data alone on the real val splits of the public data.
 _LEAST_SHARE, _FINISH = 0.5, 0.25
 
 
@@ -49,7 +49,7 @@ class Mixture:
         return not real or (1 - self.share_of_real(real, added)) * (1 - self.real_finish) > 0.5
 
     def _fixed_share(self, real: int, rest: float) -> float | None:
-        """None where every image counts alike. `auto` never gives a few VW images more than their number would."""
+        """None where every image counts alike. `auto` never gives a few renders more than their number would."""
         if self.real_share == "auto":
             return _LEAST_SHARE if 0 < real < _LEAST_SHARE * (real + rest) else None
         return self.real_share
@@ -69,14 +69,14 @@ class Mixture:
 
     def describe(self, sources: Collection[str] = ()) -> str:
         if sources and not any(map(self.weight_of, sources)):
-            return "RW alone"
+            return "real data alone"
         if self.real_share == "auto":
-            mix = f"RW at {_LEAST_SHARE:.0%} or more"
+            mix = f"real at {_LEAST_SHARE:.0%} or more"
         elif self.real_share is None:
             mix = "pooled"
         else:
-            mix = f"RW at {self.real_share:.0%}" if self.real_share else "VW alone"
-        finish = f", then RW alone for the last {self.real_finish:.0%}" if self.real_finish else ""
+            mix = f"real at {self.real_share:.0%}" if self.real_share else "synthetic data alone"
+        finish = f", then real alone for the last {self.real_finish:.0%}" if self.real_finish else ""
         weights = (f"{name} ×{weight:g}" if weight else f"no {name}" for name, weight in self.weights.items())
         return "; ".join(filter(None, [mix + finish, ", ".join(weights)]))
 
@@ -84,8 +84,8 @@ class Mixture:
 def warn_if_below_real_alone(f1: float, real_only_f1: float) -> None:
     if f1 < real_only_f1:
         log.warning(
-            f"Adding the VW data scores below RW alone: an F1 of {f1:.3f} against {real_only_f1:.3f}, on one seed. "
-            "Run `gapguard recipe` to find a better mix."
+            f"Adding the synthetic data scores below real data alone: an F1 of {f1:.3f} against {real_only_f1:.3f}, "
+            "on one seed. Run `gapguard recipe` to find a better mix."
         )
 
 

@@ -1,4 +1,4 @@
-"""What a training sees of a recipe: a sample of large VW data, and windows of frames with small objects."""
+"""What a training sees of a recipe: a sample of large synthetic data, and windows of frames with small objects."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def _sampled(recipe: Recipe, sample: int, portion: int) -> Recipe:
 
 
 def windowed(recipe: Recipe, cutter: Cutter, windows: int) -> Recipe:
-    """RW gets about so many windows, and so does what each phase adds. No frame gets less than one."""
+    """Real data gets about so many windows, and so does what each phase adds. No frame gets less than one."""
     sources = dict(recipe.sources)
     cut: set[str] = set()
     for phase in recipe.phases:

@@ -10,7 +10,7 @@ import numpy as np
 from gapguard.data.dataset import Sample
 from gapguard.results import digest, seed_from
 
-REAL = "(real)"  # the name of RW train among a recipe's sources
+REAL = "(real)"  # the name of the real train split among a recipe's sources
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Recipe:
     def pooled(
         cls, title: str, real: Sequence[Sample], added: Sequence[Sample] = (), real_share: float | None = None
     ) -> "Recipe":
-        """Every added image counts alike, and so does RW's unless it has a share of its own."""
+        """Every added image counts alike, and so does the real data's unless it has a share of its own."""
         sources = defaultdict(list)
         for sample in added:
             sources[sample.source].append(sample)

@@ -1,4 +1,4 @@
-"""What a project's RW data can be used for. Everything that trains or scores asks here."""
+"""What a project's real data can be used for. Everything that trains or scores asks here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from gapguard.training.mixture import Mixture
 
 Kind = Literal["mixed", "synthetic only", "unlabelled"]
 
-UNMEASURED = "F1 was not measured, since there are no labelled RW images."
+UNMEASURED = "F1 was not measured, since there are no labelled real images."
 _MOST_PHOTOGRAPHS = 300
 
 
@@ -20,9 +20,9 @@ _MOST_PHOTOGRAPHS = 300
 class Team:
     kind: Kind
     real: Dataset  # without its test split, so that nothing can decide on it
-    train: tuple[Sample, ...]  # the RW images that the recipe trains on
+    train: tuple[Sample, ...]  # the real images that the recipe trains on
     val: tuple[Sample, ...]  # and those that score it
-    spent: frozenset[str] = frozenset()  # the hashes of the RW images that VW images were made from
+    spent: frozenset[str] = frozenset()  # the hashes of the real images that synthetic images were made from
 
     @classmethod
     def of(cls, real: Dataset, train: TrainParams, synthetic: Sequence[Sample] = ()) -> "Team":
@@ -34,7 +34,7 @@ class Team:
         return mixed if mixed.train and (mixture.real_share != 0 or mixture.real_finish) else mixed.without_real()
 
     def without_real(self) -> "Team":
-        """What is not trained on can score, unless it is part of a VW image."""
+        """What is not trained on can score, unless it is part of a synthetic image."""
         unseen = tuple(each for each in self.train if each.md5 not in self.spent)
         return Team("synthetic only", self.real, (), unseen + self.val)
 
@@ -51,6 +51,6 @@ def _may_have_labels(real: Dataset) -> bool:
 
 
 def with_classes(real: Dataset, synthetic: Sequence[Sample]) -> Dataset:
-    """RW names the classes, unless it has none."""
+    """Real data names the classes, unless it has none."""
     used = sorted({box.label for sample in synthetic for box in sample.objects})
     return real if real.classes else replace(real, classes=tuple(used))

@@ -24,7 +24,7 @@ def audit_dataset(
 ) -> tuple[AuditResult, dict[str, Mend]]:
     """Also the mends, by file, for a page to draw."""
     if add_boxes and not out:
-        raise UsageError("Boxes are added only to a mended copy. Name a folder for it with --repair.")
+        raise UsageError("Boxes are added only to a repaired copy. Name a folder for it with --repair.")
     if out:
         require_outside(out, [each.root for each in (dataset, real, *accepted)])
         require_empty(out)

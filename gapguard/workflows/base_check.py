@@ -1,4 +1,4 @@
-"""`check --base`: the working tree's VW data against the merge base's, under the base's own rules."""
+"""`check --base`: the working tree's synthetic data against the merge base's, under the base's own rules."""
 
 import atexit
 import shutil
@@ -163,7 +163,7 @@ def _pointer(root: Path, folder: Path) -> str | None:
 def accepted_at(
     revision: str, ours: Params, params_file: Path | None, overrides: Sequence[str]
 ) -> tuple[Workspace, Dataset, Dataset]:
-    """The rules, the RW data and the VW data that `check_against_base` judges by."""
+    """The rules, the real data and the synthetic data that `check_against_base` judges by."""
     commit = git.merge_base(Path.cwd(), revision)
     params, _ = rules_of_the_base(commit, ours, params_file, overrides)
     base = Revision(dvc_root(Path.cwd()), commit)
@@ -172,7 +172,7 @@ def accepted_at(
 
 
 def _real_data(base: Revision, head: Revision, params: Params, ours: Params) -> _Versions | None:
-    """A pull request that no longer names RW is still judged by the base's."""
+    """A pull request that no longer names real data is still judged by the base's."""
     was = params.data.real or ours.data.real
     return _Versions(base, head, was, ours.data.real or was, params) if was else None
 

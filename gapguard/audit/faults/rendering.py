@@ -1,4 +1,4 @@
-"""What a renderer can do to all its frames. Each is a fault only against the accepted data and RW."""
+"""What a renderer can do to all its frames. Each is a fault only against the accepted data and real data."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,10 @@ def _undone_by(retouch: str, kind: Kind, labels_move: str | None = None) -> Faul
         return [evidence.appearance.gains(trusted, retouch) for trusted in evidence.witnesses.appearances]
 
     def counts(gains: list[np.ndarray], evidence: Evidence) -> bool:
-        nearest, real = gains[0], gains[-1]  # RW must not object, or it is the accepted data that needs the retouch
+        nearest, real = (
+            gains[0],
+            gains[-1],
+        )  # real data must not object, or it is the accepted data that needs the retouch
         is_better = np.mean(nearest > 0) >= thresholds.MOST_FRAMES and np.median(nearest) >= thresholds.NEARER
         if len(nearest) < thresholds.FEWEST_ACCEPTED or not is_better or np.median(real) < -thresholds.NEARER / 2:
             return False
@@ -34,7 +37,9 @@ def _undone_by(retouch: str, kind: Kind, labels_move: str | None = None) -> Faul
         return (as_they_are - turned).sum() > thresholds.MIN_PRESENCE_GAIN * len(labels)
 
     def undo(_: object, evidence: Evidence) -> Remedy:
-        if not (labels_move or evidence.witnesses.accepted):  # RW's light alone can make right colours seem swapped
+        if not (
+            labels_move or evidence.witnesses.accepted
+        ):  # the real data's light alone can make right colours seem swapped
             return Remedy(kind, np.ones(evidence.images), {})
         changes: Changes = {row: with_retouch(sample, retouch) for row, sample in enumerate(evidence.samples)}
         return Remedy(kind, np.ones(len(changes)), changes, Correction(retouch), Facts(throughout=True))

@@ -69,7 +69,7 @@ def _parse(content: bytes) -> Element:
             "declares XML entities, which are never expanded. Write them out in full.", "xml_entity"
         ) from None
     except ParseError as error:
-        raise AnnotationError(f"is not well-formed XML ({error}). Mend it there, or export it again.") from None
+        raise AnnotationError(f"is not well-formed XML ({error}). Fix it there, or export it again.") from None
     if root.tag.rpartition("}")[2] != "annotation":
         raise AnnotationError("does not start with <annotation>. Export it as Pascal VOC.")
     return root

@@ -35,9 +35,9 @@ gapguard:
     epochs: 90
     batch: null  # null is the engine's own size
     views: 6
-    real_share: auto  # RW's share of what is sampled: auto is at least half. Set null if your trainer just pools all images
-    real_finish: auto  # the share of the steps, at the end, on RW alone: auto is 0.25 if real_share is auto, or else 0
-    weights: {}  # of VW sources, as in {town1: 2, town2: 0}; the others have 1
+    real_share: auto  # the real share of what is sampled: auto is at least half. Set null if your trainer just pools all images
+    real_finish: auto  # the share of the steps, at the end, on real data alone: auto is 0.25 if real_share is auto, or else 0
+    weights: {}  # of synthetic sources, as in {town1: 2, town2: 0}; the others have 1
     seed: 0
     freeze: true  # false lets the ultralytics engine train the backbone too
     command: []  # the command engine's program and arguments

@@ -26,10 +26,12 @@ Plan = Sequence[tuple[Draws, int]]  # each phase's images and steps
 class Task:
     params: TrainParams
     classes: tuple[str, ...]
-    canvas: tuple[int, int]  # the width and height that hold most RW images at model.imgsz
+    canvas: tuple[int, int]  # the width and height that hold most real images at model.imgsz
     as_deployed: bool = False  # whether to predict just as the exported detector would
     real_sources: frozenset[str] = frozenset()
-    added_views: int | None = None  # the most views of an image that is not RW's: each costs a pass of the backbone
+    added_views: int | None = (
+        None  # the most views of an image that is not the real data's: each costs a pass of the backbone
+    )
 
     def views_of(self, sample: Sample) -> int:
         most = None if sample.source in self.real_sources else self.added_views
@@ -85,7 +87,9 @@ class Engine(ABC):
         """Names one training. The number of threads decides how gradients are rounded."""
         settings = self.params.model_dump(exclude={"steps", "seed", "timeout_s", *RECIPE_KEYS})
         data = [(mix.digest, steps) for mix, steps in plan], self.classes, self.canvas, self.imgsz
-        views = [list(map(self._task.views_of, mix.samples)) for mix, _ in plan]  # fewer, if an image is not RW's
+        views = [
+            list(map(self._task.views_of, mix.samples)) for mix, _ in plan
+        ]  # fewer, if an image is not the real data's
         code = _code(Path(inspect.getfile(type(self))))
         return digest(settings, views, data, seed, threads, self.depends_on(), code)
 

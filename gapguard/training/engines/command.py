@@ -87,7 +87,7 @@ class _CommandDetector(Detector):
         mix, steps = Draws.blend(plan), sum(steps for _, steps in plan)
         log.info(f"Training {self._recipe.title}: {len(mix.samples):,} images, {steps:,} steps, seed {self._seed}")
         epoch = mix.epoch(steps * engine.batch, self._seed)
-        # Its val is its training set too: a trainer that picked its best epoch on RW val would be scored on it.
+        # Its val is its training set too: a trainer must not pick its best epoch on what it is then scored on.
         writer = YoloWriter(folder / "data", engine.classes)
 
         def add(numbered: tuple[int, Sample]) -> None:

@@ -1,6 +1,6 @@
 """The `ultralytics` engine: training with Ultralytics' own trainer, on staged copies of the images.
 
-It keeps the last epoch's averaged weights. Picking the best epoch would tune on RW val, which is then scored.
+It keeps the last epoch's averaged weights. Picking the best epoch would tune on images that are then scored.
 """
 
 import math
