@@ -19,6 +19,7 @@ from gapguard.data.dataset import corners
 from gapguard.data.images import fit
 from gapguard.gap.factors import Ruler, Survey, clearest
 from gapguard.measures import camera
+from gapguard.search.advice import Effect
 from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
@@ -171,6 +172,11 @@ def test_with_nothing_wrong_nothing_is_found_and_rw_test_plays_no_part(real, loa
     assert api.to_json(replace(api.advise(without_test, renders, quick(*ALONE)), data=result.data)) == api.to_json(
         result
     )
+
+
+def test_a_gain_that_a_trainers_mosaics_would_give_is_not_advised():
+    gains = {name: Effect((name,), (0.2, 0.6), (0.2, 0.6), (0.3, 0.5), 4) for name in ("size", "position")}
+    assert {name: each.is_sure for name, each in gains.items()} == {"size": True, "position": False}
 
 
 def test_the_papers_methods_are_tried_where_the_recipe_trains_on_photographs(real, synthetic):

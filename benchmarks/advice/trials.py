@@ -55,13 +55,13 @@ SOURCES = {
 
 _RENDERS, _SPLITS = 240, ["train"] * 45 + ["val"] * 120 + ["test"] * 200
 _SEEDS, _SEEDS_APART = 3, 1000  # from those of the search
-_STOCK_SEEDS, _STOCK_STEPS = 2, 400
+_STOCK_SEEDS, _STOCK_STEPS = 1, 400
 _SHARPEST = 0.3
 
 Record = dict[str, Any]
 
 
-def _scratch() -> Path:
+def scratch() -> Path:
     return cache_home() / "advice"
 
 
@@ -76,12 +76,12 @@ def _on_test(real: Path, synthetic: Path, own: Params, train: TrainParams | None
 
 
 def _harbours(seed: int) -> Path:
-    return written(_scratch() / f"real-{seed}", scenes(real_scene, len(_SPLITS), seed, 0), [CLASS], _SPLITS)
+    return written(scratch() / f"real-{seed}", scenes(real_scene, len(_SPLITS), seed, 0), [CLASS], _SPLITS)
 
 
 def _rendered(name: str, setup: Setup, seed: int, stream: int) -> Path:
     drawn = scenes(partial(real_scene, setup=setup), _RENDERS, seed, stream)
-    return written(_scratch() / f"{name}-{seed}-{stream}", drawn, [CLASS])
+    return written(scratch() / f"{name}-{seed}-{stream}", drawn, [CLASS])
 
 
 def _following(advice: Advice, setup: Setup) -> Setup:
@@ -126,7 +126,7 @@ def right(seed: int, settings: Sequence[str]) -> Record:
 
 def _exported(family: str, source: str, settings: Sequence[str], stock: bool) -> Record:
     own = params(*settings, *[GROUPED] * (family in NAMED_BY_GROUP))
-    real, *sources = folders_of(family, _scratch())
+    real, *sources = folders_of(family, scratch())
     [renders] = (each for each in sources if each.name == source)
     with tempfile.TemporaryDirectory(dir=cache_home()) as folder:
         result = api.advise(real, renders, own, export=(out := Path(folder, "export")))

@@ -20,6 +20,8 @@ Factor = Literal[
     "objects",
     "backgrounds",
 ]
+# The trial's fixed views hardly move an object. The mosaics of a stock trainer put it anywhere, and so take that gain.
+GIVEN_BY_TRAINERS = ("position",)
 VARIETIES, LIKENESS = ("variety of objects", "variety of backgrounds"), "distance of backgrounds"
 # A factor is one thing to change in a renderer, and a trait is one number that shows it.
 FACTOR_OF: dict[str, Factor] = {

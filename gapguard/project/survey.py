@@ -26,7 +26,7 @@ _MARGIN = 0.2  # of the trial, times the root of the real val split's scenes. Fi
 # As measured for docs/benchmarks.md: seconds that never change, and seconds at that speed of the backbone.
 _IMAGES_A_SECOND = 110
 _READING = 0.003  # seconds for a frame of 1280 × 720
-_CHECK, _SHORT_RUN, _LONG_RUN = (10, 90), (60, 120), (300, 900)
+_CHECK, _SHORT_RUN, _LONG_RUN = (10, 90), (60, 120), (360, 1080)
 
 
 @dataclass(frozen=True)

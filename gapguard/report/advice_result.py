@@ -14,7 +14,7 @@ from gapguard.search.recipe_result import Shortfall
 if TYPE_CHECKING:
     from gapguard.features.backbone import ModelIdentity
 
-Outcome = Literal["helps", "may help", "only together", "no gain"]
+Outcome = Literal["helps", "may help", "only together", "trainer gives it", "no gain"]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gapguard.data.drawing import whole_and_detail
 from gapguard.data.findings import counted
+from gapguard.gap.result import GIVEN_BY_TRAINERS
 from gapguard.gate.trial_result import MIN_F1
 from gapguard.report.advice_result import Advice, AdviceResult, Combination, Compared, Outcome
 from gapguard.report.factor_text import METHOD_IMAGES, amount, difference_and_remedy, measure
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     from gapguard.search.advice import Effect, Findings
 
 _WORTH_A_LOOK = 0.03
+_NO_REMEDY = {
+    "no gain": ", but changing that gained nothing.",
+    "trainer gives it": ", but a trainer that shifts its images or makes mosaics of them makes up for that.",
+}
 
 
 def advice_result(findings: Findings, model: ModelIdentity, data: dict[str, str]) -> AdviceResult:
@@ -45,11 +50,11 @@ def _advice(effect: Effect, compared: Compared | None, findings: Findings) -> Ad
     outcome: Outcome = "helps" if effect.is_sure else "may help" if effect.delta >= _WORTH_A_LOOK else "no gain"
     if outcome == "no gain" and name in findings.exported:
         outcome = "only together"
+    if outcome != "no gain" and name in GIVEN_BY_TRAINERS:
+        outcome = "trainer gives it"
     if compared:
         difference, remedy = difference_and_remedy(compared, findings.side)
-        advice = (
-            f"{difference}, but changing that gained nothing." if outcome == "no gain" else f"{difference}: {remedy}."
-        )
+        advice = difference + _NO_REMEDY.get(outcome, f": {remedy}.")
     else:
         advice = (
             f"Adding {METHOD_IMAGES[name]} gained nothing." if outcome == "no gain" else f"Add {METHOD_IMAGES[name]}."
@@ -124,7 +129,8 @@ def method(result: AdviceResult) -> str:
     recipe = f"with real data at {result.real_share:.0%}" if result.real_share else "on synthetic data alone"
     return (
         f"Short trainings {recipe}, scored on {counted(result.scored_images, 'photograph')} that no edit was fitted "
-        f"to; {describe_model(result.model)}. The intervals allow for having picked the best of many."
+        f"to; {describe_model(result.model)}. The intervals allow for having picked the best of many. "
+        "A full training with augmentation of its own gains less."
     )
 
 

@@ -14,6 +14,7 @@ from gapguard.data.duplicates import group_images
 from gapguard.data.sampling import drawn
 from gapguard.errors import UsageError
 from gapguard.gap.factors import Difference, Ruler, Survey, clearest
+from gapguard.gap.result import GIVEN_BY_TRAINERS
 from gapguard.gate.arena import Arena
 from gapguard.scoring.comparison import Change, compare
 from gapguard.search.bench import AS_RENDERED, SEEDS_A_PORTION, Bench, Changes
@@ -55,7 +56,7 @@ class Effect:
 
     @property
     def is_sure(self) -> bool:
-        return self.interval[0] > 0 and self.map50[1] > self.map50[0]
+        return self.interval[0] > 0 and self.map50[1] > self.map50[0] and self.changes != GIVEN_BY_TRAINERS
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def find_advice(real: Dataset, synthetic: Sequence[Dataset], scratch: Path, work
     fresh = replace(search, first_seed=_SEEDS)
     search.merits([AS_RENDERED], _SEEDS)
     ranked = [each for each, _ in halve([(each,) for each in candidates], search.merits, _GOING_ON)]
-    best = _best_combination(search, [each for each in ranked if each[0] not in kept_out])
+    best = _best_combination(search, [each for each in ranked if each[0] not in (*kept_out, *GIVEN_BY_TRAINERS)])
     fresh.merits(list({AS_RENDERED: None, best: None}), _SEEDS)
 
     noise, groups = _seed_noise(search, fresh), arena.groups
