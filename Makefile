@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: install repro study test lint ui
+.PHONY: install repro study test quick lint ui
 
 install: .venv/installed
 

@@ -48,7 +48,7 @@ def params(*overrides: str) -> Params:
 
 def cars() -> Path:
     if not os.environ.get("GAPGUARD_TEST_DATA"):
-        sys.exit("Set GAPGUARD_TEST_DATA to the folder of public datasets. docs/benchmarks.md says what it holds.")
+        sys.exit("Set GAPGUARD_TEST_DATA to the folder of public datasets. CONTRIBUTING.md says what it holds.")
     return Path(os.environ["GAPGUARD_TEST_DATA"], "cars").resolve()
 
 

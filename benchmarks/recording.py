@@ -13,7 +13,9 @@ from gapguard.results import SCHEMA_VERSION, parse_stored, plain
 
 def recorded(trials: ModuleType, jobs: Sequence[Sequence[Any]], description: str) -> list[dict[str, Any]]:
     """A job is the name of a function in `trials`, and its arguments."""
-    parser = argparse.ArgumentParser(prog=f"python -m {trials.__package__}", description=description)
+    parser = argparse.ArgumentParser(
+        prog=f"python -m {trials.__package__}", description=description, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--only", choices=sorted({job[0] for job in jobs}))

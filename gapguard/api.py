@@ -1,4 +1,4 @@
-"""gapguard from Python. docs/python.md has examples.
+"""gapguard from Python. docs/json.md has an example.
 
 Wherever a dataset is asked for, a folder will do. Without real data, `real` is None. `params` defaults to `Params()`;
 `load_params()` reads params.yaml as the commands do. Faults that a user can mend raise `GapguardError`.

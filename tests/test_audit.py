@@ -155,7 +155,7 @@ def test_what_cannot_be_seen_is_blind_and_is_neither_blocked_nor_mended(real, sy
 
 def test_a_new_fault_is_one_record(real, synthetic, params, monkeypatch):
     """The manual's example."""
-    manual = (Path(__file__).parent.parent / "docs/architecture.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parent.parent / "CONTRIBUTING.md").read_text(encoding="utf-8")
     exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], module := {})
     monkeypatch.setattr("gapguard.audit.run.FAULTS", (*FAULTS, *module["FAULTS"]))
     bad = release(lambda boxes: [*boxes, ("car", 0, 0, 96, 64)], slice(None, None, 12))

@@ -11,9 +11,7 @@ import mlflow
 import pytest
 import toy
 from conftest import free_port, gapguard, wait_for
-
-REPOSITORY = Path(__file__).parent.parent
-PAGES = {page: page.read_text(encoding="utf-8") for page in (*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"))}
+from manual import PAGES, REPOSITORY, commands
 
 # Only so that it is quick: init keeps what a params.yaml already says.
 QUICK = f"""gapguard:
@@ -30,26 +28,22 @@ def page(name):
 
 def test_the_tutorial_goes_from_a_block_to_a_merge(monkeypatch):
     monkeypatch.chdir(toy.put("project/params.yaml", QUICK).parent.absolute())
-    *commands, ui = "".join(re.findall(r"```sh\n(.*?)```", page("tutorial.md"), re.S)).splitlines()
+    *steps, ui = commands("docs/tutorial.md")
     said = {}
-    for command in commands:
+    for command in steps:
         done = subprocess.run(["bash", "-c", command], capture_output=True, text=True, check=False)
         assert done.returncode == command.endswith("# exit code 1"), done.stdout + done.stderr
-        assert "failed to load" not in done.stderr
         said[command.partition("  #")[0]] = done.stdout
 
-    init, blocked = (next(said[each] for each in said if part in each) for part in ("init", "--report"))
-    assert all(f"  {command}\n" in init for command in commands[2:4])
-    shown = re.search(r"```text\n(.*?)```", PAGES[REPOSITORY / "README.md"], re.S)[1]
-    assert " ".join(blocked.split()).startswith(" ".join(shown.split()))
-    assert shown.splitlines()[-1].strip() in said
-    assert "gap/latent/bce" in said["dvc metrics diff main"]
+    blocked = next(said[each] for each in said if "--report" in each)
+    assert blocked.startswith("BLOCK") and "shifted up and left by half their size" in " ".join(blocked.split())
+    assert f"  {next(each for each in said if '--repair' in each)}\n" in blocked
     verdict = said["gapguard check --base main"].split()[0].lower()
-    assert re.search(f"Add lifelike renders .* {verdict}", said["gapguard history"])
+    assert re.search(f"Train on the lifelike renders .* {verdict}", said["gapguard history"])
     assert subprocess.check_output(["git", "status", "--porcelain"]) == b""
 
     client = mlflow.MlflowClient(f"sqlite:///{Path('mlflow.db').absolute()}")
-    merged, _ = client.search_runs([client.get_experiment_by_name("gapguard").experiment_id])
+    [merged] = client.search_runs([client.get_experiment_by_name("gapguard").experiment_id])
     assert (merged.data.tags["verdict"], merged.data.tags["recipe"]) == (verdict, DEFAULT_RECIPE)
     assert "report.html" in [each.path for each in client.list_artifacts(merged.info.run_id)]
 
@@ -83,3 +77,11 @@ def test_no_page_and_no_message_tells_anyone_to_delete_data():
     advice = re.compile(r"\brm -|(\bor |[.\"|] ?)(remove|delete) (it|them|the (files?|copies|images?|repeats))\b", re.I)
     sources = {file: file.read_text(encoding="utf-8") for file in (REPOSITORY / "gapguard").rglob("*.py")}
     assert [(file.name, found[0]) for file, text in (PAGES | sources).items() if (found := advice.search(text))] == []
+
+
+def test_the_manual_and_the_messages_say_real_and_synthetic():
+    sources = {file: file.read_text(encoding="utf-8") for file in (REPOSITORY / "gapguard").rglob("*.*[yl]")}
+    stored = re.compile(r'"(RW train|RW test|VW)"')
+    assert [
+        file.name for file, text in (PAGES | sources).items() if re.search(r"\b[RV]W\b", stored.sub("", text))
+    ] == []

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+import manual
 import mlflow
 import pytest
 import toy
@@ -96,15 +98,16 @@ def test_the_logged_model_predicts_as_its_checkpoint_does_and_names_its_data(pro
     assert (model.source_run_id, str(model.status)) == (version.info.run_id, "READY")
 
     script = """
-import sys, mlflow
+import json, sys, mlflow
 sys.modules["gapguard"] = None
 mlflow.set_tracking_uri(sys.argv[1])
-print(mlflow.pyfunc.load_model(sys.argv[2]).predict({"image": sys.argv[3:]}, {"confidence": 1e-4}).to_json())
+[found] = mlflow.pyfunc.load_model(sys.argv[2], model_config={"confidence": 1e-4}).predict(sys.argv[3:])
+print(json.dumps([[each.label, each.box] for each in found]))
 """
     image = min((real / "test/images").iterdir())
     found = json.loads(run(sys.executable, "-c", script, uri, model.model_uri, image).splitlines()[-1])
     [expected] = YOLO("results/gapguard/detector/detector.pt").predict(image, conf=1e-4)
-    assert len(expected) and list(found["x2"].values()) == pytest.approx(expected.boxes.xyxy[:, 2].tolist())
+    assert len(expected) and found == [["car", box] for box in expected.boxes.xyxy.tolist()]
     assert Path(url2pathname(urlparse(version.info.artifact_uri).path), "releases.png").exists()
 
 
@@ -180,6 +183,25 @@ mlflow.data.get_source(mlflow.entities.Dataset("", "", *sys.argv[1:3])).load(sys
 """
     run(sys.executable, "-c", script, logged.source_type, logged.source, tmp_path / "restored", cwd=tmp_path)
     assert toy.snapshot(tmp_path / "restored") == toy.snapshot(synthetic)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in manual.PAGES if manual.commands(page) and page.stem != "tutorial"], ids=lambda p: p.stem
+)
+def test_the_manuals_commands_run(project, page):
+    toy.write_yolo(Path("renders/new"), toy.scenes(8, 2))
+    toy.put("photo.jpg", toy.scenes(1, 3)["f3_000"][0])
+    for command in manual.commands(page):
+        program, *words = shlex.split(command, comments=True)
+        if program == "gapguard" and words != ["ui"]:  # the tutorial serves that
+            done = gapguard(*words, settings=())
+            assert done.exit_code == 0, done.output
+        elif program == "make":  # these install, and run this very test
+            run("make", "--dry-run", *words, cwd=manual.REPOSITORY)
+        elif program != "gapguard":
+            run("bash", "-c", command, cwd=manual.REPOSITORY if "benchmarks" in command else None)
+    for script in manual.blocks(page, "python") if page.stem in ("mlflow", "json") else ():
+        run(sys.executable, "-c", script)
 
 
 def release(seed):

@@ -108,7 +108,7 @@ def test_the_trial_decides_on_a_change_of_look_and_not_on_broken_frames(may_be_m
 
 
 def test_the_manuals_table_has_the_verdict_of_each_rule_in_order():
-    manual = (Path(__file__).parent.parent / "docs/gate.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parent.parent / "docs/blocked.md").read_text(encoding="utf-8")
     assert re.findall(r"\| (block|warn|pass) \|$", manual, re.M) == [*(rule.verdict for rule in RULES), "pass"]
 
 

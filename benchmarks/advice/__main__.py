@@ -1,4 +1,7 @@
-"""How good `advise` is: run what FILE lacks, and print its tables. docs/advise.md has the method."""
+"""How good `advise` is: run what FILE lacks, and print its tables. All of it takes about three hours of one core.
+
+It was developed on cars, ships, duckietown and the demo's seed 0, by their val splits. Scores are on test.
+"""
 
 from benchmarks.advice import trials
 from benchmarks.advice.tables import tables

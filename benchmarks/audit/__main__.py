@@ -1,4 +1,15 @@
-"""How well the audit finds, names and mends label faults, beside cleanlab's ObjectLab. docs/audit.md has the method."""
+"""How well the audit finds, names and repairs faults, beside cleanlab's ObjectLab.
+
+The thresholds were set on cars, ships and the demo. A release is the last 200 images of a source, or 120 if its frames
+are changed. It follows that source's first images, another source's, or nothing; the faults take turns through these.
+28 label faults each come on every image and on a quarter, which is scattered except for lags and drifts. Boxes are
+clipped after the fault. An image is bad if a box was added, lost, renamed or moved to an IoU under 0.9. A blind audit
+counts as not found. Of 18 faults of the frames, the four that empty them also come in a tenth. The clean releases are
+the sources as they are, and dark, at night, grey, blurred, grainy, heavily randomised or augmented.
+
+The IoU covers the bad images that a repair keeps, also those that it overlooked. ObjectLab gets the audit's last
+detections, and the better of two scalings of their confidence. A family takes about an hour of one core.
+"""
 
 import json
 from collections.abc import Iterable

@@ -1,4 +1,8 @@
-"""How good `recipe` is: run what FILE lacks, and print its tables. docs/recipe.md has the method."""
+"""How good `recipe` is: run what FILE lacks, and print its tables. All of it takes about an hour.
+
+The default recipe was chosen among five mixes on the val splits, and the learning curve's power on cars, ships and the
+demo. Ships are paired with the demo's renders. Engines other than light are unmeasured.
+"""
 
 from benchmarks.recipes import trials
 from benchmarks.recipes.tables import tables

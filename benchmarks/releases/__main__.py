@@ -1,4 +1,14 @@
-"""How often the gate is right, beside its peers. docs/accuracy.md has the method."""
+"""How often the gate is right, beside its peers.
+
+The baseline is half of a family's synthetic images, at most 120. The releases are in catalogue.py, and were fixed
+before any verdict on them was seen. A release is broken if a label fault was put into it. A sound one's true effect is
+its change in F1 on the real test split, with both sides trained from scratch by the cached engine, which the trial does
+not use. The gate's rules were set on the demo and duckietown; lego and roadsigns are only for scoring. Intervals come
+from resampling the releases, and a sound release that is blocked early still gets a trial, to be ranked by.
+
+Your own data needs labelled train, val and test splits, and 36 synthetic images. On one core, a family takes about an
+hour for its first share, half an hour for each other, and up to an hour for its fine-tunes.
+"""
 
 from pathlib import Path
 from typing import Annotated, get_args

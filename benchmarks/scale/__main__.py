@@ -1,4 +1,7 @@
-"""Production sizes: up to 100,000 frames of 1280 × 720 with boxes of 16 px. docs/benchmarks.md has the method."""
+"""Production sizes: up to 100,000 frames of 1280 × 720 with boxes of 16 px. A stopped run goes on.
+
+The real data has 12 train and 21 val frames. The floor only reads, hashes and decodes the images, on all cores.
+"""
 
 from benchmarks.harness import report
 from benchmarks.scale.advice import advice

@@ -1,4 +1,10 @@
-"""The audit of a release: each source's two looks, and what the accepted data had already."""
+"""The audit of a release: each source's looks, and what the accepted data had already.
+
+1. The frames are flipped, mirrored or have their channels swapped, to see whether that brings them nearer to the
+   accepted data. Other changes of look are measured on the pixels.
+2. Witnesses that learnt from the trusted data search for what is wrong with most of a source.
+3. They go on to learn from half of the release, judge the other half, and swap. That shows what is wrong with a part.
+"""
 
 import heapq
 from collections import Counter

@@ -3,30 +3,34 @@
 from typing import Any
 
 import mlflow
-import pandas as pd
 from PIL import Image, ImageOps
+from pydantic import BaseModel
 
-_COLUMNS = ["image", "class", "confidence", "x1", "y1", "x2", "y2"]
+
+class Found(BaseModel):
+    label: str
+    confidence: float
+    box: list[float]  # left, top, right and bottom, in pixels
 
 
 class Detector(mlflow.pyfunc.PythonModel):
     def load_context(self, context: Any) -> None:
         from ultralytics import YOLO
 
-        self._network = YOLO(context.artifacts["checkpoint"])
+        self._network, self._confidence = YOLO(context.artifacts["checkpoint"]), context.model_config["confidence"]
 
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # MLflow reads type hints
-        """A row for each object, in pixels. The input's column `image` has the paths of image files."""
-        rows = []
-        for path in model_input["image"]:
-            with Image.open(path) as image:  # Ultralytics would also open a URL, a stream or a camera
-                upright = ImageOps.exif_transpose(image).convert("RGB")
-            [found] = self._network.predict(upright, conf=params["confidence"], verbose=False)
-            rows += [
-                [path, found.names[int(label)], confidence, *xyxy]
-                for *xyxy, confidence, label in found.boxes.data.tolist()
-            ]
-        return pd.DataFrame(rows, columns=_COLUMNS)
+    def predict(self, model_input: list[str], params: Any = None) -> list[list[Found]]:
+        """For each image file, its objects."""
+        return [self._objects(path) for path in model_input]
+
+    def _objects(self, path: str) -> list[Found]:
+        with Image.open(path) as image:  # Ultralytics would also open a URL, a stream or a camera
+            upright = ImageOps.exif_transpose(image).convert("RGB")
+        [found] = self._network.predict(upright, conf=self._confidence, verbose=False)
+        return [
+            Found(label=found.names[int(index)], confidence=confidence, box=box)
+            for *box, confidence, index in found.boxes.data.tolist()
+        ]
 
 
 mlflow.models.set_model(Detector())

@@ -10,7 +10,7 @@ from gapguard.tracking.store import Store
 
 _NAME = "detector"
 _CODE = Path(__file__).with_name("detector_model.py")
-_NEEDED = ("mlflow", "pandas", "torch", "ultralytics")
+_NEEDED = ("mlflow", "torch", "ultralytics")
 
 
 def log_detector(store: Store, run_id: str, checkpoint: Path) -> None:
@@ -41,16 +41,12 @@ def log_detector(store: Store, run_id: str, checkpoint: Path) -> None:
 
 def _save(path: Path, checkpoint: Path, model_id: str, run_id: str) -> None:
     import mlflow
-    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-    found = [ColSpec("string", "image"), ColSpec("string", "class")]
-    found += [ColSpec("double", name) for name in ("confidence", "x1", "y1", "x2", "y2")]
-    options = ParamSchema([ParamSpec("confidence", "double", CONFIDENCE)])
     mlflow.pyfunc.save_model(
         str(path),
         python_model=str(_CODE),
         artifacts={"checkpoint": str(checkpoint)},
-        signature=mlflow.models.ModelSignature(Schema(found[:1]), Schema(found), options),
+        model_config={"confidence": CONFIDENCE},
         pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _NEEDED],
         mlflow_model=mlflow.models.Model(run_id=run_id, model_id=model_id),
     )

@@ -1,4 +1,4 @@
-"""What an engine has to do. docs/engines.md shows how to write one."""
+"""What an engine has to do. docs/training.md shows how to write one."""
 
 import inspect
 import math
