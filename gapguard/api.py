@@ -85,7 +85,7 @@ __all__ = [
 ]
 
 _DEFAULTS = Params()
-_IMAGES_FOR_ADVICE = 2000  # of each folder, so that its time does not grow with them
+_IMAGES_FOR_ADVICE = 1000  # of each folder, so that its time does not grow with them
 
 
 def __getattr__(name: str) -> Any:

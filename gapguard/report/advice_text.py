@@ -129,8 +129,7 @@ def method(result: AdviceResult) -> str:
     recipe = f"with real data at {result.real_share:.0%}" if result.real_share else "on synthetic data alone"
     return (
         f"Short trainings {recipe}, scored on {counted(result.scored_images, 'photograph')} that no edit was fitted "
-        f"to; {describe_model(result.model)}. The intervals allow for having picked the best of many. "
-        "A full training with augmentation of its own gains less."
+        f"to; {describe_model(result.model)}. The intervals allow for having picked the best of many."
     )
 
 

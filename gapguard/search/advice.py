@@ -27,12 +27,13 @@ from gapguard.training.mixture import Mixture
 from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
-_FRAMES, _FRAMES_WITH_WINDOWS = 100, 50
+_FRAMES, _FRAMES_WITH_WINDOWS = 100, 40
 _LENGTH = 2 / 3  # of the gate's trial
 _MOST_FITTED, _MOST_SCORED, _MOST_SCORED_BY_TILES = 100, 200, 40
 _FITTED_EVERY = 3  # without two splits, one scene in so many is fitted to
 _SEEDS, _COMBINATION_SEEDS = 4, 2
-_GOING_ON = (3, 6)  # from one round to the next: at least, and at most
+# From one round to the next: at least, and at most. Scoring by tiles makes each seed dearer.
+_GOING_ON, _GOING_ON_WITH_WINDOWS = (3, 6), (2, 4)
 _HELPFUL = 0.015
 # Together, these gain most on cars, ships and duckietown, whatever each does alone. Backgrounds cost duckietown some.
 _USUAL = ("size", "exposure", "colour", "sharpness", "noise", "backgrounds")
@@ -111,7 +112,8 @@ def find_advice(real: Dataset, synthetic: Sequence[Dataset], scratch: Path, work
     search = Bench(arena, share, renders, portions, ruler.seen, scratch, workspace.cache)
     fresh = replace(search, first_seed=_SEEDS)
     search.merits([AS_RENDERED], _SEEDS)
-    ranked = [each for each, _ in halve([(each,) for each in candidates], search.merits, _GOING_ON)]
+    going_on = _GOING_ON_WITH_WINDOWS if workspace.cutter else _GOING_ON
+    ranked = [each for each, _ in halve([(each,) for each in candidates], search.merits, going_on)]
     best = _best_combination(search, [each for each in ranked if each[0] not in (*kept_out, *GIVEN_BY_TRAINERS)])
     fresh.merits(list({AS_RENDERED: None, best: None}), _SEEDS)
 
