@@ -22,6 +22,11 @@ study: install
 test: install
 	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile
 
+# The files that train little and start no pipeline.
+QUICK = contract corrections history masks measures more_formats reading_formats repair settling trend untrusted_data verdict
+quick: install
+	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile $(QUICK:%=tests/test_%.py)
+
 lint: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
