@@ -120,7 +120,7 @@ def test_poor_content_in_one_folder_of_three_is_named_and_can_be_held_back(real,
         "What to do",
         f"    {move}\n",
     ]
-    in_order += ["| F1 with your recipe | 0.", "| Transfer", "| Latent BCE", "<details>"]
+    in_order += ["| F1 with your recipe | 1.000 | 0.", "| Transfer", "| Latent BCE", "<details>"]
     in_order += ["| release/good | 12 | pass |", "F1 on 40 real validation images", "f2"]
     places = list(map(comment.index, in_order))
     assert places == sorted(places) and len(comment.partition("<details>")[0].splitlines()) < 20

@@ -45,7 +45,7 @@ def measure(family: Family, job: Job, workspace: Workspace) -> dict[str, Any]:
         TREND: trend.delta,
         "Agreement of heads": agreement.smoothed.delta,
         "Ridge probe": gain(lambda vw: probe_score([*real, *vw], val, levels)),
-        "Ridge probe on synthetic data alone": gain(lambda vw: probe_score(vw, [*real, *val], levels)),
+        "Ridge probe on VW alone": gain(lambda vw: probe_score(vw, [*real, *val], levels)),
     }
     measures = {}
     for other in (None, *OTHER_BACKBONES):
