@@ -8,7 +8,7 @@ from conftest import gapguard, run
 from ruamel.yaml import YAML
 
 from gapguard.params import Params, flatten, load_params
-from gapguard.project.setup import TEMPLATES
+from gapguard.project import TEMPLATES
 
 REPOSITORY = Path(__file__).parent.parent
 

@@ -78,15 +78,16 @@ def history(
         )
     result = history_of(project, params, versions, unrecorded)
     emit(result, as_json, show_history)
-    if plot and versions:
+    chart = history_figure(result) if versions and (plot or track) else None
+    if plot and chart:
         require_outside(plot, [Path(each) for each in (params.data.real, params.data.synthetic) if each])
-        write_file(plot, history_figure(result))
+        write_file(plot, chart)
     if track:
         with best_effort(project, "run this again later."):
             store = Store(project)
             runs = [track_version(store, project, params.tracking.experiment, each, {}) for each in versions]
-            if runs:
-                show_releases(store, runs[-1], history_figure(result))
+            if chart:
+                show_releases(store, runs[-1], chart)
             log.info(f"MLflow has all {len(versions)} releases.")
 
 

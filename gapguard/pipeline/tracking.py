@@ -54,10 +54,10 @@ def _version(project: Path, params: Params) -> None:
         store, experiment = Store(project), params.tracking.experiment
         run = track_version(store, project, experiment, version, artifacts)
         log.info(f"MLflow has this data version as run {run}. `gapguard ui` shows it.")
-        history = history_of(project, params, versions_up_to(version, project, Path(params.data.synthetic)))
-        show_releases(store, run, history_figure(history))
         for checkpoint in DETECTOR.glob("*.pt"):
             log_detector(store, run, checkpoint)
+        history = history_of(project, params, versions_up_to(version, project, Path(params.data.synthetic)))
+        show_releases(store, run, history_figure(history))
     for line in reading(version.results):
         say(line)
     if (real_only_f1 := version.results["train_real"]["f1"]) is not None:

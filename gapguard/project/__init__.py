@@ -1,1 +1,5 @@
 """Adding the pipeline to a repository."""
+
+from importlib.resources import files
+
+TEMPLATES = files(__name__) / "templates"

@@ -7,6 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from gapguard.files import add_file
+from gapguard.project import TEMPLATES
 from gapguard.tracking import git
 
 CI_FILES = {"github": Path(".github/workflows/gapguard.yml"), "gitlab": Path(".gitlab/gapguard.yml")}
@@ -18,7 +19,7 @@ def add_ci(system: str) -> Iterator[str]:
     top = git.top_level(Path.cwd())
     folder = Path.cwd().relative_to(top).as_posix()
     up = "../" * len(Path(folder).parts)
-    job = (files("gapguard.project") / "templates" / f"{system}.yml").read_text(encoding="utf-8")
+    job = (TEMPLATES / f"{system}.yml").read_text(encoding="utf-8")
     # The template is for a project at the root, where each of its paths begins with `"./`.
     prefix = "" if folder == "." else json.dumps(f"{folder}/")[1:-1]
     job = job.replace('"./"', json.dumps(folder)).replace('"./', f'"{prefix}')

@@ -19,6 +19,7 @@ from gapguard.data.tree import Tree
 from gapguard.errors import GapguardError, UsageError
 from gapguard.files import add_file, inside, new_folder, require_outside, write_file
 from gapguard.params import PARAMS_FILE, Params, load_params
+from gapguard.project import TEMPLATES
 from gapguard.project.ci import CI_FILES, add_ci
 from gapguard.project.stages import REAL, advice_stages, demo_stages, pipeline_stages, study_stages
 from gapguard.project.survey import Minutes, Survey, box_samples, minutes, survey
@@ -26,8 +27,6 @@ from gapguard.project.yaml_files import YamlFile, add_missing, assign, quote_cla
 from gapguard.tracking import git
 from gapguard.tracking.store import ARTIFACTS, DATABASE
 from gapguard.workspace import Workspace
-
-TEMPLATES = files("gapguard.project") / "templates"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ _BY_RATIO, _YES_OR_NO = ("size", "aspect"), ("overlap", "share")
 
 def gains_figure(result: AdviceResult) -> bytes:
     gains = [("the best combination", result.gain.delta, result.gain.interval)] * bool(result.gain.factors)
-    gains += [(each.factor, each.delta, each.interval) for each in result.changes]
+    gains += [(each.factor, each.delta, each.interval) for each in result.changes if each.outcome != "trainer gives it"]
     figure, [panel] = new_panels(size=(7.0, 0.9 + 0.26 * len(gains)))
     draw_gains(panel, gains)
     panel.set(xlabel="Change in F1 on the photographs")
