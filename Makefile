@@ -18,14 +18,14 @@ repro: install
 study: install
 	.venv/bin/dvc repro
 
-# Two files at a time. Idle OpenMP threads must sleep, or they take the other file's core.
+# Two files at a time, with a core each.
 test: install
-	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # The files that train little and start no pipeline.
 QUICK = contract corrections history masks measures more_formats reading_formats repair settling trend untrusted_data verdict
 quick: install
-	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile $(QUICK:%=tests/test_%.py)
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(QUICK:%=tests/test_%.py)
 
 lint: install
 	.venv/bin/ruff check .

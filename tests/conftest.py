@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -12,8 +13,12 @@ import requests
 import toy
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
+from warm import dvc
 
 from gapguard import api
+from gapguard.audit import witnesses
+from gapguard.audit.case import Case, grouped
+from gapguard.audit.run import _result
 from gapguard.cli import app
 from gapguard.progress import log
 from gapguard.training.mixture import Mixture
@@ -22,6 +27,7 @@ from gapguard.workspace import Workspace
 
 # Keeps Ray on loopback, which it would otherwise swap for this machine's address. It reads this on import.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+gc.set_threshold(100_000)  # as the commands do
 
 
 def free_port():
@@ -73,6 +79,38 @@ def no_stale_log_handler():
     log.handlers.clear()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def brief_witness():
+    """The audit's detector learns the toy scenes long before its training ends."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(witnesses, "_TRAINING", WITNESS_TRAINING.model_copy(update={"steps": 100}))
+        yield
+
+
+@pytest.fixture
+def whole_witness(monkeypatch):
+    monkeypatch.setattr(witnesses, "_TRAINING", WITNESS_TRAINING)
+
+
+@pytest.fixture
+def labels_taken_on_trust(monkeypatch):
+    """For checks of something else, which would spend most of their time on one more audit of sound labels."""
+
+    def unexamined(real, _accepted, judged, *_):
+        return _result([Case(name, samples, real.classes) for name, samples in grouped(judged).items()], [], []), False
+
+    monkeypatch.setattr("gapguard.audit.run.audit_frames", unexamined)
+
+
+unaudited = pytest.mark.usefixtures("labels_taken_on_trust")
+
+
+@pytest.fixture
+def two_cores(monkeypatch):
+    """`make test` gives each worker one."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+
+
 @pytest.fixture
 def fresh_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("GAPGUARD_CACHE_DIR", str(tmp_path / "cache"))
@@ -86,7 +124,7 @@ def public_data():
     return STARTED_IN / os.environ["GAPGUARD_TEST_DATA"]
 
 
-STARTED_IN = Path.cwd()
+STARTED_IN, WITNESS_TRAINING = Path.cwd(), witnesses._TRAINING
 
 
 def _guarded(root):
@@ -148,10 +186,6 @@ def run(*command, cwd=None, code=0):
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True, check=False)
     assert done.returncode == code, done.stdout + done.stderr
     return done.stdout
-
-
-def dvc(*arguments):
-    run("dvc", *arguments)
 
 
 def set_param(section, key, value):

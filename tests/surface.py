@@ -119,6 +119,7 @@ def json_surface(real, synthetic):
     toy.put(release / "labels/f2_000.txt", "0 48 32 9 9")
     both = ["--real", real, "--synthetic", synthetic]
     settings = [*toy.QUICK, "train.steps=2", "gate.trial_steps=2", "study.steps=2", "study.amounts=[10]"]
+    settings += [f"measures.network={toy.RESNET}"]  # which is in the released keys
     gate = ["check", "--real", real, "--baseline", synthetic, "--no-track", "--release"]
     for name, arguments in {
         "validate": ["validate", release],

@@ -9,7 +9,7 @@ import mlflow
 import numpy as np
 import pytest
 import toy
-from conftest import backbone_of, gapguard, quick
+from conftest import backbone_of, gapguard, quick, unaudited
 
 from gapguard import api
 from gapguard.augment import optics
@@ -22,6 +22,8 @@ from gapguard.measures import camera
 from gapguard.search.advice import Effect
 from gapguard.training.team import Team
 from gapguard.workspace import Workspace
+
+pytestmark = unaudited
 
 ALONE = [*toy.QUICK, "train.real_share=0"]
 
@@ -144,7 +146,7 @@ def test_small_objects_are_named_first_and_the_export_mends_them(real):
     assert toy.snapshot(renders) == before
 
     as_rendered, edited = (
-        api.train(real, quick(*ALONE, "train.engine=light"), add=[each]).f1 for each in (renders, "out")
+        api.train(real, quick(*ALONE, "train.engine=light"), add=[each], compare=False).f1 for each in (renders, "out")
     )
     assert edited > as_rendered + 0.3
     assert api.validate("out", real=real).passed

@@ -70,9 +70,12 @@ def test_a_copy_that_cannot_be_written_has_an_exit_code_of_its_own(real, synthet
     assert not Path("out").exists() and audit(real, "--baseline", synthetic).exit_code == 1
 
 
-@pytest.mark.parametrize("rows", [slice(None), slice(None, None, 4)], ids=["all", "a quarter"])
-@pytest.mark.parametrize(("relabel", "kind", "least"), [(flipped, "y_flipped", 0.9999), (cut_off, "cut_off", 0.9)])
-def test_a_fault_is_named_listed_and_mended(real, synthetic, relabel, kind, least, rows):
+@pytest.mark.parametrize(
+    ("relabel", "kind", "least", "rows"),
+    [(flipped, "y_flipped", 0.9999, slice(None, None, 4)), (cut_off, "cut_off", 0.9, slice(None))],
+    ids=["a quarter flipped", "all cut off"],
+)
+def test_a_fault_is_named_listed_and_mended(real, synthetic, whole_witness, relabel, kind, least, rows):
     bad = release(relabel, rows)
     before, result = toy.snapshot("release"), audit(real, "--baseline", synthetic, "--repair", "out")
     [fault] = result.json["faults"]

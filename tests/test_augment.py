@@ -96,7 +96,7 @@ def test_the_study_ranks_on_val_resumes_and_draws_the_figures(real, synthetic):
         "--set",
         "study.seeds=2",
         "--set",
-        "study.steps=12",
+        "study.steps=4",
         "--report",
         "out",
     ]
@@ -110,7 +110,7 @@ def test_the_study_ranks_on_val_resumes_and_draws_the_figures(real, synthetic):
         ("control", 50),
         ("control", 60),
     ]
-    assert {score["name"] for score in result["measures"]} >= {"latent/bce", "image/ssim", "prediction/is_resnet18"}
+    assert {score["name"] for score in result["measures"]} >= {"latent/bce", "image/ssim", "prediction/is_test_resnet"}
     assert {"report.html", "pca.png", "f1_by_amount.png", "moments.png", "sequence_mixup.jpg"} <= set(
         toy.snapshot("out")
     )

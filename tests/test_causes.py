@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy
-from conftest import commit, dvc, gapguard, quick, run, set_param
+from conftest import commit, gapguard, quick, run, set_param, trial_of, unaudited
 from toy import put, scenes, write_yolo
+from warm import dvc
 
 from gapguard import api
 from gapguard.data.release import Release
@@ -60,6 +61,7 @@ def verdicts(result):
     return {each["name"].removeprefix("release/"): (each["verdict"], each["cause"]) for each in result["sources"]}
 
 
+@unaudited
 def test_amount_warns_with_a_share_that_then_passes(real, synthetic):
     write_yolo(Path("release"), scenes(110, 2))
     result = check(real, synthetic)
@@ -73,9 +75,11 @@ def test_amount_warns_with_a_share_that_then_passes(real, synthetic):
     )
     assert trial["amount"]["real_shares"] == pytest.approx([16 / 40, 16 / 150])
     assert (trial["amount"]["cure"], trial["control"]["cause"]) == ({"real_share": 0.5, "f1": 1}, "amount")
-    assert (follow(command)["verdict"], follow(command)["trial"]["amount"]) == ("pass", None)
+    cured = follow(command)
+    assert (cured["verdict"], cured["trial"]["amount"]) == ("pass", None)
 
 
+@unaudited
 def test_a_pull_request_can_bring_the_share_that_cures_its_amount(real, synthetic):
     gapguard("init", "--real", real, "--synthetic", synthetic, settings=BY_SHARES)
     commit("Accept the first renders")
@@ -88,6 +92,7 @@ def test_a_pull_request_can_bring_the_share_that_cures_its_amount(real, syntheti
     assert follow("gapguard check")["verdict"] == "pass"
 
 
+@unaudited
 def test_more_of_the_accepted_data_is_not_blocked_however_much(real, synthetic):
     write_yolo(Path("release"), scenes(240, 11))
     result = check(real, synthetic, settings=toy.QUICK)
@@ -98,11 +103,13 @@ def test_more_of_the_accepted_data_is_not_blocked_however_much(real, synthetic):
     )
 
 
+@unaudited
 def test_a_first_release_is_not_blocked_for_its_size(real):
     result = api.check(real, write_yolo(Path("release"), scenes(110, 2)), quick(*BY_SHARES, "train.real_share=0.1"))
     assert (result.verdict, result.cause, result.trial.real_share) == ("warn", "amount", 0.75)
 
 
+@unaudited
 def test_poor_content_in_one_folder_of_three_is_named_and_can_be_held_back(real, synthetic):
     for seed, name in enumerate(("good", "poor one", "sound"), 2):
         write_yolo(Path("release", name), scenes(12, seed))
@@ -149,6 +156,7 @@ def test_the_other_folders_are_tried_when_labels_or_the_contract_block_some(real
     assert "The trial leaves out release/flipped, release/leaky." in result["reasons"]
 
 
+@unaudited
 def test_an_error_outside_every_source_blocks_them_all(real, synthetic):
     for seed, name in enumerate(("first", "second"), 2):
         write_yolo(Path("release", name), scenes(12, seed))
@@ -178,10 +186,7 @@ def test_boxes_too_small_to_see_blind_the_trial_and_name_a_size_that_shows_them(
 
 
 def test_the_trial_follows_the_recipe_but_tries_a_source_without_weight(real):
-    accepted = write_yolo(Path("poor_accepted"), scenes(40, 3))
-    write_yolo(Path("release"), scenes(40, 2))
-    assert check(real, accepted)["trial"]["f1_baseline"] == 0
-    assert check(real, accepted, "--set", "train.weights={poor_accepted: 0}")["trial"]["f1_baseline"] == 1
-
-    unused = quick(*BY_SHARES, "train.weights={poor_accepted: 0}")
-    assert api.check(real, accepted, unused, baseline=["release"]).trial.outcome == "harm"
+    poor, good = (api.load_dataset(write_yolo(Path(name), scenes(40, n))) for n, name in enumerate(("poor", "good"), 2))
+    used, unused = quick(*BY_SHARES), quick(*BY_SHARES, "train.weights={poor: 0}")
+    assert [trial_of(real, Release([poor], [poor, good]), each).f1_baseline for each in (used, unused)] == [0, 1]
+    assert trial_of(real, Release([good], [good, poor]), unused).outcome == "harm"

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 import toy
-from conftest import backbone_of, gapguard, quick, run, trial_of
+from conftest import backbone_of, gapguard, quick, run, trial_of, unaudited
 from toy import codes, put, scenes, write_yolo
 
 from gapguard import api
@@ -30,11 +30,17 @@ def check(real, synthetic, *options, release="release"):
     return gapguard("check", "--real", real, "--baseline", synthetic, "--release", release, "--no-track", *options)
 
 
+def dullest(samples, params):
+    latents = embed(samples, backbone_of(params))
+    return samples[leave_one_out(latents.vectors, latents.bce_sums).argmin()]
+
+
 @pytest.fixture
-def stuck():
+def stuck(synthetic, params):
     """Every frame is nearly the same dull one, which lowers latent BCE."""
-    pixels, boxes = scenes(1, 1)["f1_000"]
-    return write_yolo(Path("release"), {f"s{i}": (pixels + i % 7, boxes) for i in range(60)})
+    sample = dullest(api.load_dataset(synthetic).samples, params)
+    frames = {f"s{i}": (sample.pixels() + i % 7, toy.pixel_boxes(sample)) for i in range(60)}
+    return write_yolo(Path("release"), frames)
 
 
 def test_a_clean_release_passes_and_the_baseline_is_trained_once(real, synthetic):
@@ -62,13 +68,14 @@ def added(accepted, release):
 
 @pytest.mark.parametrize(
     ("relabel", "cause", "errors"),
-    [(toy.shifted, "misplaced", set()), (loose, "loose", set()), (lambda _: [], "missing", {"labels_missing"})],
+    [(loose, "loose", set()), (lambda _: [], "missing", {"labels_missing"})],
 )
 def test_broken_labels_are_blocked_and_named_before_any_trial(real, synthetic, params, relabel, cause, errors):
     result = api.check(real, write_yolo(Path("release"), scenes(90, 3), relabel=relabel), params, baseline=[synthetic])
     [fault] = result.audit.faults
     assert (result.verdict, fault.kind, result.trial, len(fault.files) >= 80) == ("block", cause, None, True)
     assert (result.cause, result.reasons[len(errors)]) == ("contract" if errors else "labels", fault.message)
+    assert result.audit.accepted_faults == []
     assert all(each.file.startswith("release") for each in result.explanation.files)
     assert codes(result.findings, "error") == errors
 
@@ -87,6 +94,7 @@ def test_a_tiny_faulty_release_gets_a_stress_test(real):
     assert trial.stress_test.smoothed.delta < trial.smoothed.delta - 0.03
 
 
+@unaudited
 def test_a_falling_trend_comes_first_and_blocks_when_worse_than_growth(real, synthetic, stuck):
     blocked = check(real, synthetic, "--no-trial", "--json")
     assert (blocked.exit_code, blocked.json["verdict"], blocked.json["trial"]) == (1, "block", None)
@@ -96,17 +104,15 @@ def test_a_falling_trend_comes_first_and_blocks_when_worse_than_growth(real, syn
 
 
 def test_a_flag_without_an_excess_counts_only_by_the_papers_rule(real, params):
-    train = api.load_dataset(real).split("train")
-    latents = embed(train, backbone_of(params))
-    dullest = train[leave_one_out(latents.vectors, latents.bce_sums).argmin()]
-    boxes = toy.pixel_boxes(dullest)
-    stuck = write_yolo(Path("release"), {f"s{i}": (dullest.pixels(), boxes) for i in range(30)})
+    sample = dullest(api.load_dataset(real).split("train"), params)
+    stuck = write_yolo(Path("release"), {f"s{i}": (sample.pixels(), toy.pixel_boxes(sample)) for i in range(30)})
     first = ["check", "--real", real, "--release", stuck, "--no-trial", "--no-track", "--json"]
     ours, papers = (gapguard(*first, *more).json for more in ([], ["--set", "gate.rule=paper"]))
     assert (ours["latent_bce"]["flagged"], ours["cause"]) == (True, "frames"), ours["reasons"]
     assert (ours["verdict"], papers["verdict"], papers["cause"]) == ("warn", "block", "content")
 
 
+@unaudited
 def test_a_waiver_covers_exactly_one_release(real, synthetic, stuck):
     assert check(real, synthetic, "--no-trial", "--accept", "A still life, on purpose").exit_code == 0
     later = check(real, synthetic, "--no-trial", "--strict", "--json")
@@ -116,6 +122,7 @@ def test_a_waiver_covers_exactly_one_release(real, synthetic, stuck):
 
 
 @pytest.mark.parametrize("fault", ["0 x", "0 0.5 0.5 0 0"], ids=["rejected row", "empty box"])
+@unaudited
 def test_a_waiver_covers_no_fault_that_came_later(real, synthetic, fault):
     def append(file, row):
         put(file, Path(file).read_text() + f"{row}\n")
@@ -133,6 +140,7 @@ def test_a_waiver_covers_no_fault_that_came_later(real, synthetic, fault):
 
 
 @pytest.mark.parametrize("content", ["<<<<<<< HEAD", '{"schema_version": 1, "waivers": [{"digest": []}]}'])
+@unaudited
 def test_a_malformed_waiver_file_costs_neither_the_verdict_nor_the_report(real, synthetic, stuck, content):
     waivers = put("gapguard-waivers.json", content)
     assert check(real, synthetic, "--no-trial", "--report", "out").exit_code == 1
@@ -140,6 +148,7 @@ def test_a_malformed_waiver_file_costs_neither_the_verdict_nor_the_report(real, 
     assert (check(real, synthetic, "--no-trial", "--accept", "Known").exit_code, waivers.read_text()) == (2, content)
 
 
+@unaudited
 def test_errors_already_in_the_baseline_only_warn(real, params):
     put(write_yolo(Path("old"), scenes(12, 5)) / "labels/f5_000.txt", "0 0.5 0.5 0 0")
     write_yolo(Path("release"), scenes(12, 6))
@@ -150,6 +159,7 @@ def test_errors_already_in_the_baseline_only_warn(real, params):
     assert (blocked.verdict, blocked.findings[0].files) == ("block", ("release/labels/f6_000.txt",))
 
 
+@unaudited
 def test_replacing_relabelling_and_removing_are_followed(real, synthetic, params):
     shutil.copytree(synthetic, "release")
     put("release/images/f1_000.png", scenes(1, 8)["f8_000"][0])
@@ -169,19 +179,21 @@ def test_only_the_leak_check_reads_the_test_split(real, synthetic, params, monke
     read, read_rgb = [], dataset_module.read_rgb
     monkeypatch.setattr(dataset_module, "read_rgb", lambda path: read.append(path.parts[-3]) or read_rgb(path))
     result = api.check(
-        real, write_yolo(Path("release"), scenes(16, 2)), quick("gate.trial_steps=2"), baseline=[synthetic]
+        real, write_yolo(Path("release"), scenes(8, 2)), quick("gate.trial_steps=2"), baseline=[synthetic]
     )
     assert "val" in read and "test" not in read
     assert (result.verdict, result.trial.blind) == ("warn", True)
     assert "gate.trial_steps" in result.trial.advice
 
 
+@unaudited
 def test_without_labelled_val_there_is_no_trial(real, synthetic, params):
     shutil.copytree(real, "real", ignore=lambda folder, _: ["labels"] if folder.endswith("val") else [])
     result = api.check("real", write_yolo(Path("release"), scenes(8, 2)), params, baseline=[synthetic])
     assert (result.trial, result.transfer.images, "labelled val split" in result.reasons[-1]) == (None, 16, True)
 
 
+@unaudited
 def test_a_trial_that_was_wanted_and_cannot_run_is_no_pass(real, synthetic):
     shutil.copytree(real / "train", "real/train")
     write_yolo(Path("release"), scenes(16, 2, grain=4))

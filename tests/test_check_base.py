@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 import toy
-from conftest import commit, dvc, gapguard, run, set_param
+from conftest import commit, gapguard, run, set_param, unaudited
 from ruamel.yaml import YAML
 from toy import put, scenes, write_yolo
+from warm import dvc
 
 
 def check(*options):
@@ -25,7 +26,7 @@ def origin(tmp_path_factory, real, synthetic):
         commit("Accept the first renders")
         for branch, drawn, relabel in (
             ("helpful", scenes(16, 2, grain=4), list),
-            ("harmful", scenes(90, 3), toy.shifted),
+            ("harmful", scenes(40, 3), toy.flipped),
         ):
             run("git", "switch", "--create", branch)
             write_yolo(Path("data/synthetic/new"), drawn, relabel=relabel)
@@ -48,6 +49,7 @@ def clone(origin, branch, *options):
     dvc("pull", "data/synthetic.dvc", "data/real.dvc")
 
 
+@unaudited
 def test_a_helpful_branch_passes_from_a_fresh_clone(origin):
     clone(origin, "helpful")
     result = check("--json")
@@ -58,12 +60,10 @@ def test_a_harmful_branch_is_blocked_by_the_bases_rules_and_data(origin):
     clone(origin, "harmful")
     before = toy.snapshot("data")
     result = check("--json")
-    assert (result.exit_code, [each["source"] for each in result.json["audit"]["faults"]]) == (
-        1,
-        ["data/synthetic/new"],
-    )
+    [fault] = result.json["audit"]["faults"]
+    assert (result.exit_code, fault["source"]) == (1, "data/synthetic/new")
     assert result.json["reasons"][-1] == "No trial ran, since the release is blocked already."
-    assert (result.json["release"]["added"], result.json["release"]["removed"]) == (90, 1)
+    assert (result.json["release"]["added"], result.json["release"]["removed"]) == (40, 1)
     assert [change.split()[0] for change in result.json["ignored_changes"]] == ["gate.max_f1_drop", "data/real"]
     assert (toy.snapshot("data"), run("git", "status", "--porcelain")) == (before, "")
 
@@ -80,7 +80,7 @@ def test_the_verdicts_command_mends_a_branch_so_that_it_can_merge(origin):
     shutil.rmtree("data/synthetic")
     Path("synthetic-repaired").rename("data/synthetic")
     dvc("add", "data/synthetic")
-    result = check("--json")
+    result = check("--json", "--no-trial")
     summary = [result.json["release"][key] for key in ("added", "relabelled", "removed", "not_judged")]
     assert (result.exit_code, result.json["audit"]["outcome"], summary) == (0, "clean", [40, 0, 0, 0])
 
@@ -92,6 +92,7 @@ def test_unchanged_data_passes_without_a_model(origin):
     assert "unchanged" in Path("../out/report.html").read_text()
 
 
+@unaudited
 def test_a_shallow_clone_is_given_the_command_that_mends_it(origin):
     clone(origin, "helpful", "--depth", "1")
     refused = check("--no-trial")
@@ -101,9 +102,10 @@ def test_a_shallow_clone_is_given_the_command_that_mends_it(origin):
 
 
 @pytest.mark.parametrize("lost", ["a file", "the listing"])
+@unaudited
 def test_a_missing_remote_object_is_named_and_not_taken_for_a_first_release(origin, lost):
     clone(origin, "harmful")
-    shutil.copytree(run("dvc", "config", "remote.store.url").strip(), "../partial")
+    shutil.copytree(dvc("config", "remote.store.url").strip(), "../partial")
     dvc("remote", "modify", "--local", "store", "url", Path("../partial").resolve())
     md5 = toy.snapshot(origin / "data/synthetic")["images/f1_000.png"]
     if lost == "the listing":
@@ -121,6 +123,7 @@ def test_data_that_was_not_checked_out_is_not_called_unchanged(origin):
     assert result.exit_code == 2 and "dvc checkout" in result.stderr
 
 
+@unaudited
 def test_a_stages_output_is_a_first_release_then_a_baseline_and_must_not_be_stale(real, synthetic):
     shutil.copytree(real, "data/real")
     shutil.copytree(synthetic, "renders")

@@ -7,10 +7,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import commit, dvc, gapguard, run
+from conftest import commit, gapguard, run
 from forges import BOT, PERSON, TOKEN, Runner, api_with, comment_by, evaluate, load
 from repositories import BAD_ROW, propose
 from toy import put, scenes, write_yolo
+from warm import dvc
 
 WORKFLOW, JOBS = Path("../.github/workflows/gapguard.yml"), Path("../.gitlab/gapguard.yml")
 

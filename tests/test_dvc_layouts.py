@@ -8,13 +8,16 @@ from pathlib import Path
 import mlflow
 import pytest
 import toy
-from conftest import commit, dvc, gapguard, run
+from conftest import commit, gapguard, run, unaudited
 from dvc.repo import Repo
 from repositories import add, check
 from ruamel.yaml import YAML
 from toy import put, scenes, write_yolo
+from warm import dvc, repro
 
 from gapguard.tracking.run_context import DataVersionContext
+
+pytestmark = unaudited
 
 
 def by_import(folder):
@@ -89,7 +92,8 @@ def test_each_way_to_keep_data_is_checked_tracked_and_loaded_again(layout, monke
 
     shutil.rmtree("data/synthetic/first/images")
     put("data/synthetic/first/classes.txt", "car\nbus\n")
-    assert [check().json["release"][key] for key in ("baseline_images", "removed")] == [6, 3]
+    release = check().json["release"]
+    assert (release["baseline_images"], release["removed"]) == (6, 3)
     assert toy.snapshot(source.load(tmp_path / "inside")) == version
     if layout != "cloud versioning":
         monkeypatch.chdir(tmp_path)
@@ -106,7 +110,7 @@ def tracked_source():
     from gapguard.tracking.lock import Lock
     from gapguard.tracking.runs import _dataset_inputs
 
-    dvc("repro", "--single-item", "gap_validate")
+    repro("gap_validate", single_item=True)
     inputs = {"synthetic": Lock(Path("dvc.lock").read_bytes()).inputs()["synthetic"]}
     [logged] = _dataset_inputs(Path.cwd(), inputs, None)
     return mlflow.data.get_source(logged.dataset)

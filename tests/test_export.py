@@ -1,17 +1,18 @@
 import json
-import sys
 from pathlib import Path
 
 import pytest
 import toy
-from conftest import backbone_of, gapguard, quick, run
+from conftest import backbone_of, gapguard, quick
+from warm import python
 
 from gapguard import api, pipeline
 from gapguard.scoring.matching import match, score
 
 STOCK = """
 import json, sys
-sys.modules["gapguard"] = sys.modules["timm"] = None  # as if neither were installed
+absent = ("gapguard", "timm")  # as if neither were installed
+sys.modules |= dict.fromkeys([*absent, *(name for name in sys.modules if name.startswith(absent))])
 from ultralytics import YOLO
 
 model = YOLO(sys.argv[1])
@@ -27,7 +28,7 @@ def by_stock_ultralytics(monkeypatch, tmp_path):
     monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
 
     def predict(file, samples):
-        output = json.loads(run(sys.executable, "-c", STOCK, file, *(each.path for each in samples)).splitlines()[-1])
+        output = json.loads(python("-c", STOCK, file, *(each.path for each in samples)).splitlines()[-1])
         return output["names"], [api.Detections.of(rows) for rows in output["rows"]]
 
     return predict
@@ -37,7 +38,7 @@ def by_stock_ultralytics(monkeypatch, tmp_path):
     "settings",
     [
         ["train.engine=cached"],
-        ["train.engine=cached", "model.backbone={yolov8n}"],
+        ["train.engine=cached", "model.backbone={yolov8n}", "train.steps=12"],
         ["train.engine=ultralytics", "train.steps=12"],
         ["train.engine=ultralytics", "train.steps=12", "train.freeze=false"],
     ],
@@ -49,7 +50,7 @@ def test_stock_ultralytics_finds_what_gapguard_found(real, yolov8n, by_stock_ult
 
     # At 64 px the images are scaled down and padded, and both must be done as Ultralytics does them.
     params = quick("model.precision=fp32", "model.imgsz=64", *(each.format(yolov8n=yolov8n) for each in settings))
-    trained, dataset = api.train(real, params, export="out/best.pt"), api.load_dataset(real)
+    trained, dataset = api.train(real, params, export="out/best.pt", compare=False), api.load_dataset(real)
     test = dataset.split("test")
     names, theirs = by_stock_ultralytics("out/best.pt", test)
     [ours] = Experiment(Workspace(params), dataset, alone=True, as_deployed=True).detections(

@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy
-from conftest import free_port, gapguard, set_options
+from conftest import free_port, gapguard, set_options, unaudited
 
 from gapguard.cache import Cache
+
+pytestmark = unaudited
 
 
 def start(*arguments, **options):
@@ -35,7 +37,7 @@ def files_may_not_exceed(size):
 
 
 def test_a_killed_training_leaves_nothing_that_changes_the_rerun(real, synthetic, tmp_path, monkeypatch):
-    command = ["train", "--real", real, "--add", synthetic, "--json"]
+    command = ["train", "--real", real, "--add", synthetic, "--json", "--set", "train.engine=light"]
     clean = gapguard(*command).json
     monkeypatch.setenv("GAPGUARD_CACHE_DIR", str(tmp_path / "cache"))
     kill_when(start(*command), lambda: len(list(Path("cache").glob("v1/*/*"))) > 10)  # amid the feature maps
@@ -105,7 +107,9 @@ def test_the_cache_keeps_to_its_limit_and_drops_the_least_used(tmp_path):
 def test_an_unreachable_mlflow_costs_no_verdict_and_tracking_can_be_redone(real, synthetic, monkeypatch):
     import mlflow
 
-    command = ["check", "--real", real, "--release", synthetic, "--no-trial", "--json", "--report", "out"]
+    command = ["check", "--real", real, "--baseline", synthetic, "--release", "release", "--no-trial", "--json"]
+    command += ["--report", "out"]
+    toy.write_yolo(Path("release"), toy.scenes(8, 2))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{free_port()}")
     down = gapguard(*command)
     assert down.exit_code == 0 and Path("out/report.html").exists()
@@ -135,10 +139,9 @@ def run_into_a_closed_pipe(*arguments):
 
 
 def test_a_closed_pipe_does_not_cost_the_report(real, synthetic):
-    toy.write_yolo(Path("release"), toy.scenes(8, 2))
-    options = ["--real", real, "--baseline", synthetic, "--release", "release", "--no-trial", "--no-track"]
+    options = ["--real", real, "--baseline", synthetic, "--release", synthetic, "--replaces", "--no-track"]
     run_into_a_closed_pipe("check", *options, "--report", "out")
-    assert "Latent BCE" in Path("out/comment.md").read_text()
+    assert "gapguard: pass" in Path("out/comment.md").read_text()
 
 
 def test_a_closed_pipe_costs_the_study_neither_its_report_nor_its_runs(real, synthetic):

@@ -1,6 +1,5 @@
 import functools
 import http.server
-import sys
 import threading
 from pathlib import Path
 from unittest.mock import patch
@@ -9,7 +8,8 @@ import numpy as np
 import pytest
 import torch
 import toy
-from conftest import backbone_of, gapguard, quick, run
+from conftest import backbone_of, gapguard, quick
+from warm import python
 
 from gapguard import api
 from gapguard.cache import Cache
@@ -43,10 +43,10 @@ def test_timm_latents_match_timm_itself(samples):
     import timm
     from torchvision.transforms.functional import normalize
 
-    model = timm.create_model(f"hf-hub:{toy.BACKBONE}", pretrained=True).eval()
+    model = timm.create_model(f"hf-hub:{toy.RESNET}", pretrained=True).eval()
     with torch.no_grad():
         maps = model.forward_features(normalize(as_tensor(samples), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
-    backbone = backbone_of(quick("model.precision=fp32"))
+    backbone = backbone_of(quick(toy.ON_RESNET, "model.precision=fp32"))
     assert embed(samples, backbone).vectors == pytest.approx(maps.mean(dim=(2, 3)).numpy(), abs=1e-4)
 
     toy.write_yolo(Path("cell"), {"a": (samples[0].pixels(), [("car", 32, 0, 64, 32)])})
@@ -133,7 +133,7 @@ assert Image.open.__module__ == "PIL.Image" and "ULTRALYTICS_SAFE_LOAD" not in o
 from ultralytics import utils
 print(utils.SAFE_LOAD, not utils.AUTOINSTALL, not utils.LOGGER.isEnabledFor(20), "cache" in str(utils.SETTINGS_FILE))
 """
-    *others, last = run(sys.executable, "-c", script, real).splitlines()
+    *others, last = python("-c", script, real).splitlines()
     assert last.split() == [str(own)] * 4 and "Epoch" not in "".join(others)
 
 

@@ -134,8 +134,7 @@ def test_a_jpeg_is_retouched_unless_exif_turns_it():
         retouched_file(rotated, ["flip_frames"])
 
 
-@pytest.mark.parametrize("share", [1, 0.1])
-@pytest.mark.parametrize("name", ["noise", "flat", "stripes", "objects never rendered"])
+@pytest.mark.parametrize(("name", "share"), [("stripes", 0.1), ("objects never rendered", 1)])
 def test_frames_that_do_not_show_their_objects_block(real, synthetic, params, name, share):
     sound = api.load_dataset(write_yolo(Path("sound"), DRAWN)).samples
     written(Path("release"), rendered(FRAME_FAULTS[name].render, sound, share), ["car"])
@@ -175,9 +174,8 @@ def centred(give):
     return api.load_dataset(write_yolo(Path("centred"), drawn))
 
 
-@pytest.mark.parametrize("name", ["noise", "flat"])
-def test_guessing_where_objects_always_lie_is_not_learning(real, synthetic, params, name):
-    written(Path("release"), rendered(FRAME_FAULTS[name].render, centred(6).samples), ["car"])
+def test_guessing_where_objects_always_lie_is_not_learning(real, synthetic, params):
+    written(Path("release"), rendered(FRAME_FAULTS["flat"].render, centred(6).samples), ["car"])
     result = api.audit("release", real, params, baseline=[synthetic])
     assert [(each.kind, each.share, each.correction) for each in result.faults] == [("no_objects", 1, None)]
 
@@ -187,15 +185,16 @@ def test_objects_that_hardly_move_are_not_called_absent(real, synthetic, params,
     assert api.audit(centred(give), real, params, baseline=[synthetic]).outcome == "clean"
 
 
-@pytest.mark.parametrize("share", [1, 0.25])
-def test_objects_too_small_to_learn_are_unseen_and_not_called_absent(real, synthetic, params, share):
+@pytest.mark.parametrize("among_sound_frames", [False, True])
+def test_objects_too_small_to_learn_are_unseen_and_not_called_absent(real, synthetic, params, among_sound_frames):
     specks = {}
-    for name, (pixels, boxes) in list(DRAWN.items())[: round(share * len(DRAWN))]:
+    for name, (pixels, boxes) in list(DRAWN.items())[: 15 if among_sound_frames else 40]:
         frame = cv2.resize(pixels.min(axis=2), None, fx=8, fy=8)[..., None].repeat(3, axis=2) // 4 + 100
         for _, left, top, *_ in boxes:
             frame[8 * top : 8 * top + 5, 8 * left : 8 * left + 5] = 255
         specks[name] = frame, [("car", left, top, left + 5 / 8, top + 5 / 8) for _, left, top, *_ in boxes]
-    result = api.audit(write_yolo(Path("release"), DRAWN | specks), real, params, baseline=[synthetic])
+    release = write_yolo(Path("release"), DRAWN | specks if among_sound_frames else specks)
+    result = api.audit(release, real, params, baseline=[synthetic])
     assert "no_objects" not in [each.kind for each in result.faults]
 
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 import toy
-from conftest import gapguard, run
+from conftest import gapguard
 from ruamel.yaml import YAML
+from warm import dvc, repro
 
 from gapguard.params import Params, flatten, load_params
 from gapguard.project import TEMPLATES
@@ -33,7 +34,7 @@ def test_init_keeps_what_is_there_and_a_second_run_changes_nothing(real, synthet
     assert gapguard(*command).json["changes"]
     assert Path("params.yaml").read_text().startswith(OWN_PARAMS)
     assert all(line in Path("dvc.yaml").read_text().splitlines() for line in OWN_STAGES.splitlines())
-    assert {"train", "gap_train", "gap_study@mfda"} <= set(run("dvc", "stage", "list", "--name-only").split())
+    assert {"train", "gap_train", "gap_study@mfda"} <= set(dvc("stage", "list", "--name-only").split())
     params = load_params()
     assert (params.data.real, params.data.synthetic, len(params.model.sha256)) == ("photos", "data/synthetic", 64)
     assert params.model.precision == "fp32" and Path("photos.dvc").exists()
@@ -83,7 +84,7 @@ def test_class_numbers_may_stand_beside_names(real, synthetic, written):
         toy.put("params.yaml", f"gapguard:\n  data:\n    {classes}\n")
     gapguard("init", "--real", real, "--synthetic", synthetic)
     toy.put("params.yaml", Path("params.yaml").read_text().replace("classes: {}", classes))
-    run("dvc", "repro", "gap_validate")
+    assert repro("gap_validate")
     assert (
         load_params().data.classes == {"0": "car", "blue_cone": "car"} and "# ours" in Path("params.yaml").read_text()
     )

@@ -17,7 +17,8 @@ from manual import PAGES, REPOSITORY, commands
 QUICK = f"""gapguard:
   model: {{backbone: {toy.BACKBONE}, imgsz: 128}}
   measures: {{network: {toy.BACKBONE}, image_size: 24}}
-  train: {{steps: 300, views: 2}}
+  train: {{steps: 60, views: 2}}
+  gate: {{trial_steps: 100}}
 """
 DEFAULT_RECIPE = "real at 50% or more, then real alone for the last 25%"
 
@@ -26,7 +27,7 @@ def page(name):
     return PAGES[REPOSITORY / "docs" / name]
 
 
-def test_the_tutorial_goes_from_a_block_to_a_merge(monkeypatch):
+def test_the_tutorial_goes_from_a_block_to_a_merge(monkeypatch, two_cores):
     monkeypatch.chdir(toy.put("project/params.yaml", QUICK).parent.absolute())
     *steps, ui = commands("docs/tutorial.md")
     said = {}

@@ -6,14 +6,19 @@ from pathlib import Path
 import mlflow
 import psutil
 import pytest
-from conftest import gapguard, run
+import toy
+from conftest import gapguard, run, unaudited
+
+pytestmark = unaudited
 
 
 @pytest.fixture
 def check(real, synthetic):
+    toy.put(toy.write_yolo(Path("release"), toy.scenes(2, 2)) / "labels/f2_000.txt", "0 x")
+
     def check(*options):
-        result = gapguard("check", "--real", real, "--release", synthetic, "--no-trial", *options)
-        assert result.exit_code == 0 and "again to log" not in result.stderr
+        result = gapguard("check", "--real", real, "--baseline", synthetic, "--release", "release", *options)
+        assert result.stdout.startswith("BLOCK") and "again to log" not in result.stderr
         return result.stderr
 
     return check

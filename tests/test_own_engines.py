@@ -10,9 +10,12 @@ from pathlib import Path
 import psutil
 import pytest
 import toy
-from conftest import commit, dvc, gapguard, quick, set_options, set_param
+from conftest import commit, gapguard, quick, set_options, set_param, unaudited
+from warm import dvc
 
 from gapguard import api
+
+pytestmark = unaudited
 
 EXAMPLE = Path(__file__).parent.parent / "examples/torchvision_trainer.py"
 PLACES = ["{data}", "{images}", "{predictions}"]

@@ -95,9 +95,9 @@ def test_each_command_prints_its_documented_keys_and_a_table(real, synthetic):
     assert gapguard("train", "--real", real, "--json").json.keys() >= {"f1", "precision", "recall", "map50"}
     measured = gapguard("measure", synthetic, "--against", real, "--json").json
     assert measured["measures"]["latent"]["bce"].keys() >= {"mean", "std", "exact", "eq1"}
-    assert measured["cross"]["latent"].keys() >= {"bce", "fid", "kid_resnet18", "coverage", "object_bce/car"}
+    assert measured["cross"]["latent"].keys() >= {"bce", "fid", "kid_test_resnet", "coverage", "object_bce/car"}
     assert measured["cross"]["prediction"]["confidence_shift"]["mean"] is not None
-    assert measured["measures"]["prediction"]["is_resnet18"]["mean"] >= 1
+    assert measured["measures"]["prediction"]["is_test_resnet"]["mean"] >= 1
     assert "Closer is" in gapguard("measure", synthetic, "--against", real).stdout
     assert "mAP50-95" in gapguard("train", "--real", real).stdout
 

@@ -16,10 +16,13 @@ import manual
 import mlflow
 import pytest
 import toy
-from conftest import commit, dvc, free_port, gapguard, run, wait_for
+from conftest import commit, free_port, gapguard, run, unaudited, wait_for
 from dvc.repo import Repo
+from warm import dvc, python, repro
 
 from gapguard.tracking.dataset_source import DvcDatasetSource
+
+pytestmark = unaudited
 
 SMALL = [
     *toy.QUICK,
@@ -39,7 +42,7 @@ def first_version(tmp_path_factory, real, synthetic):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
         assert gapguard("init", "--real", real, "--synthetic", synthetic, settings=SMALL).exit_code == 0
-        run("dvc", "repro")
+        repro()
         commit("Accept the first renders")
     return root
 
@@ -62,12 +65,7 @@ def outdated():
 
 def test_a_second_repro_trains_nothing_and_makes_no_second_run(project, real, synthetic):
     assert outdated() == set()
-    assert [line for line in run("dvc", "repro").splitlines() if line.startswith("> ")] == [
-        "> python stages/gap_track.py",
-        "> python stages/gap_track.py recipe",
-        "> python stages/gap_track.py advice",
-        "> python stages/gap_track.py study",
-    ]
+    assert list(repro()) == [f"python stages/gap_track.py{what}" for what in ("", " recipe", " advice", " study")]
     [version] = runs()
     assert version.data.metrics.keys() >= {"f1", "rw_only/f1", "gap/latent/bce", "gap/image/ssim", "gap/latent/fid"}
     assert (
@@ -105,7 +103,7 @@ mlflow.set_tracking_uri(sys.argv[1])
 print(json.dumps([[each.label, each.box] for each in found]))
 """
     image = min((real / "test/images").iterdir())
-    found = json.loads(run(sys.executable, "-c", script, uri, model.model_uri, image).splitlines()[-1])
+    found = json.loads(python("-c", script, uri, model.model_uri, image).splitlines()[-1])
     [expected] = YOLO("results/gapguard/detector/detector.pt").predict(image, conf=1e-4)
     assert len(expected) and found == [["car", box] for box in expected.boxes.xyxy.tolist()]
     assert Path(url2pathname(urlparse(version.info.artifact_uri).path), "releases.png").exists()
@@ -127,8 +125,9 @@ print(json.dumps([[each.label, each.box] for each in found]))
 )
 def test_a_parameter_outdates_only_what_it_touches(project, old, new, stages):
     toy.put("params.yaml", Path("params.yaml").read_text().replace(old, new))
-    assert {stage for stage in outdated() if not stage.startswith("study")} == stages
-    assert any(stage.startswith("study") for stage in outdated()) == bool(stages & {"measure", "train"})
+    found = outdated()
+    assert {stage for stage in found if not stage.startswith("study")} == stages
+    assert any(stage.startswith("study") for stage in found) == bool(stages & {"measure", "train"})
 
 
 def test_a_broken_contract_stops_the_pipeline_before_training(project):
@@ -139,8 +138,8 @@ def test_a_broken_contract_stops_the_pipeline_before_training(project):
 
 def test_a_second_version_shows_in_dvc_in_history_and_on_a_real_server(project, synthetic, tmp_path, monkeypatch):
     toy.write_yolo(Path("data/synthetic/new"), toy.scenes(8, 2))
-    run("dvc", "repro", "gap_track")
-    assert "gap/latent/bce" in run("dvc", "metrics", "diff")
+    repro("gap_track")
+    assert "gap/latent/bce" in dvc("metrics", "diff")
     dvc("plots", "show", "--out", tmp_path / "plots")
     assert "Latent PCA" in (tmp_path / "plots/index.html").read_text()
     verdict = gapguard("check", "--no-trial", "--json", settings=()).json["verdict"]
@@ -188,7 +187,7 @@ mlflow.data.get_source(mlflow.entities.Dataset("", "", *sys.argv[1:3])).load(sys
 @pytest.mark.parametrize(
     "page", [page for page in manual.PAGES if manual.commands(page) and page.stem != "tutorial"], ids=lambda p: p.stem
 )
-def test_the_manuals_commands_run(project, page):
+def test_the_manuals_commands_run(project, page, monkeypatch):
     toy.write_yolo(Path("renders/new"), toy.scenes(8, 2))
     toy.put("photo.jpg", toy.scenes(1, 3)["f3_000"][0])
     for command in manual.commands(page):
@@ -198,10 +197,15 @@ def test_the_manuals_commands_run(project, page):
             assert done.exit_code == 0, done.output
         elif program == "make":  # these install, and run this very test
             run("make", "--dry-run", *words, cwd=manual.REPOSITORY)
+        elif words[0] == "repro":
+            repro(*words[1:])
+        elif program == "python":  # the benchmarks' reports
+            monkeypatch.chdir(manual.REPOSITORY)
+            python(*(each for word in words for each in (sorted(Path().glob(word)) if "*" in word else [word])))
         elif program != "gapguard":
-            run("bash", "-c", command, cwd=manual.REPOSITORY if "benchmarks" in command else None)
+            dvc(*words) if program == "dvc" else run(program, *words)
     for script in manual.blocks(page, "python") if page.stem in ("mlflow", "json") else ():
-        run(sys.executable, "-c", script)
+        python("-c", script)
 
 
 def release(seed):
@@ -219,7 +223,7 @@ def test_history_lists_a_release_that_was_merged_without_its_results(project):
     assert (len(history["releases"]), gaps) == (1, [("Add run 2", 1, False), ("Add run 3", 1, True)])
     assert [each["verdict"] for each in history["unrecorded"]] == [verdict, None]
 
-    dvc("repro", "gap_track")
+    repro("gap_track")
     commit("Catch up")
     table = gapguard("history", settings=()).stdout
     assert (
@@ -231,9 +235,8 @@ def test_history_lists_a_release_that_was_merged_without_its_results(project):
 def test_results_from_the_run_cache_are_tracked(project):
     for path in ("mlflow.db", "dvc.lock", "results/gapguard/train.json", "results/gapguard/measure.json"):
         Path(path).unlink()
-    output = run("dvc", "repro", "gap_track")
-    assert "gap_train' is cached" in output and "gap_train.py" not in output
-    assert len(runs()) == 1
+    assert not any("gap_train.py" in command for command in repro("gap_track"))
+    assert len(runs()) == 1 and Path("results/gapguard/train.json").exists()
 
 
 def test_a_version_loads_from_the_remote_of_a_git_url(project, synthetic, tmp_path, monkeypatch):

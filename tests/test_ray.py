@@ -11,13 +11,15 @@ import psutil
 import pytest
 import ray
 import toy
-from conftest import backbone_of, quick
+from conftest import backbone_of, quick, unaudited
 
 from gapguard import api
 from gapguard.features.latents import embed
 from gapguard.training.compute import embed_images
 from gapguard.training.engines.light import LightEngine
 from gapguard.workspace import Workspace
+
+pytestmark = unaudited
 
 
 @pytest.fixture
@@ -55,30 +57,26 @@ def test_ray_matches_the_local_engine_even_when_a_worker_is_killed(
     killer.start()
     on_ray = embed_images(samples, Workspace(quick("compute.engine=ray")))
     assert killed
-    small = ["study.amounts=[10]", "study.seeds=1", "study.steps=30"]
+
+    def trial(*settings):
+        return api.check(real, synthetic, quick("gate.trial_steps=30", *settings)).trial
+
+    with monkeypatch.context() as here:
+        here.setattr(LightEngine, "train", None)  # so only a worker can
+        trial_on_ray = trial("compute.engine=ray")
+    small = ["study.amounts=[10]", "study.seeds=1", "study.steps=30", "train.engine=light"]
     study_on_ray = api.study(real, synthetic, quick(*small, "compute.engine=ray"), methods=["mixup"])
 
     monkeypatch.setenv("GAPGUARD_CACHE_DIR", str(tmp_path / "local"))
     local = embed(samples, backbone_of(quick()))
     assert np.allclose(on_ray.vectors, local.vectors, rtol=0, atol=1e-5)
     assert (on_ray.bce_sums.count, on_ray.bce_sums.mean()) == (400, pytest.approx(local.bce_sums.mean(), abs=1e-9))
+    assert trial_on_ray == trial() and trial_on_ray.f1_baseline > 0
     study = api.study(real, synthetic, quick(*small), methods=["mixup"])
     assert [(row.val_f1, row.test_f1) for row in (*study.ranking, *study.references)] == [
         (row.val_f1, row.test_f1) for row in (*study_on_ray.ranking, *study_on_ray.references)
     ]
     assert any(row.val_f1 > 0 for row in study.references)
-
-
-def test_the_trial_runs_on_ray_with_any_engine(local_instance, real, synthetic, tmp_path, monkeypatch):
-    def trial(*settings):
-        params = quick("gate.engine=light", "gate.trial_steps=30", *settings)
-        return api.check(real, synthetic, params).trial
-
-    with monkeypatch.context() as here:
-        here.setattr(LightEngine, "train", None)  # so only a worker can
-        on_ray = trial("compute.engine=ray")
-    monkeypatch.setenv("GAPGUARD_CACHE_DIR", str(tmp_path / "local"))
-    assert on_ray == trial() and on_ray.f1_baseline > 0
 
 
 SCALED_TO_ZERO = """
@@ -91,29 +89,29 @@ from gapguard.workspace import Workspace
 
 node = {"node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
 cluster = Cluster(initialize_head=True, connect=True, head_node_args={"num_cpus": 0, **node})
-workspace = Workspace(api.load_params(None, [*sys.argv[3:], "compute.engine=ray"]))
-executor, samples = executor_for(workspace), api.load_dataset(sys.argv[2]).samples
+workspace = Workspace(api.load_params(None, [*sys.argv[2:], "compute.engine=ray"]))
+executor, samples = executor_for(workspace), api.load_dataset(sys.argv[1]).samples
 workspace.backbone.channels
 
 def read():
     os.environ["GAPGUARD_CACHE_DIR"] = "empty"
-    return [each.md5 for each in api.load_dataset(sys.argv[2], workspace.params).samples]
+    return [each.md5 for each in api.load_dataset(sys.argv[1], workspace.params).samples]
 
-work = {
-    "read": lambda: read() == [each.md5 for each in samples],
-    "embed": lambda: len(executor.embed(samples).vectors) == len(samples),
-    "train": lambda: executor.map(lambda *_: ray.get_runtime_context().get_node_id(), [0], 1) != [head],
-}
-head, waiting = cluster.head_node.node_id, ThreadPoolExecutor().submit(work[sys.argv[1]])
+work = (
+    lambda: read() == [each.md5 for each in samples],
+    lambda: len(executor.embed(samples).vectors) == len(samples),
+    lambda: executor.map(lambda *_: ray.get_runtime_context().get_node_id(), [0], 1) != [head],
+)
+head, pool = cluster.head_node.node_id, ThreadPoolExecutor(len(work))
+waiting = list(map(pool.submit, work))
 time.sleep(5)
 cluster.add_node(num_cpus=1, **node)
-print(waiting.result())
+print(all(each.result() for each in waiting))
 """
 
 
-@pytest.mark.parametrize("work", ["read", "embed", "train"])
-def test_work_waits_for_a_cluster_that_has_scaled_to_zero(synthetic, fresh_cache, work):
-    prints_true(SCALED_TO_ZERO, work, synthetic, *toy.QUICK)
+def test_reading_embedding_and_training_wait_for_a_cluster_that_has_scaled_to_zero(synthetic, fresh_cache):
+    prints_true(SCALED_TO_ZERO, synthetic, *toy.QUICK)
 
 
 ONE_OF_TWO_KILLED = """

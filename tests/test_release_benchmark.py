@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import toy
 from scipy.stats import bootstrap, spearmanr
 from typer.testing import CliRunner
 
-from benchmarks.releases import catalogue, faults, scores
+from benchmarks.releases import catalogue, faults, peers, scores, work
 from benchmarks.releases.__main__ import app
 from benchmarks.releases.probe import probe_score
 from benchmarks.releases.records import Job, Records
@@ -52,7 +53,10 @@ def run(real, renders):
 @pytest.fixture(scope="module")
 def records(run, tmp_path_factory):
     out = tmp_path_factory.mktemp("records") / "toy.jsonl"
-    result = run(out)
+    with pytest.MonkeyPatch.context() as patch:  # the stopped pass has real workers
+        patch.setattr(work, "workers", lambda: ThreadPoolExecutor(1))
+        patch.setattr(peers, "OTHER_BACKBONES", [toy.BACKBONE])
+        result = run(out)
     assert result.exit_code == 0, result.output
     return Records(out)
 
@@ -167,7 +171,7 @@ def test_the_report_has_every_predictor_and_a_plot(records, tmp_path):
 
     assert "| Broken | 1 | 0 | 0 |" in result.stdout
     assert "| Agreement falls | 1 of 1 |" in result.stdout
-    for name in (TRIAL, TRANSFER, "BCE trend", "Agreement of heads", "latent/kid", "latent/kid, resnet50.a1_in1k"):
+    for name in (TRIAL, TRANSFER, "BCE trend", "Agreement of heads", "latent/kid", "latent/kid, test_resnet.r160_in1k"):
         assert f"\n| {name} |" in result.stdout
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 

@@ -10,10 +10,13 @@ import mlflow
 import pytest
 import surface
 import toy
-from conftest import commit, dvc, gapguard, run
+from conftest import commit, gapguard, run, unaudited
+from warm import dvc, python, repro
 
 from gapguard import api
 from gapguard.training.mixture import Mixture
+
+pytestmark = unaudited
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -44,7 +47,7 @@ def unpacked(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("released")
     with tarfile.open(RELEASED / f"project-{request.param}.tar.xz") as archive:
         archive.extractall(root, filter="data")
-    run("mlflow", "db", "upgrade", f"sqlite:///{root}/mlflow.db")  # MLflow's own step after an upgrade of MLflow
+    python("-m", "mlflow", "db", "upgrade", f"sqlite:///{root}/mlflow.db")  # as after any upgrade of MLflow
     return root
 
 
@@ -84,7 +87,7 @@ def test_a_released_projects_history_runs_and_data_open_whole(project):
 
 def test_a_released_projects_own_stage_scripts_still_run(project):
     stored = json.loads(Path("results/gapguard/train.json").read_text())
-    dvc("repro", "--force", "--single-item", "gap_train")
+    repro("gap_train", force=True, single_item=True)
     trained = json.loads(Path("results/gapguard/train.json").read_text())
     assert (trained["model"], trained["added_images"]) == (stored["model"], 9)
     assert Mixture.of(api.load_params().train) == Mixture()  # pooled, as it was
@@ -107,7 +110,8 @@ def test_a_released_waiver_holds_for_its_release_and_for_no_later_error(project,
 
     label = Path("data/synthetic/first/labels/f1_001.txt")
     toy.put(label, label.read_text() + "0 48 32 9 9\n")
-    assert (check().exit_code, check().json["waiver"]) == (1, None)
+    later = check()
+    assert (later.exit_code, later.json["waiver"]) == (1, None)
 
 
 def test_a_released_waiver_that_was_merged_covers_no_other_release(project):
@@ -118,7 +122,8 @@ def test_a_released_waiver_that_was_merged_covers_no_other_release(project):
     toy.put(label, label.read_text() + "0 48 32 9 9\n")
     dvc("add", "data/synthetic")
     commit("Add a row in pixels")
-    assert (check().exit_code, check().json["waiver"]) == (1, None)
+    later = check()
+    assert (later.exit_code, later.json["waiver"]) == (1, None)
 
 
 @pytest.mark.parametrize("unpacked", ["5963c1d"], indirect=True)

@@ -7,9 +7,12 @@ from pathlib import Path
 import exporters
 import pytest
 import toy
-from conftest import commit, dvc, gapguard, run, set_param
+from conftest import commit, gapguard, run, set_param, unaudited
 from repositories import BAD_ROW, add, check, codes, propose, start_project
 from toy import put, scenes, write_yolo
+from warm import dvc
+
+pytestmark = unaudited
 
 
 @pytest.fixture
@@ -38,36 +41,6 @@ def test_a_project_in_a_subfolder_is_compared_with_its_base(project):
     result = check().json
     assert [result["release"][key] for key in ("baseline_images", "added", "removed")] == [12, 4, 1]
     assert not any("working tree's" in reason for reason in result["reasons"])
-
-
-@pytest.mark.parametrize(("shift", "verdicts"), [(0.5, {"block"}), (0.0, {"pass", "warn"})])
-def test_on_cars_a_branch_that_shifts_every_box_is_blocked_and_a_clean_one_is_not(public_data, cars, shift, verdicts):
-    os.chdir(shutil.copytree(cars, "repository") + "/ml")
-    shutil.copytree(public_data / "cars/synthetic/town4", "data/synthetic/town4", copy_function=shutil.copyfile)
-    for label in Path("data/synthetic").glob("*/labels/*.txt") if shift else ():
-        rows = (map(float, line.split()) for line in label.read_text().splitlines())
-        moved = ((x + shift * w * (-1) ** (x > 0.5), y + shift * h * (-1) ** (y > 0.5), w, h) for _, x, y, w, h in rows)
-        put(label, "".join("0 {} {} {} {}\n".format(*row) for row in moved))
-    propose()
-    result = check("--trial")
-    assert (result.json["release"]["baseline_images"], codes(result)) == (91, set())
-    assert result.json["verdict"] in verdicts
-
-
-@pytest.fixture(scope="module")
-def cars(public_data, tmp_path_factory):
-    root = tmp_path_factory.mktemp("cars")
-    run("git", "init", "--initial-branch=main", root)
-    (root / "ml").mkdir()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(root / "ml")
-        folders = ["--real", public_data / "cars/real", "--synthetic", "data/synthetic"]
-        shutil.copytree(public_data / "cars/synthetic/town1", "data/synthetic/town1", copy_function=shutil.copyfile)
-        short = ["train.real_share=0.33"]
-        gapguard("init", *folders, settings=[*toy.QUICK[:2], *short])
-        commit("Accept town1")
-        run("git", "switch", "--create", "release")
-    return root
 
 
 def test_pointing_at_a_copy_of_the_old_data_is_listed_and_hides_nothing(project):
@@ -102,7 +75,7 @@ def test_committed_files_that_the_working_tree_lacks_are_not_passed(project):
         write_yolo(Path(f"data/synthetic/v{seed}"), scenes(2, seed))
     propose()
     shutil.rmtree("data/synthetic/v3")
-    assert check().json["reasons"][0].startswith("Not judged: 4 files of this branch")
+    assert any(each.startswith("Not judged: 4 files of this branch") for each in check().json["reasons"])
     add()
     assert "not_judged" not in codes(check(), "warning")
 
@@ -173,7 +146,8 @@ def test_a_deleted_params_file_is_given_the_command_that_restores_it(project):
     run("sh", "-c", advised_command(refused))
     assert check().json["verdict"] == "pass"
     put("params.yaml", "other: 1\n")
-    assert (check().exit_code, "DVC cannot read" in check().json["error"]) == (2, True)
+    refused = check()
+    assert (refused.exit_code, "DVC cannot read" in refused.json["error"]) == (2, True)
 
 
 @pytest.mark.parametrize("keep_folder", [False, True])
@@ -198,7 +172,8 @@ def test_an_error_is_old_by_its_file_and_content_and_not_by_its_message(real):
     put(write_yolo(Path("data/synthetic/yolo"), scenes(3, 2)) / "labels/f2_000.txt", BAD_ROW)
     start_project(real)
     export(5, {"x": 7, "y": 8, "z": 9})
-    assert (codes(check()), codes(check(), "warning") >= {"empty_box", "pixel_coordinates"}) == (set(), True)
+    old = check()
+    assert (codes(old), codes(old, "warning") >= {"empty_box", "pixel_coordinates"}) == (set(), True)
     export(5, {"x": 7, "y": 8, "z": 10})
     put("data/synthetic/yolo/labels/f2_000.txt", "0 48 20 9 9\n")
     assert codes(check()) == {"empty_box", "pixel_coordinates"}

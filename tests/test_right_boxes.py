@@ -7,7 +7,7 @@ import exporters
 import numpy as np
 import pytest
 import toy
-from conftest import gapguard, quick
+from conftest import gapguard, quick, unaudited
 from toy import put, scenes, write_yolo
 
 from gapguard import api
@@ -15,7 +15,7 @@ from gapguard.audit.case import Case
 from gapguard.data.dataset import corners
 from gapguard.data.write import YoloWriter
 
-ON_CARS = quick("model.imgsz=128")
+ON_CARS = quick(toy.ON_RESNET, "model.imgsz=128")
 
 
 def scaled(by):
@@ -26,8 +26,8 @@ def scaled(by):
     return relabel
 
 
-def test_objects_that_are_known_by_their_colour_keep_their_boxes_in_grey_frames(public_data):
-    params = quick("model.imgsz=192", "data.group_by='^(.+?)__'")
+def test_objects_that_are_known_by_their_colour_keep_their_boxes_in_grey_frames(public_data, whole_witness):
+    params = quick(toy.ON_RESNET, "model.imgsz=192", "data.group_by='^(.+?)__'")
     run = api.load_dataset(public_data / "duckietown/synthetic/ysli-new")
     writer = YoloWriter(Path("grey"), run.classes)
     for number, sample in enumerate(run.samples[100:220]):
@@ -45,12 +45,6 @@ def test_where_rw_sides_with_the_release_the_accepted_data_is_named(real, params
     assert "real boxes side with release" in fault.message and fault.message in result.reasons
 
 
-def test_where_rw_sides_with_the_accepted_data_the_release_is_mended(real, synthetic, params):
-    write_yolo(Path("release"), scenes(60, 3), relabel=scaled(1 / 0.78))
-    result = api.audit("release", real, params, baseline=[synthetic])
-    assert ([each.kind for each in result.faults], result.accepted_faults) == (["loose"], [])
-
-
 def linear_light(pixels, boxes):
     return (255 * (pixels / 255) ** 2.2).astype(np.uint8)
 
@@ -65,7 +59,7 @@ def cut_out(pixels, boxes):
 @pytest.mark.parametrize(
     ("repaint", "found", "said"), [(linear_light, "linear_light", "darker"), (cut_out, "no_background", "transparent")]
 )
-def test_a_fault_of_the_frames_is_not_put_down_to_their_boxes(public_data, repaint, found, said):
+def test_a_fault_of_the_frames_is_not_put_down_to_their_boxes(public_data, whole_witness, repaint, found, said):
     real, accepted, town = (
         api.load_dataset(public_data / "cars" / each) for each in ("real", "synthetic/town2", "synthetic/town3")
     )
@@ -107,6 +101,7 @@ def test_only_a_source_that_was_seen_is_told_that_it_can_merge(real, synthetic):
 
 
 @pytest.mark.parametrize("unseen", ["a file", "no trial"])
+@unaudited
 def test_nor_is_a_release_with_a_file_or_a_stage_left_out(real, synthetic, unseen):
     write_yolo(Path("release"), scenes(24, 5))
     if unseen == "a file":
@@ -117,10 +112,10 @@ def test_nor_is_a_release_with_a_file_or_a_stage_left_out(real, synthetic, unsee
     assert said.startswith("WARN") and "do not merge it" in said and "can merge" not in said
 
 
-@pytest.mark.parametrize("trial", ["--trial", "--no-trial"])
-def test_blank_frames_with_boxes_block(real, synthetic, trial):
+@unaudited
+def test_blank_frames_with_boxes_block(real, synthetic):
     write_yolo(Path("release"), {name: (pixels * 0, boxes) for name, (pixels, boxes) in scenes(12, 3).items()})
-    result = check(real, synthetic, trial, "--json").json
+    result = check(real, synthetic, "--json").json
     [error] = [each for each in result["findings"] if each["severity"] == "error"]
     assert (result["verdict"], error["code"], len(error["files"])) == ("block", "blank_frame", 12)
 

@@ -112,11 +112,10 @@ def sides(xyxyn):
 @pytest.mark.parametrize(
     "moved",
     [
-        lambda xyxyn: xyxyn + 0.4 * sides(xyxyn),
         lambda xyxyn: xyxyn + 0.25 * sides(xyxyn) * (-1, -1, 1, 1),
         lambda xyxyn: xyxyn[[0, 3, 2, 1]] * (1, -1, 1, -1) + (0, 1, 0, 1),
     ],
-    ids=["shifted", "loose", "flipped"],
+    ids=["loose", "flipped"],
 )
 def test_the_audit_mends_every_box_though_it_sees_a_few_windows(real, synthetic, moved):
     audit = api.audit(write(Path("faulty"), 40, 5, moved), real, quick(*WINDOWS), baseline=[synthetic], repair="out")

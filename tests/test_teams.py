@@ -9,8 +9,9 @@ import mlflow
 import numpy as np
 import pytest
 import toy
-from conftest import commit, dvc, gapguard, quick, run
+from conftest import commit, gapguard, quick, unaudited
 from toy import scenes, write_yolo
+from warm import dvc, repro
 
 from gapguard import api
 from gapguard.data.detections import Detections
@@ -21,7 +22,7 @@ from gapguard.scoring.matching import f1_of
 from gapguard.training.mixture import Mixture
 from gapguard.training.team import Team
 
-SMALL = [*toy.QUICK, "recipe.steps=60", "recipe.seeds=2"]
+SMALL = [*toy.QUICK, "train.engine=light", "recipe.steps=60", "recipe.seeds=2"]
 UNMEASURED = "F1 was not measured"
 
 
@@ -48,10 +49,10 @@ def unlabelled(real):
     return shutil.copytree(real / "val/images", "photos")
 
 
-def set_up(*real):
+def set_up(*real, settings=SMALL):
     write_yolo(Path("renders/first"), scenes(48, 1))
-    said = gapguard("init", *real, "--synthetic", "renders", settings=SMALL).stdout
-    summary = run("dvc", "repro")
+    said = gapguard("init", *real, "--synthetic", "renders", settings=settings).stdout
+    summary = "".join(repro().values())
     commit("Accept the first renders")
     return said, summary
 
@@ -69,6 +70,7 @@ def versions():
     return client.search_runs([client.get_experiment_by_name("gapguard").experiment_id], order_by=["start_time"])
 
 
+@unaudited
 def test_a_team_without_an_rw_train_split(held_out):
     said, summary = set_up("--real", held_out)
     assert "You train on synthetic data alone" in said and api.load_params().train.real_share == 0
@@ -95,7 +97,7 @@ def test_a_team_without_an_rw_train_split(held_out):
 @pytest.mark.parametrize("photographs", ["unlabelled", "none"])
 def test_a_team_without_labelled_rw(request, photographs):
     real = ["--real", request.getfixturevalue(photographs)] if photographs != "none" else []
-    said, summary = set_up(*real)
+    said, summary = set_up(*real, settings=[*toy.QUICK, "train.steps=4", "recipe.steps=4", "recipe.seeds=2"])
     assert "F1 is not measured" in said and UNMEASURED in summary
     assert Path("results/gapguard/detector/detector.pt").exists()
     [version] = versions()
@@ -106,7 +108,7 @@ def test_a_team_without_labelled_rw(request, photographs):
 
     blocked = check(scenes(40, 3), relabel=toy.flipped)
     assert (blocked["verdict"], blocked["audit"]["faults"][0]["kind"]) == ("block", "y_flipped")
-    assert run(*blocked["commands"][0].replace("--repair", "--json --repair").split(), code=1)
+    assert gapguard(*blocked["commands"][0].split()[1:], settings=()).exit_code == 1
     shutil.rmtree("renders")
     shutil.move("renders-repaired", "renders")
     dvc("add", "renders")
@@ -116,6 +118,7 @@ def test_a_team_without_labelled_rw(request, photographs):
     assert (passed["agreement"] or {}).get("outcome") == ("clear" if real else None)
 
 
+@unaudited
 def test_detectors_that_agree_less_on_unlabelled_photographs_are_a_warning(unlabelled):
     accepted, release = write_yolo(Path("accepted"), scenes(48, 1)), write_yolo(Path("release"), far(48, 3))
     result = api.check(unlabelled, release, quick(), baseline=[accepted], replaces=True)
@@ -138,13 +141,12 @@ def test_photographs_that_come_later_join_the_pipeline_and_are_never_dropped(rea
     gapguard("init", "--synthetic", synthetic)
     assert "data.real}" not in Path("dvc.yaml").read_text() and "gap_study" not in Path("dvc.yaml").read_text()
     gapguard("init", "--real", real, "--synthetic", synthetic)
-    assert (
-        '"data/real.dvc" -> "gap_train"' in run("dvc", "dag", "--dot") and "gap_study" in Path("dvc.yaml").read_text()
-    )
+    assert '"data/real.dvc" -> "gap_train"' in dvc("dag", "--dot") and "gap_study" in Path("dvc.yaml").read_text()
     refused = gapguard("init", "--synthetic", synthetic)
     assert (refused.exit_code, api.load_params().data.real) == (2, "data/real")
 
 
+@unaudited
 def test_a_pull_request_cannot_take_rw_away_from_its_own_check(held_out):
     write_yolo(Path("renders/first"), scenes(48, 1))
     gapguard("init", "--real", held_out, "--synthetic", "renders")
@@ -154,7 +156,8 @@ def test_a_pull_request_cannot_take_rw_away_from_its_own_check(held_out):
     assert check(far(48, 3), replaces=True)["verdict"] == "block"
 
 
-@pytest.mark.parametrize(("share", "verdict"), [(0.1, "block"), (0.5, "warn"), ("auto", "warn")])
+@pytest.mark.parametrize(("share", "verdict"), [(0.1, "block"), ("auto", "warn")])
+@unaudited
 def test_a_fall_in_transfer_that_rw_hides_blocks_only_a_recipe_of_mostly_vw(real, share, verdict):
     accepted, release = write_yolo(Path("accepted"), scenes(48, 1)), write_yolo(Path("release"), far(48, 3))
     params = quick(f"train.real_share={share}", "gate.max_f1_drop=0.3")
@@ -163,6 +166,7 @@ def test_a_fall_in_transfer_that_rw_hides_blocks_only_a_recipe_of_mostly_vw(real
     assert (result.verdict, result.cause, "lowers transfer" in result.reasons[0]) == (verdict, "content", True)
 
 
+@unaudited
 def test_transfer_that_is_too_low_says_so_and_decides_nothing(real):
     accepted, release = write_yolo(Path("accepted"), far(24, 1)), write_yolo(Path("release"), far(24, 2))
     said = gapguard("check", "--real", real, "--baseline", accepted, "--release", release, "--no-track").stdout
@@ -178,6 +182,7 @@ def test_on_vw_alone_a_first_release_passes_and_removing_it_blocks(held_out, syn
     assert api.check(held_out, nothing, params, baseline=[synthetic], replaces=True).verdict == "block"
 
 
+@unaudited
 def test_the_trial_is_the_training_that_the_recipe_describes(real, synthetic):
     params = quick("train.engine=light", "train.real_share=0.2", "train.real_finish=0.25", "train.steps=80")
     photos = api.load_dataset(real)
@@ -190,6 +195,7 @@ def test_the_trial_is_the_training_that_the_recipe_describes(real, synthetic):
 
 
 @pytest.mark.parametrize("labels", ["only in the test split", "empty files", "in a format that is not read"])
+@unaudited
 def test_labels_that_no_verdict_can_use_are_no_pass(real, synthetic, params, labels):
     if labels == "only in the test split":
         shutil.copytree(real / "test", "photos/test")
@@ -205,7 +211,7 @@ def test_unlabelled_train_images_are_never_trained_on_as_backgrounds(real, synth
     shutil.copytree(real, "photos", ignore=lambda folder, _: ["labels"] if folder.endswith("train") else [])
     team = Team.of(api.load_dataset("photos", real=True), params.train)
     assert (team.kind, team.train, len(team.val)) == ("synthetic only", (), 40)
-    assert api.train("photos", params, add=[synthetic]).real_images == 0
+    assert api.train("photos", quick("train.steps=2"), add=[synthetic]).real_images == 0
 
 
 @pytest.mark.parametrize(

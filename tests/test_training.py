@@ -36,15 +36,16 @@ def weights_of(dataset, params):
 def test_the_fast_engines_learn_two_classes_matched_by_name(tmp_path, engine):
     real = toy.write_real(tmp_path / "real", ("car", "bus"), (4, 4, 20))
     added = toy.write_yolo(tmp_path / "added", toy.scenes(40, 1, classes=("car", "bus")), ("bus", "car"))
-    result = api.train(real, quick("train.steps=150", f"train.engine={engine}"), add=[added])
+    result = api.train(real, quick("train.steps=150", f"train.engine={engine}"), add=[added], compare=False)
     assert min(result.classes[label].f1 for label in ("car", "bus")) > 0.7
     assert (result.scored_on, result.steps, result.added_images) == ("test", 150, 40)
 
 
-@pytest.mark.parametrize("engine", ["cached", "light"])
-def test_cars_reach_the_promised_f1(public_data, engine):
-    params = api.load_params(None, [f"model.backbone={toy.BACKBONE}", f"train.engine={engine}"])
-    assert api.train(public_data / "cars/real", params, add=[public_data / "cars/synthetic/town1"]).f1 >= 0.75
+def test_photographs_of_cars_are_learnt(public_data):
+    """`benchmarks.models` gives this figure for `cached` too, in ten times as long."""
+    params = api.load_params(None, [toy.ON_RESNET, "train.engine=light"])
+    trained = api.train(public_data / "cars/real", params, add=[public_data / "cars/synthetic/town1"], compare=False)
+    assert trained.f1 >= 0.75
 
 
 @pytest.mark.parametrize("engine", ["cached", "ultralytics"])
@@ -213,7 +214,7 @@ def test_added_data_with_no_class_in_common_is_refused(real, tmp_path, params):
 
 
 @pytest.mark.parametrize("engine", ["cached", "light"])
-def test_seeds_trained_side_by_side_equal_those_trained_alone(real, monkeypatch, tmp_path, engine):
+def test_seeds_trained_side_by_side_equal_those_trained_alone(real, monkeypatch, tmp_path, two_cores, engine):
     dataset, threads = api.load_dataset(real), torch.get_num_threads()
 
     def train(cache, *batches):

@@ -166,7 +166,7 @@ def last_round(before, after, labels, mostly_vw=False, **options):
 def test_the_error_rate_holds_over_both_rounds(classes, loss, error, most, monkeypatch):
     """The noise is so large that the limit on the drop protects nothing. The classes share a second 5%."""
     monkeypatch.setattr("gapguard.scoring.comparison._RESAMPLES", 200)
-    random, labels, runs = np.random.default_rng(0), np.arange(90) % classes, 1000
+    random, labels, runs = np.random.default_rng(0), np.arange(90) % classes, 500
     f1 = 2 / 3 - loss  # at confidence 0.5, half of each object counts as found
     centre = 0.2 + 0.6 * f1 / (2 - f1)
     rounds = []

@@ -9,7 +9,9 @@ from PIL import Image
 
 WIDTH, HEIGHT = 96, 64
 COLOURS = {"car": (235, 30, 30), "bus": (30, 60, 240)}
-BACKBONE = "timm/resnet18.a1_in1k"
+# timm's pretrained miniature sees these scenes in a tenth of the time. Photographs need the manual's network.
+BACKBONE, RESNET = "timm/test_resnet.r160_in1k", "timm/resnet18.a1_in1k"
+ON_RESNET = f"model.backbone={RESNET}"
 QUICK = [
     f"model.backbone={BACKBONE}",
     f"measures.network={BACKBONE}",
