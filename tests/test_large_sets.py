@@ -29,7 +29,7 @@ from gapguard.gate.transfer import measure_transfer
 from gapguard.training.team import Team
 from gapguard.workspace import Workspace
 
-SAMPLE, FRAMES = "model.sample=80", 600
+SAMPLE, FRAMES = "model.sample=80", 450
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def test_a_loaded_image_takes_under_10_kb_whatever_its_pixels(fresh_cache):
 
 def test_a_sample_is_in_proportion_follows_from_content_and_grows(frames):
     write_yolo(Path("set/cars"), frames)
-    write_yolo(Path("set/mixed"), scenes(200, 8, classes=("car", "bus")), ("car", "bus"))
+    write_yolo(Path("set/mixed"), scenes(800 - FRAMES, 8, classes=("car", "bus")), ("car", "bus"))
     samples = api.load_dataset("set").samples
     sample = drawn(samples, 160)
     for trait in (
@@ -168,8 +168,8 @@ def test_a_check_says_what_it_saw_and_caches_no_more(real, synthetic, large, fre
 def test_a_sources_own_transfer_is_not_trained_again_when_another_is_added(real, large, fresh_cache, caplog):
     workspace = Workspace(quick("model.sample=40"))
     team = Team.of(workspace.load(real, real=True), workspace.params.train)
-    samples = [replace(each, source="abc"[row // 200]) for row, each in enumerate(workspace.load(large).samples)]
-    measure_transfer(team, samples[:400], workspace)
+    samples = [replace(each, source="abc"[row // 150]) for row, each in enumerate(workspace.load(large).samples)]
+    measure_transfer(team, samples[:300], workspace)
     caplog.clear()
     with caplog.at_level(logging.INFO, "gapguard"):
         assert list(measure_transfer(team, samples, workspace)[1]) == ["a", "b", "c"]

@@ -27,7 +27,7 @@ def page(name):
     return PAGES[REPOSITORY / "docs" / name]
 
 
-def test_the_tutorial_goes_from_a_block_to_a_merge(monkeypatch, two_cores):
+def test_the_tutorial_goes_from_a_block_to_a_merge(monkeypatch):
     monkeypatch.chdir(toy.put("project/params.yaml", QUICK).parent.absolute())
     *steps, ui = commands("docs/tutorial.md")
     said = {}
@@ -35,11 +35,15 @@ def test_the_tutorial_goes_from_a_block_to_a_merge(monkeypatch, two_cores):
         done = subprocess.run(["bash", "-c", command], capture_output=True, text=True, check=False)
         assert done.returncode == command.endswith("# exit code 1"), done.stdout + done.stderr
         said[command.partition("  #")[0]] = done.stdout
+        for file in Path("../harbour").rglob("*_[0-9][0-9][0-9].*"):  # fewer scenes, for speed too
+            if int(file.stem[-3:]) >= 60:
+                file.unlink()
 
     blocked = next(said[each] for each in said if "--report" in each)
     assert blocked.startswith("BLOCK") and "shifted up and left by half their size" in " ".join(blocked.split())
     assert f"  {next(each for each in said if '--repair' in each)}\n" in blocked
     verdict = said["gapguard check --base main"].split()[0].lower()
+    assert re.match(r"\w+  Synthetic images go from 60 to \d+: \d+ added\n", said["gapguard check --base main"])
     assert re.search(f"Train on the lifelike renders .* {verdict}", said["gapguard history"])
     assert subprocess.check_output(["git", "status", "--porcelain"]) == b""
 

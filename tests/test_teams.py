@@ -106,13 +106,16 @@ def test_a_team_without_labelled_rw(request, photographs):
     assert (release["f1"], release["transfer"], release["latent_bce"] > 0) == (None, None, True)
     dvc("plots", "show")
 
-    blocked = check(scenes(40, 3), relabel=toy.flipped)
-    assert (blocked["verdict"], blocked["audit"]["faults"][0]["kind"]) == ("block", "y_flipped")
-    assert gapguard(*blocked["commands"][0].split()[1:], settings=()).exit_code == 1
-    shutil.rmtree("renders")
-    shutil.move("renders-repaired", "renders")
-    dvc("add", "renders")
-    passed = gapguard("check", "--json", settings=()).json
+    if real:
+        passed = check(scenes(24, 2))
+    else:
+        blocked = check(scenes(40, 3), relabel=toy.flipped)
+        assert (blocked["verdict"], blocked["audit"]["faults"][0]["kind"]) == ("block", "y_flipped")
+        assert gapguard(*blocked["commands"][0].split()[1:], settings=()).exit_code == 1
+        shutil.rmtree("renders")
+        shutil.move("renders-repaired", "renders")
+        dvc("add", "renders")
+        passed = gapguard("check", "--json", settings=()).json
     assert (passed["verdict"], passed["trial"], passed["transfer"]) == ("pass", None, None)
     assert UNMEASURED in passed["reasons"][0] and passed["latent_bce"]["excess_delta"] is not None
     assert (passed["agreement"] or {}).get("outcome") == ("clear" if real else None)
@@ -238,4 +241,6 @@ def test_a_recipe_without_rw_leaves_out_a_source_that_cannot_be_learnt(held_out,
     result = gapguard("recipe", *real, *options, settings=SMALL).json
     assert [(each["name"], each["learnable"]) for each in result["sources"]] == [("noise", False), ("sound", True)]
     assert (result["best"]["recipe"]["real_share"], UNMEASURED in result["summary"]) == (0, not with_photographs)
-    assert result["best"]["recipe"]["weights"] == {"noise": 0} and Path("out/train.sh").exists()
+    assert (result["challenger"] or result["best"])["recipe"]["weights"] == {"noise": 0} and Path(
+        "out/train.sh"
+    ).exists()

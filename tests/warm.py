@@ -9,10 +9,11 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
+from dvc.repo import Repo
+
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    ["dvc.cli.parser", "dvc.repo", "great_expectations", "mlflow.store.tracking.sqlalchemy_store", "timm", "pytest"]
-)
+_LIBRARIES = ["dvc.cli.parser", "dvc.repo", "great_expectations", "mlflow.store.tracking.sqlalchemy_store", "timm"]
+_FORKS.set_forkserver_preload([*_LIBRARIES, "pytest", "gapguard.pipeline"])
 
 
 def _become(arguments, environment, output):
@@ -44,8 +45,6 @@ def dvc(*arguments):
 
 def repro(*targets, **options):
     """As `dvc repro`, with each stage's script started warm. Returns what each command that ran has said."""
-    from dvc.repo import Repo
-
     said = {}
 
     def run_stage(_shell, command, **_):
