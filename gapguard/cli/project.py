@@ -1,5 +1,6 @@
 """The commands on a whole project: demo, init, history and ui."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -106,4 +107,6 @@ def ui(
     print(f"Open {server}/{page}", flush=True)
     if not is_served:
         options = ["--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-        sys.exit(3 if subprocess.call([sys.executable, "-m", "mlflow", "server", *options]) else 0)
+        # The job runners serve MLflow's tools for language models, and are several processes more.
+        environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
+        sys.exit(3 if subprocess.call([sys.executable, "-m", "mlflow", "server", *options], env=environment) else 0)
