@@ -175,6 +175,7 @@ def test_a_second_version_shows_in_dvc_in_history_and_on_a_real_server(project, 
         os.killpg(server.pid, signal.SIGKILL)
         server.wait()
     assert [each.data.metrics["images/synthetic"] for each in versions] == [24, 32]
+    assert dict(versions[0].data.params.items() - versions[1].data.params.items()).keys() == {"data.synthetic.version"}
     [logged] = [each.dataset for each in versions[0].inputs.dataset_inputs if each.dataset.name == "synthetic"]
     script = """
 import sys, mlflow

@@ -59,6 +59,7 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """Show latent BCE, transfer, F1 and the verdict over the releases in Git."""
+    from gapguard.data.findings import counted
     from gapguard.files import require_outside, write_file
     from gapguard.progress import log
     from gapguard.report.figures import history_figure
@@ -89,7 +90,7 @@ def history(
             runs = [track_version(store, project, params.tracking.experiment, each, {}) for each in versions]
             if chart:
                 show_releases(store, runs[-1], chart)
-            log.info(f"MLflow has all {len(versions)} releases.")
+            log.info(f"MLflow has {counted(len(versions), 'release')}.")
 
 
 def ui(

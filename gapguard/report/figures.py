@@ -224,7 +224,7 @@ def moments_figure(result: StudyResult) -> bytes:
 def history_figure(history: History) -> bytes:
     entries = history.releases
     colours = [_VERDICTS.get(entry.verdict or "", GREY) for entry in entries]
-    names = {"Latent BCE": "latent_bce", "Transfer": "transfer", "F1": "f1"}
+    names = {"F1": "f1", "Transfer": "transfer", "Latent BCE": "latent_bce"}
     every = {title: np.array([getattr(entry, name) for entry in entries], float) for title, name in names.items()}
     values = [(title, series) for title, series in every.items() if np.isfinite(series).any() or title == "Latent BCE"]
     figure, panels = new_panels(1, len(values), (8, 2.5))
@@ -234,6 +234,8 @@ def history_figure(history: History) -> bytes:
                 panel.plot([index - 1, index], series[index - 1 : index + 1], color=GREY, linewidth=1)
         panel.scatter(range(len(entries)), series, color=colours, zorder=3)
         panel.set(ylabel=title, xticks=[])
+        if title != "Latent BCE":  # so that the luck of a training does not fill the panel
+            panel.set_ylim(np.nanmin(series) - 0.05, np.nanmax(series) + 0.05)
     ticks = range(0, len(entries), -(-len(entries) // 12))
     panels[-1].set_xticks(ticks, [entries[index].commit[:7] for index in ticks])
     for verdict in dict.fromkeys(entry.verdict for entry in entries):

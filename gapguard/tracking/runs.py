@@ -65,13 +65,15 @@ def track_version(store: Store, project: Path, experiment: str, version: Version
     commit_tags = {_COMMIT_TAG: commit, _COMMITTED_TAG: str(version.committed).lower()} if commit else {}
     # Without a prefix, which is all that a column's heading would have room for.
     tags = _hash_tags(version.inputs) | commit_tags | {"verdict": "no check", "cause": "none"}
+    # The Compare page plots the parameters that differ, and between two releases these alone do.
+    data = {f"data.{role}.version": each.hash[:7] for role, each in version.inputs.items()}
     run_id = store.write(
         experiment,
         Run(
             version.key,
-            f"synthetic {version.inputs['synthetic'].hash[:7]}, {train['added_images']:,} images",
+            f"{train['added_images']:,} images, {version.inputs['synthetic'].hash[:7]}",
             [(name, value, 0) for name, value in metrics.items()],
-            params=version.settings | flatten({"model": train["model"]}),
+            params=version.settings | flatten({"model": train["model"]}) | data,
             tags=tags,
             inputs=_dataset_inputs(project, version.inputs, commit),
             artifacts=artifacts | {f"{name}.json": to_json(result).encode() for name, result in results.items()},
