@@ -16,6 +16,7 @@ QUICK = [
     f"model.backbone={BACKBONE}",
     f"measures.network={BACKBONE}",
     "model.imgsz=96",
+    "model.precision=fp32",  # on every processor alike
     "measures.image_size=24",
     "train.steps=80",
     "train.views=2",
