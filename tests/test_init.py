@@ -12,6 +12,7 @@ from gapguard.params import Params, flatten, load_params
 from gapguard.project import TEMPLATES
 
 REPOSITORY = Path(__file__).parent.parent
+ANY_PRECISION = [each for each in toy.QUICK if "precision" not in each]
 
 OWN_STAGES = """\
 # Our pipeline.
@@ -31,7 +32,7 @@ def test_init_keeps_what_is_there_and_a_second_run_changes_nothing(real, synthet
     toy.put("dvc.yaml", OWN_STAGES)
     toy.put("params.yaml", OWN_PARAMS)
     command = ["init", "--real", "photos", "--synthetic", synthetic, "--ci", "github", "--json"]
-    assert gapguard(*command).json["changes"]
+    assert gapguard(*command, settings=ANY_PRECISION).json["changes"]
     assert Path("params.yaml").read_text().startswith(OWN_PARAMS)
     assert all(line in Path("dvc.yaml").read_text().splitlines() for line in OWN_STAGES.splitlines())
     assert {"train", "gap_train", "gap_study@mfda"} <= set(dvc("stage", "list", "--name-only").split())
@@ -57,7 +58,7 @@ def test_init_completes_a_partial_section():
 
 def test_init_keeps_a_precision_that_was_asked_for_and_explains_pooling():
     gapguard("init", "--demo", "--set", "model.precision=bf16")
-    gapguard("init", "--demo")
+    gapguard("init", "--demo", settings=ANY_PRECISION)
     assert load_params().model.precision == "bf16"
     assert re.search("real_share: auto .*null if your trainer just pools", Path("params.yaml").read_text())
 
