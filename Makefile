@@ -19,13 +19,14 @@ study: install
 	.venv/bin/dvc repro
 
 # Two files at a time, with a core each.
+PYTEST = OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 test: install
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
 
 # The files that train little and start no pipeline.
 QUICK = contract corrections history masks measures more_formats reading_formats repair settling trend untrusted_data verdict
 quick: install
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(QUICK:%=tests/test_%.py)
+	$(PYTEST) $(QUICK:%=tests/test_%.py)
 
 lint: install
 	.venv/bin/ruff check .

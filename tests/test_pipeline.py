@@ -203,8 +203,10 @@ def test_the_manuals_commands_run(project, page, monkeypatch):
         elif program == "python":  # the benchmarks' reports
             monkeypatch.chdir(manual.REPOSITORY)
             python(*(each for word in words for each in (sorted(Path().glob(word)) if "*" in word else [word])))
+        elif program == "dvc":
+            dvc(*words)
         elif program != "gapguard":
-            dvc(*words) if program == "dvc" else run(program, *words)
+            run(program, *words)
     for script in manual.blocks(page, "python") if page.stem in ("mlflow", "json") else ():
         python("-c", script)
 
