@@ -68,9 +68,10 @@ def added(accepted, release):
 
 @pytest.mark.parametrize(
     ("relabel", "cause", "errors"),
-    [(loose, "loose", set()), (lambda _: [], "missing", {"labels_missing"})],
+    [(toy.shifted, "misplaced", set()), (loose, "loose", set()), (lambda _: [], "missing", {"labels_missing"})],
 )
-def test_broken_labels_are_blocked_and_named_before_any_trial(real, synthetic, params, relabel, cause, errors):
+def test_broken_labels_are_blocked_and_named_before_any_trial(real, synthetic, whole_witness, relabel, cause, errors):
+    params = quick(toy.ON_RESNET)
     result = api.check(real, write_yolo(Path("release"), scenes(90, 3), relabel=relabel), params, baseline=[synthetic])
     [fault] = result.audit.faults
     assert (result.verdict, fault.kind, result.trial, len(fault.files) >= 80) == ("block", cause, None, True)

@@ -68,6 +68,23 @@ def test_a_harmful_branch_is_blocked_by_the_bases_rules_and_data(origin):
     assert (toy.snapshot("data"), run("git", "status", "--porcelain")) == (before, "")
 
 
+def test_the_verdicts_command_mends_a_branch_so_that_it_can_merge(origin):
+    clone(origin, "main")
+    run("git", "switch", "--create", "flipped")
+    write_yolo(Path("data/synthetic/new"), scenes(40, 3), relabel=toy.flipped)
+    [command] = check("--json").json["commands"]
+    assert command == "gapguard audit --base main --repair synthetic-repaired"
+
+    repaired = gapguard(*command.split()[1:], "--json", settings=()).json
+    assert (len(repaired["images"]), repaired["repair"]["left_out"]) == (40, 0)
+    shutil.rmtree("data/synthetic")
+    Path("synthetic-repaired").rename("data/synthetic")
+    dvc("add", "data/synthetic")
+    result = check("--json")
+    summary = [result.json["release"][key] for key in ("added", "relabelled", "removed", "not_judged")]
+    assert (result.exit_code, result.json["audit"]["outcome"], summary) == (0, "clean", [40, 0, 0, 0])
+
+
 def test_unchanged_data_passes_without_a_model(origin):
     clone(origin, "main")
     result = check("--json", "--set", "model.backbone=absent.pt", "--report", "../out")

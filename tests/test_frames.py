@@ -134,8 +134,9 @@ def test_a_jpeg_is_retouched_unless_exif_turns_it():
         retouched_file(rotated, ["flip_frames"])
 
 
-@pytest.mark.parametrize(("name", "share"), [("stripes", 0.1), ("objects never rendered", 1)])
-def test_frames_that_do_not_show_their_objects_block(real, synthetic, params, name, share):
+@pytest.mark.parametrize(("name", "share"), [("stripes", 1), ("objects never rendered", 0.1)])
+def test_frames_that_do_not_show_their_objects_block(real, synthetic, whole_witness, name, share):
+    params = quick(toy.ON_RESNET)
     sound = api.load_dataset(write_yolo(Path("sound"), DRAWN)).samples
     written(Path("release"), rendered(FRAME_FAULTS[name].render, sound, share), ["car"])
     result = api.check(real, "release", params, baseline=[synthetic], trial=False)
@@ -174,9 +175,10 @@ def centred(give):
     return api.load_dataset(write_yolo(Path("centred"), drawn))
 
 
-def test_guessing_where_objects_always_lie_is_not_learning(real, synthetic, params):
-    written(Path("release"), rendered(FRAME_FAULTS["flat"].render, centred(6).samples), ["car"])
-    result = api.audit("release", real, params, baseline=[synthetic])
+@pytest.mark.parametrize("name", ["noise", "flat"])
+def test_guessing_where_objects_always_lie_is_not_learning(real, synthetic, whole_witness, name):
+    written(Path("release"), rendered(FRAME_FAULTS[name].render, centred(6).samples), ["car"])
+    result = api.audit("release", real, quick(toy.ON_RESNET), baseline=[synthetic])
     assert [(each.kind, each.share, each.correction) for each in result.faults] == [("no_objects", 1, None)]
 
 

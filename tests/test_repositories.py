@@ -75,7 +75,11 @@ def test_committed_files_that_the_working_tree_lacks_are_not_passed(project):
         write_yolo(Path(f"data/synthetic/v{seed}"), scenes(2, seed))
     propose()
     shutil.rmtree("data/synthetic/v3")
-    assert any(each.startswith("Not judged: 4 files of this branch") for each in check().json["reasons"])
+    assert (
+        check("--set", toy.ON_RESNET, "--set", "model.sha256=null")
+        .json["reasons"][0]
+        .startswith("Not judged: 4 files of this branch")
+    )
     add()
     assert "not_judged" not in codes(check(), "warning")
 

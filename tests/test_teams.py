@@ -238,9 +238,7 @@ def test_a_recipe_without_rw_leaves_out_a_source_that_cannot_be_learnt(held_out,
     )
     real = ["--real", held_out] * with_photographs
     options = ["--synthetic", "renders", "--export", "out", "--report", "page", "--json"]
-    result = gapguard("recipe", *real, *options, settings=SMALL).json
+    result = gapguard("recipe", *real, *options, settings=[*SMALL, toy.ON_RESNET, "train.engine=cached"]).json
     assert [(each["name"], each["learnable"]) for each in result["sources"]] == [("noise", False), ("sound", True)]
     assert (result["best"]["recipe"]["real_share"], UNMEASURED in result["summary"]) == (0, not with_photographs)
-    assert (result["challenger"] or result["best"])["recipe"]["weights"] == {"noise": 0} and Path(
-        "out/train.sh"
-    ).exists()
+    assert result["best"]["recipe"]["weights"] == {"noise": 0} and Path("out/train.sh").exists()
